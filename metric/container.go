@@ -15,6 +15,8 @@ type ContainerMetrics struct {
 	CPUComplete          Value
 	CPULimitCores        Value
 	CPULimitPercent      Value
+	CPUQuotaSeconds      Value
+	CPUPeriodSeconds     Value
 	CPUWeight            Value
 	CPUShares            Value
 	CPUPeriods           Value
@@ -34,15 +36,19 @@ type ContainerMetrics struct {
 	MemorySwapBytes       Value
 	MemoryPeakBytes       Value
 	MemoryLimitBytes      Value
+	MemoryOwnLimitBytes   Value
 	MemoryLimitPercent    Value
+	MemoryLimitHits       Value
 	OOMKills              Value
 
-	IOReadBytes      Value
-	IOWriteBytes     Value
-	Processes        Value
-	Threads          Value
-	ThreadsLimit     Value
-	StartTimeSeconds Value
+	IOReadBytes         Value
+	IOWriteBytes        Value
+	Processes           Value
+	Threads             Value
+	ThreadsLimit        Value
+	ThreadsLimitPercent Value
+	ThreadsRefused      Value
+	StartTimeSeconds    Value
 
 	CPUPressure    Pressure
 	MemoryPressure Pressure
@@ -109,6 +115,10 @@ var containerDefs = []Def[ContainerMetrics]{
 		func(m *ContainerMetrics) *Value { return &m.CPULimitCores }},
 	{"cpu_limit_percent", Gauge, Percent, "CPU use as a share of the container's own limit.",
 		func(m *ContainerMetrics) *Value { return &m.CPULimitPercent }},
+	{"cpu_quota_seconds", Gauge, Seconds, "CPU time that the container's own quota allows in each period.",
+		func(m *ContainerMetrics) *Value { return &m.CPUQuotaSeconds }},
+	{"cpu_period_seconds", Gauge, Seconds, "Length of the period of the container's own quota.",
+		func(m *ContainerMetrics) *Value { return &m.CPUPeriodSeconds }},
 	{"cpu_weight", Gauge, Number, "CPU weight on cgroup v2.",
 		func(m *ContainerMetrics) *Value { return &m.CPUWeight }},
 	{"cpu_shares", Gauge, Number, "CPU shares on cgroup v1.",
@@ -146,8 +156,12 @@ var containerDefs = []Def[ContainerMetrics]{
 		func(m *ContainerMetrics) *Value { return &m.MemoryPeakBytes }},
 	{"memory_limit_bytes", Gauge, Bytes, "The tightest memory limit of the cgroup and its ancestors.",
 		func(m *ContainerMetrics) *Value { return &m.MemoryLimitBytes }},
+	{"memory_own_limit_bytes", Gauge, Bytes, "The memory limit that is set on the container itself.",
+		func(m *ContainerMetrics) *Value { return &m.MemoryOwnLimitBytes }},
 	{"memory_limit_percent", Gauge, Percent, "Memory footprint as a share of the limit.",
 		func(m *ContainerMetrics) *Value { return &m.MemoryLimitPercent }},
+	{"memory_limit_hits", Counter, Number, "Times that memory usage ran into a limit of the container itself.",
+		func(m *ContainerMetrics) *Value { return &m.MemoryLimitHits }},
 	{"oom_kills", Counter, Number, "Processes killed for lack of memory.",
 		func(m *ContainerMetrics) *Value { return &m.OOMKills }},
 
@@ -161,6 +175,10 @@ var containerDefs = []Def[ContainerMetrics]{
 		func(m *ContainerMetrics) *Value { return &m.Threads }},
 	{"threads_limit", Gauge, Number, "The tightest pids limit of the cgroup and its ancestors.",
 		func(m *ContainerMetrics) *Value { return &m.ThreadsLimit }},
+	{"threads_limit_percent", Gauge, Percent, "How full the binding pids limit is, with all the threads under it.",
+		func(m *ContainerMetrics) *Value { return &m.ThreadsLimitPercent }},
+	{"threads_refused", Counter, Number, "Forks that a pids limit refused, where the kernel counts them in the container's cgroup.",
+		func(m *ContainerMetrics) *Value { return &m.ThreadsRefused }},
 	{"start_time_seconds", Gauge, Timestamp, "When the container started.",
 		func(m *ContainerMetrics) *Value { return &m.StartTimeSeconds }},
 

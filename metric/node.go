@@ -34,6 +34,7 @@ type NodeMetrics struct {
 	OutsideMemoryBytes             Value
 	ContainersOmitted              Value
 	UnmatchedCgroups               Value
+	DiscoveryGaps                  Value
 	ContainersOOMKills             Value
 	FinishedContainers             Value
 	FinishedCPUSeconds             Value
@@ -125,6 +126,8 @@ var nodeDefs = []Def[NodeMetrics]{
 		func(m *NodeMetrics) *Value { return &m.ContainersOmitted }},
 	{"unmatched_cgroups", Gauge, Number, "Cgroups that hold processes and that no runtime's rule recognises.",
 		func(m *NodeMetrics) *Value { return &m.UnmatchedCgroups }},
+	{"discovery_gaps", Counter, Number, "Times that containers may have begun and ended unseen, and so have no record.",
+		func(m *NodeMetrics) *Value { return &m.DiscoveryGaps }},
 	{"containers_oom_kills", Counter, Number, "OOM kills seen in containers since the agent started, ended containers included.",
 		func(m *NodeMetrics) *Value { return &m.ContainersOOMKills }},
 	{"finished_containers", Counter, Number, "Containers that ended since the agent started.",

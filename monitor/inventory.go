@@ -19,7 +19,9 @@ type Inventory struct {
 	// only while it runs.
 	Targets          []Target
 	UnmatchedCgroups metric.Value
-	YARN             *YARN // nil on a node without YARN
+	// DiscoveryGaps counts the times that containers may have come and gone unseen.
+	DiscoveryGaps metric.Value
+	YARN          *YARN // nil on a node without YARN
 }
 
 // A Target is a container to measure: a cgroup, the process tree under
@@ -118,7 +120,7 @@ func (m *Monitor) applyInventory() {
 		return
 	}
 	m.epoch++
-	m.omitted, m.unmatched = 0, inventory.UnmatchedCgroups
+	m.omitted, m.unmatched, m.discoveryGaps = 0, inventory.UnmatchedCgroups, inventory.DiscoveryGaps
 	m.setYARN(inventory.YARN)
 
 	before := len(m.containers)

@@ -85,6 +85,7 @@ type Monitor struct {
 	admitted      uint64
 	omitted       int
 	unmatched     metric.Value
+	discoveryGaps metric.Value
 
 	began        time.Time // the first tick
 	seq          uint64

@@ -132,6 +132,7 @@ func (m *Monitor) sumContainers(snap *metric.Snapshot) {
 	}
 	f := &snap.Node.Metrics
 	f.Containers, f.ContainersOmitted, f.UnmatchedCgroups = metric.Of(running), metric.Of(m.omitted), m.unmatched
+	f.DiscoveryGaps = m.discoveryGaps
 	f.ContainersCPUPerCorePercent, f.ContainersCPUMissing = cpu.Partial(), metric.Of(cpu.Missing())
 	f.ContainersCPUTotalCoresPercent, f.ContainersCPUYARNCappedPercent, f.ContainersCPUVCores = m.scale.convert(cpu.Partial())
 	f.ContainersMemoryBytes, f.ContainersMemoryMissing = memory.Partial(), metric.Of(memory.Missing())

@@ -10,6 +10,27 @@ import (
 	"jiffymon/monitor"
 )
 
+// setParents gives each target the id of the nearest other whose cgroup holds it.
+func (d *Discoverer) setParents(targets []monitor.Target, now time.Time) {
+	ids := make(map[string]string, len(targets)) // by cgroup
+	var trees []*monitor.Target
+	for i := range targets {
+		if t := &targets[i]; t.CgroupPath != "" {
+			ids[t.CgroupPath] = t.ID
+		} else if t.Parent == "" && t.PID > 0 {
+			trees = append(trees, t)
+		}
+	}
+	for i := range targets {
+		t := &targets[i]
+		for above := t.CgroupPath; t.Parent == "" && len(above) > 1; {
+			above = above[:max(1, strings.LastIndexByte(above, '/'))]
+			t.Parent = ids[above]
+		}
+	}
+	d.homes.place(trees, ids, now)
+}
+
 // homes remembers which target's cgroup holds the root of each process tree.
 type homes struct {
 	reader *reader

@@ -1,0 +1,30 @@
+package monitor
+
+import "jiffymon/metric"
+
+// fromTree sets the figures that come from a container's processes.
+func fromTree(f *metric.ContainerMetrics, s *sighting) {
+	f.MemoryVirtualBytes = s.tree.VirtualBytes
+	// The tree fills in for the controllers that the cgroup lacks.
+	standIn := func(figure *metric.Value, fromTree metric.Value) {
+		if *figure == metric.Absent(metric.Unsupported) {
+			*figure = fromTree
+		}
+	}
+	standIn(&f.Processes, s.tree.Processes)
+	standIn(&f.Threads, s.tree.Threads)
+	if s.stats == nil {
+		f.IOReadBytes, f.IOWriteBytes = s.tree.ReadBytes.Value(), s.tree.WriteBytes.Value()
+	}
+
+	if s.source.CPU == metric.FromProcfs {
+		f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = seconds(s.tree.CPU), seconds(s.tree.User), seconds(s.tree.System)
+	}
+	f.CPUComplete = f.CPUSeconds
+	if f.CPUSeconds.Available() {
+		f.CPUComplete = metric.Flag(s.source.CPU == metric.FromCgroup || s.tree.Complete)
+	}
+	if s.source.Memory == metric.FromProcfs {
+		f.MemoryRSSBytes, f.MemoryFootprintBytes = s.tree.RSSBytes, s.tree.RSSBytes
+	}
+}
