@@ -13,14 +13,26 @@ type Identity struct {
 	// Queue is the YARN queue or Kubernetes namespace.
 	Queue string `json:"queue"`
 	User  string `json:"user"`
-	// Parent is the ID of the container whose figures include this one's, such
-	// as the service that hosts it. Sums leave out containers that have one.
-	Parent string `json:"parent,omitempty"`
+	// Parent is the ID of the container that this one runs inside, such as the
+	// service that hosts it. Parents says which figures that one includes.
+	Parent  string  `json:"parent,omitempty"`
+	Parents Parents `json:"parents,omitzero"`
 	// Cgroup is the container's own cgroup below the cgroup root, if any.
 	Cgroup string `json:"cgroup,omitempty"`
 	// PID is the root of the container's process tree, if it has one root.
 	PID    int               `json:"pid,omitempty"`
 	Labels map[string]string `json:"labels"`
+}
+
+// Parents gives, for each resource, the ID of the nearest container whose
+// figures include this one's. A sum of a resource leaves out the containers that
+// have a parent for it. They can differ: on cgroup v1 a process has a place in
+// each controller's hierarchy.
+type Parents struct {
+	CPU    string `json:"cpu,omitempty"`
+	Memory string `json:"memory,omitempty"`
+	IO     string `json:"io,omitempty"`
+	PIDs   string `json:"pids,omitempty"` // counts of processes and threads
 }
 
 // Keys of [Identity.Labels] that jiffymon itself sets.
