@@ -96,6 +96,13 @@ type memoryUse struct {
 	last metric.Value
 }
 
+// accountMemory adds a container's current memory figures to its lifetime.
+func (c *container) accountMemory(at time.Time, running bool) {
+	if running {
+		c.life.memory.add(at, c.current.Metrics.MemoryFootprintBytes)
+	}
+}
+
 func (u *memoryUse) add(at time.Time, footprint metric.Value) {
 	if sum, ok := footprint.Add(u.last).Float(); ok {
 		elapsed := at.Sub(u.at).Seconds()

@@ -130,8 +130,8 @@ func (m *Monitor) account(c *container, at time.Time, running bool) {
 	if running {
 		l.seen, l.sighted, l.resumed = at, true, false
 		l.seenCPU = l.last.CPUSeconds.Sub(l.base.CPUSeconds).Or(l.last.CPUSeconds)
-		l.memory.add(at, f.MemoryFootprintBytes)
 	}
+	c.accountMemory(at, running)
 }
 
 // carry keeps the CPU time from before a counter was set back, as v1 allows.
