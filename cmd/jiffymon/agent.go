@@ -9,14 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/net/netutil"
 
 	"jiffymon/internal/config"
 	"jiffymon/publish"
 )
 
 // maxConnections keeps clients from taking the descriptors that sampling needs.
-// Further connections wait in the kernel's queue.
 const maxConnections = 256
 
 // An agentPart is a feature of the agent, in a file of its own.
@@ -59,6 +57,7 @@ type agent struct {
 	listen  string
 	handler publish.HandlerOptions // its Collectors add metrics to /metrics
 	mux     *http.ServeMux         // for further routes; the handler gets the pattern "/"
+	access  access
 	serve   serveFunc
 }
 
@@ -69,7 +68,10 @@ func newAgentCommand(app *app) *cobra.Command {
 		Short: "Sample and publish until stopped",
 		Long: `The agent samples the node's containers and serves the figures at /metrics, for
 Prometheus, and at /api/v1/snapshot, as JSON. It only reads, and needs no
-privileges. SIGTERM or SIGINT stops it.`,
+privileges. SIGTERM or SIGINT stops it.
+
+Beyond loopback, its records of finished containers need a credential: see
+--api-token-file.`,
 		Example: `  jiffymon agent
   jiffymon agent --listen :14712 --cgroup '/batch/*'
   jiffymon agent --config /etc/jiffymon/jiffymon.yaml`,
@@ -80,6 +82,7 @@ privileges. SIGTERM or SIGINT stops it.`,
 	a.sampling = newSampling(app, flags)
 	config.Var(flags, &a.listen, "listen", "127.0.0.1:14712", config.Listen(), "address to serve HTTP on")
 	config.Var(flags, &a.handler.Gzip, "gzip", false, config.Bool(), "compress responses for clients that accept it; this triples the CPU of a scrape")
+	a.access.declare(flags)
 	declareMetrics(flags, &a.handler.Prometheus)
 	for _, part := range a.parts {
 		part.declare(flags)
@@ -101,6 +104,9 @@ func (a *agent) run(ctx context.Context) error {
 
 func (a *agent) start() (err error) {
 	a.handler.Version, a.handler.Logger = buildVersion(), a.log
+	if err := a.access.open(a.app, "api-token-file", a.access.tokenFile); err != nil {
+		return err
+	}
 	for _, part := range a.parts {
 		if preparer, ok := part.(agentPreparer); ok {
 			if err := preparer.prepare(a); err != nil {
@@ -127,7 +133,7 @@ func (a *agent) start() (err error) {
 	if err != nil {
 		return fmt.Errorf("%w (--listen sets the address)", err)
 	}
-	serveHTTP(a.group, a.log, netutil.LimitListener(listener, maxConnections), a.mux, a.serve)
+	serveHTTP(a.group, a.log, listener, maxConnections, a.access.guard(a.mux), a.serve)
 	a.log.Info("listening", "address", listener.Addr().String(), "version", a.handler.Version, "node", a.sampling.monitor.NodeName)
 	a.sampler.start(a.group)
 	return nil

@@ -39,7 +39,9 @@ func declareTokenFile(flags *pflag.FlagSet, path *string) {
 
 func (p *heartbeatPart) start(a *agent) error {
 	if len(p.opts.URLs) == 0 {
-		return nil
+		// Only a token that stays here may open the records. One that goes out with
+		// heartbeats is known to every receiver and to every other node.
+		return a.access.open(a.app, "token-file", p.tokenFile)
 	}
 	if p.tokenFile != "" {
 		tokens, err := credential.Tokens(p.tokenFile, a.log)

@@ -50,7 +50,7 @@ to both. SIGTERM or SIGINT stops it.`,
 	config.Var(flags, &c.certFile, "tls-cert-file", "", file, "PEM certificate with which the hub serves HTTPS")
 	config.Var(flags, &c.keyFile, "tls-key-file", "", file, "PEM key of the hub's certificate")
 	config.Var(flags, &c.clientCAFile, "tls-client-ca-file", "", file, "PEM authorities of client certificates; each heartbeat then needs one that is made out to its node")
-	config.Var(flags, &c.allowUnauthenticated, "allow-unauthenticated", false, config.Bool(), "listen beyond loopback with neither a token nor client certificates")
+	declareAllowUnauthenticated(flags, &c.allowUnauthenticated)
 	config.Var(flags, &c.opts.StaleAfter, "stale-after", 15*time.Second, config.Duration(100*time.Millisecond, 24*time.Hour), "silence after which a node has no figures")
 	config.Var(flags, &c.opts.ForgetAfter, "forget-after", 10*time.Minute, config.Duration(100*time.Millisecond, 30*24*time.Hour), "further silence after which a stale node is no longer listed")
 	config.Var(flags, &c.opts.FilterCPUPercent, "filter-cpu-percent", 90, percent, "CPU use over the last minute above which the extender's filter refuses a node; 100 refuses none")
@@ -81,7 +81,8 @@ func (c *hubCommand) start(g *group) error {
 	if err != nil {
 		return c.settings.Invalid("listen", "%w", err)
 	}
-	if !address.IP.IsLoopback() && c.tokenFile == "" && c.clientCAFile == "" && !c.allowUnauthenticated {
+	c.opts.LocalOnly = c.tokenFile == "" && c.clientCAFile == "" && !c.allowUnauthenticated
+	if c.opts.LocalOnly && !address.IP.IsLoopback() {
 		return c.settings.Invalid("listen", "beyond loopback anyone could report for any node: set --token-file, --tls-client-ca-file or --allow-unauthenticated")
 	}
 	c.opts.Page, c.opts.Version, c.opts.Logger = view.Page(), buildVersion(), c.log
@@ -91,14 +92,14 @@ func (c *hubCommand) start(g *group) error {
 	if err != nil {
 		return fmt.Errorf("%w (--listen sets the address)", err)
 	}
-	serveHTTP(g, c.log, listener, h.Handler(), serve)
+	serveHTTP(g, c.log, listener, hub.MaxNodes+maxConnections, h.Handler(), serve)
 	listening := []any{"address", listener.Addr().String(), "version", c.opts.Version}
 	if c.feedsListen != "" {
 		feeds, err := net.Listen("tcp", c.feedsListen)
 		if err != nil {
 			return fmt.Errorf("%w (--feeds-listen sets the address)", err)
 		}
-		serveHTTP(g, c.log, feeds, h.FeedsHandler(), (*http.Server).Serve)
+		serveHTTP(g, c.log, feeds, maxConnections, h.FeedsHandler(), (*http.Server).Serve)
 		listening = append(listening, "feeds", feeds.Addr().String())
 	}
 	c.log.Info("listening", listening...)

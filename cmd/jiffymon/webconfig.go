@@ -6,10 +6,13 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"regexp"
 
 	"github.com/prometheus/exporter-toolkit/web"
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/crypto/bcrypt"
 
 	"jiffymon/internal/config"
 	"jiffymon/internal/credential"
@@ -32,6 +35,7 @@ func (w *webConfigPart) start(a *agent) error {
 	if err := web.Validate(w.file); err != nil {
 		return a.settings.Invalid("web-config-file", "%s", withoutValues(err.Error()))
 	}
+	a.access.verified = w.verified
 	a.serve = func(server *http.Server, listener net.Listener) error {
 		// The file is read again for each request and each TLS handshake.
 		log := valuelessHandler{a.log.Handler()}
@@ -43,6 +47,28 @@ func (w *webConfigPart) start(a *agent) error {
 		return err
 	}
 	return nil
+}
+
+// verified reports whether a request has a password of the file, or a certificate
+// of an authority that it names. That the request got this far proves neither:
+// the file may ask for TLS alone, and may change at any time.
+func (w *webConfigPart) verified(r *http.Request) bool {
+	var file struct {
+		Users map[string]string `yaml:"basic_auth_users"`
+		TLS   struct {
+			Authorities     string `yaml:"client_ca"`
+			AuthoritiesFile string `yaml:"client_ca_file"`
+		} `yaml:"tls_server_config"`
+	}
+	if text, err := os.ReadFile(w.file); err != nil || yaml.Unmarshal(text, &file) != nil {
+		return false
+	}
+	// With no authority named, TLS would accept those of the whole Internet.
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && file.TLS.Authorities+file.TLS.AuthoritiesFile != "" {
+		return true
+	}
+	user, password, given := r.BasicAuth()
+	return given && bcrypt.CompareHashAndPassword([]byte(file.Users[user]), []byte(password)) == nil
 }
 
 // yamlValue matches where the YAML parser's errors quote the file: a value of

@@ -1,69 +1,64 @@
 package hub
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/x509"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"jiffymon/internal/credential"
 )
 
 // forReaders lets a request through that has any one of the credentials that
-// the hub asks for. A browser can give the token as a password.
+// the hub asks for.
 func (h *Hub) forReaders(next http.Handler) http.Handler {
-	if h.opts.Tokens == nil && h.opts.ClientAuthorities == nil {
-		return next
-	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token := bearerToken(r)
-		if _, password, ok := r.BasicAuth(); ok {
-			token = password
-		}
-		if h.accepts(token) || h.certified(r) {
+		refused := h.authenticateReader(r)
+		if refused == nil {
 			next.ServeHTTP(w, r)
 			return
 		}
 		if h.opts.Tokens != nil {
 			w.Header().Add("WWW-Authenticate", `Basic realm="jiffymon"`)
 		}
-		refuse(unauthenticated, "the request has no valid token or client certificate").write(w)
+		refused.write(w)
 	})
+}
+
+func (h *Hub) authenticateReader(r *http.Request) *refusal {
+	switch {
+	case h.opts.Tokens == nil && h.opts.ClientAuthorities == nil:
+		return h.checkLocal(r)
+	case h.accepts(credential.BearerOrPassword(r)) || h.certified(r):
+		return nil
+	}
+	return refuse(unauthenticated, "the request has no valid token or client certificate")
 }
 
 // authenticateAgent insists on every credential that the hub asks for. Were a
 // token enough, its holder could get round the name in a certificate.
 func (h *Hub) authenticateAgent(r *http.Request) *refusal {
-	if h.opts.Tokens != nil && !h.accepts(bearerToken(r)) {
+	if h.opts.Tokens != nil && !h.accepts(credential.Bearer(r)) {
 		return refuse(unauthenticated, "the bearer token is missing or wrong")
 	}
 	if h.opts.ClientAuthorities != nil && !h.certified(r) {
 		return refuse(unauthenticated, "the client certificate is missing, has expired or is no longer trusted")
 	}
-	return nil
+	return h.checkLocal(r)
 }
 
-// accepts compares digests, so that the time it takes does not even tell a
-// token's length.
 func (h *Hub) accepts(token string) bool {
-	if h.opts.Tokens == nil {
-		return false
-	}
-	given, matches := sha256.Sum256([]byte(token)), 0
-	for _, accepted := range h.opts.Tokens() {
-		want := sha256.Sum256([]byte(accepted))
-		matches |= subtle.ConstantTimeCompare(given[:], want[:])
-	}
-	return matches == 1
+	return h.opts.Tokens != nil && credential.Matches(token, h.opts.Tokens())
 }
 
-func bearerToken(r *http.Request) string {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
+// checkLocal keeps proxies and web pages from a hub that relies on loopback.
+func (h *Hub) checkLocal(r *http.Request) *refusal {
+	if h.opts.LocalOnly && !credential.Local(r) {
+		return refuse(unauthenticated, "without a credential the hub serves only direct requests to localhost: "+
+			"start it with --token-file, --tls-client-ca-file or --allow-unauthenticated")
 	}
-	return strings.TrimSpace(token)
+	return nil
 }
 
 // certified reports whether the server verified a client certificate that still

@@ -43,6 +43,9 @@ type Options struct {
 	// ClientAuthorities, if set, returns those against which the server verifies
 	// client certificates. A heartbeat then needs one that names its node.
 	ClientAuthorities func() *x509.CertPool
+	// LocalOnly, for a hub with neither, refuses what did not come straight from
+	// this machine.
+	LocalOnly bool
 
 	// ResourceManagers are the URLs of one YARN cluster's, tried in turn.
 	ResourceManagers []string

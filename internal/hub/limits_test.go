@@ -75,13 +75,13 @@ func TestAFloodOfNodesIsRefused(t *testing.T) {
 	nodetest.Capped(t, 160, func(t *testing.T) {
 		r, h := idleHub(t), beat("", 1, 1)
 		h.Seq = 1
-		for i := range 10 * maxNodes {
+		for i := range 10 * MaxNodes {
 			h.Node.Name = strconv.Itoa(i)
 			r.store.apply(h, time.Now())
 		}
 		r.wantRefusal(r.post(h), full, "32768 nodes")
 		r.refresh()
-		if l := r.list("nodes"); l.Total != maxNodes || len(l.Nodes) != defaultLimit {
+		if l := r.list("nodes"); l.Total != MaxNodes || len(l.Nodes) != defaultLimit {
 			t.Errorf("%d nodes of %d are listed", len(l.Nodes), l.Total)
 		}
 		r.wantRefusal(r.do(http.MethodGet, "/api/v1/nodes?limit=1000000000", ""), malformed, "1 to 10000")

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	maxNodes  = 1 << 15
+	// MaxNodes is the most nodes that a hub takes heartbeats from.
+	MaxNodes  = 1 << 15
 	maxApps   = 1 << 18
 	maxShares = 1 << 20
 	// maxFormerAgents is how many of a node's earlier agents are remembered.
@@ -35,7 +36,7 @@ type store struct {
 func newStore(staleAfter, forgetAfter time.Duration) *store {
 	return &store{
 		staleAfter: staleAfter, forgetAfter: forgetAfter,
-		limits: limits{maxNodes, maxApps, maxShares},
+		limits: limits{MaxNodes, maxApps, maxShares},
 		nodes:  map[string]*node{}, apps: map[metric.AppKey]*app{},
 	}
 }

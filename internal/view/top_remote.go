@@ -189,8 +189,10 @@ type statusError int
 func (e statusError) Error() string {
 	text := fmt.Sprintf("status %d", int(e))
 	switch {
-	case e == http.StatusUnauthorized || e == http.StatusForbidden:
-		return text + ": the server wants credentials, or other ones"
+	case e == http.StatusUnauthorized:
+		return text + ": the server wants credentials, or other ones: give --from-token-file (with --from-user for a password) or --from-cert-file"
+	case e == http.StatusForbidden:
+		return text + ": an agent with no credential serves this only on localhost: start it with --api-token-file and give that token in --from-token-file, or start it with --allow-unauthenticated"
 	case e == http.StatusNotFound:
 		return text
 	case e/100 == 3:
