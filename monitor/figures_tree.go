@@ -25,6 +25,6 @@ func fromTree(f *metric.ContainerMetrics, s *sighting) {
 		f.CPUComplete = metric.Flag(s.source.CPU == metric.FromCgroup || s.tree.Complete)
 	}
 	if s.source.Memory == metric.FromProcfs {
-		f.MemoryRSSBytes, f.MemoryFootprintBytes = s.tree.RSSBytes, s.tree.RSSBytes
+		f.MemoryRSSBytes, f.MemoryFootprintBytes = s.tree.RSSBytes, s.tree.FootprintBytes
 	}
 }

@@ -54,16 +54,24 @@ func (m *Monitor) prepareTree(c *container) {
 		c.rooted = true
 		add(c.target.PID)
 	}
-	if stats, _ := c.probe.reading(); stats != nil && !stats.Empty {
-		switch source := m.sources(c, stats); {
+	stats, _ := c.probe.reading()
+	running, source := stats != nil && !stats.Empty, m.sources(c, stats)
+	if running {
+		switch {
 		case (source.CPU == metric.FromProcfs || source.Memory == metric.FromProcfs) && m.pidsAgree():
 			add(stats.PIDs...)
 		case !c.rooted:
 			c.closeTree()
 		}
 	}
-	if c.tree != nil && c.slowTurn {
+	if c.tree == nil {
+		return
+	}
+	if c.slowTurn {
 		c.tree.WantIO()
+	}
+	if source.Memory == metric.FromProcfs || !running { // it may run outside an empty cgroup
+		c.tree.WantFootprint()
 	}
 }
 

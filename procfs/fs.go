@@ -2,8 +2,8 @@
 // and the node.
 //
 // It only reads, and touches nothing outside the root that it is given. It
-// never opens cmdline, environ or smaps, which can hang on a busy process and
-// hold that process up in turn.
+// never opens cmdline or environ, which can hang on a busy process and hold that
+// process up in turn. So can smaps, which it reads rarely and within a budget.
 package procfs
 
 import (

@@ -11,14 +11,32 @@ import (
 // A reading is the part of a process that the sweeper's worker touches.
 type reading struct {
 	kernel.Gate
-	dir              string
-	statFile, ioFile kernel.File
-	wantIO           bool
+	dir               string
+	statFile, ioFile  kernel.File
+	wantIO, wantStatm bool
 
 	at   time.Time
 	stat Stat
 	err  error
 	io   [2]metric.Count // bytes read and written, by reaped children too
+
+	statm statm
+	// statmFor is what stat said when statm was read.
+	statmFor struct {
+		rssPages     uint64
+		forked, read bool
+	}
+	thread int // the one that shows the memory, if the first has exited
+}
+
+// statmStep is by how many pages RSS must move for statm to be read again.
+const statmStep = 64
+
+func (r *reading) memoryDir() string {
+	if r.thread != 0 {
+		return r.dir + "/task/" + strconv.Itoa(r.thread)
+	}
+	return r.dir
 }
 
 func (r *reading) close() {
@@ -37,8 +55,16 @@ func (f *FS) readMember(r *reading, buf *kernel.Buffer) {
 		f.root.ReadKeys(&r.ioFile, r.dir, "io", buf, []string{"read_bytes:", "write_bytes:"}, r.io[:])
 	}
 	r.at = kernel.Timed(func() { r.err = f.root.Read(&r.statFile, r.dir, "stat", buf, r.stat.parse) })
-	if r.err == nil && r.stat.State == 'Z' && !r.stat.Ended() {
+	if r.err != nil {
+		return
+	}
+	if r.thread = 0; r.stat.State == 'Z' && !r.stat.Ended() {
 		f.borrowMemory(r, buf)
+	}
+	s, last := &r.stat, &r.statmFor
+	if r.wantStatm && (!last.read || last.forked != s.Forked || distance(last.rssPages, s.RSSPages) > statmStep || !f.root.Live) {
+		r.statm = f.readStatm(r.memoryDir(), buf, statm{resident: s.RSSPages})
+		last.rssPages, last.forked, last.read = s.RSSPages, s.Forked, true
 	}
 }
 
@@ -50,7 +76,7 @@ func (f *FS) borrowMemory(r *reading, buf *kernel.Buffer) {
 		var thread Stat
 		err := f.root.ReadOnce(r.dir, "task/"+strconv.Itoa(tid)+"/stat", buf, thread.parse)
 		if err == nil && thread.VirtualBytes > 0 {
-			r.stat.VirtualBytes, r.stat.RSSPages = thread.VirtualBytes, thread.RSSPages
+			r.thread, r.stat.VirtualBytes, r.stat.RSSPages = tid, thread.VirtualBytes, thread.RSSPages
 			return
 		}
 	}

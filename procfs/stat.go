@@ -12,6 +12,7 @@ type Stat struct {
 	PID, PPID, Session int
 	State              byte // R, S, D, Z and so on
 	Kernel             bool // a kernel thread
+	Forked             bool // it has not called exec since it was forked
 	Threads            int
 
 	// Start is the time from boot to the process's start. With PID it
@@ -22,6 +23,9 @@ type Stat struct {
 	// ChildUser and ChildSystem are the times of the children that the process
 	// has waited for, and of those that they had waited for.
 	ChildUser, ChildSystem uint64
+
+	// Faults counts minor page faults, and ChildFaults those of the same children.
+	Faults, ChildFaults uint64
 
 	VirtualBytes uint64
 	RSSPages     uint64
@@ -63,13 +67,17 @@ func (s *Stat) parse(data []byte) bool {
 		ok = ok && (valid || string(word) == "-1") // the session of a task that is being released
 		return n
 	}
-	const kernelThread = 0x00200000 // PF_KTHREAD
+	const kernelThread, forked = 0x00200000, 0x40 // PF_KTHREAD, PF_FORKNOEXEC
+	flags := wide(field[9])
 	parsed := Stat{
 		PID:          narrow(pid),
 		State:        field[3][0],
 		PPID:         narrow(field[4]),
 		Session:      narrow(field[6]),
-		Kernel:       wide(field[9])&kernelThread != 0,
+		Kernel:       flags&kernelThread != 0,
+		Forked:       flags&forked != 0,
+		Faults:       wide(field[10]),
+		ChildFaults:  wide(field[11]),
 		User:         wide(field[14]),
 		System:       wide(field[15]),
 		ChildUser:    wide(field[16]),

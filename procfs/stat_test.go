@@ -14,7 +14,12 @@ import (
 	"jiffymon/internal/nodetest"
 )
 
-func TestMain(m *testing.M) { nodetest.Main(m) }
+func TestMain(m *testing.M) {
+	if path := os.Getenv(mapVariable); path != "" {
+		mapAndWait(path)
+	}
+	nodetest.Main(m)
+}
 
 func open(t testing.TB, root string) *FS {
 	t.Helper()

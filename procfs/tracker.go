@@ -36,6 +36,7 @@ type Tracker struct {
 	sessions map[int]*session
 
 	follower follower
+	walker   walker
 
 	newcomers []*process
 	readings  []*reading
@@ -76,13 +77,14 @@ func (f *FS) NewTracker(patience time.Duration) *Tracker {
 		fs:        f,
 		limit:     maxProcesses,
 		sweeper:   kernel.Sweeper[kernel.Buffer]{Patience: patience},
+		walker:    walker{sweeper: kernel.Sweeper[kernel.Buffer]{Patience: patience}},
 		processes: map[int]*process{},
 		sessions:  map[int]*session{},
 	}
 }
 
 // Stuck returns the number of reads that hang in the kernel.
-func (t *Tracker) Stuck() int { return t.sweeper.Stuck() }
+func (t *Tracker) Stuck() int { return t.sweeper.Stuck() + t.walker.sweeper.Stuck() }
 
 // TreesOf yields the trees that a process was a member of at the last update.
 func (t *Tracker) TreesOf(pid int) iter.Seq[*Tree] {
@@ -135,6 +137,7 @@ func (t *Tracker) Update() {
 	for _, tree := range t.trees {
 		tree.settle()
 	}
+	t.updateFootprints()
 	for id, s := range t.sessions {
 		// One more round, for an orphan born after the listing to a member
 		// that has died since.

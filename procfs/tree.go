@@ -30,6 +30,8 @@ type Tree struct {
 	user   uint64 // the part of total's CPU time that was reported as user time
 	wantIO bool
 	usage  Usage
+
+	footprint footprint
 }
 
 type member struct {
@@ -41,6 +43,7 @@ type member struct {
 	// parent is nil if that is not a member. It may have departed.
 	parent *member
 	account
+	memory
 
 	gone   bool // reaped, or its pid was reused
 	late   bool // see debt.late
@@ -55,6 +58,7 @@ type member struct {
 // NewTree returns a tree without members.
 func (t *Tracker) NewTree() *Tree {
 	tree := &Tree{tracker: t, wantIO: true}
+	tree.footprint.correction = metric.Absent(metric.WarmingUp)
 	tree.fail(metric.WarmingUp)
 	t.trees = append(t.trees, tree)
 	return tree
@@ -209,7 +213,8 @@ func (t *Tree) plan(reads []*reading) []*reading {
 			continue
 		}
 		if !m.Busy() {
-			m.wantIO = t.wantIO
+			// A single process shares with no other member.
+			m.wantIO, m.wantStatm = t.wantIO, t.footprint.wanted && len(t.members) > 1
 		}
 		reads = append(reads, &m.reading)
 	}

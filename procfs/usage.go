@@ -23,7 +23,9 @@ type Usage struct {
 	ReadBytes, WriteBytes metric.Count // as of the last update after [Tree.WantIO]
 
 	RSSBytes, VirtualBytes metric.Value // a shared page counts once per process
-	Processes, Threads     metric.Value
+	// FootprintBytes counts a shared page once. See [Tree.WantFootprint].
+	FootprintBytes     metric.Value
+	Processes, Threads metric.Value
 }
 
 // Usage returns the result of the last update.
@@ -102,7 +104,7 @@ func (t *Tree) fail(r metric.Reason) {
 	count, value := metric.NoCount(r), metric.Absent(r)
 	t.usage = Usage{
 		At: time.Now(), CPU: count, User: count, System: count, ReadBytes: count, WriteBytes: count,
-		RSSBytes: value, VirtualBytes: value, Processes: value, Threads: value,
+		RSSBytes: value, VirtualBytes: value, FootprintBytes: value, Processes: value, Threads: value,
 	}
 	t.wantIO = true
 }

@@ -191,6 +191,18 @@ func TestRunKnowsMemoryOnlyWhereItSawSome(t *testing.T) {
 	}
 }
 
+func TestRunCountsSharedPagesOnce(t *testing.T) {
+	s := startScript(t, `exec $J run --interval 20ms -- perl -e '$x .= "x" x 65536 for 1..1600;
+		for (1..7) { fork or sleep(1), exit } 1 while wait > 0'`)
+	s.expectStatus(0)
+	f := s.record().Metrics
+	for _, peak := range []metric.Value{f.MemoryPeakBytes, f.MemoryPeakFootprintBytes} {
+		if !(math.Abs(numberOf(peak)-110<<20) <= 10<<20) {
+			t.Errorf("eight processes that share 100 MiB peak at %v", peak)
+		}
+	}
+}
+
 // listenForSignals names each signal that it gets, for a minute or until TERM.
 const listenForSignals = `for s in INT USR1; do trap "echo $s" $s; done; trap "echo TERM; exit 9" TERM
 	set -- $(seq 1200); echo ready; for i; do sleep 0.05; done`
