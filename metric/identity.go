@@ -40,6 +40,10 @@ const (
 	LabelImage  = "image"
 	LabelPodUID = "pod_uid"
 	LabelQoS    = "qos"
+	// While a pod's resize is pending, these hold what the container is to
+	// have, in cores and in bytes.
+	LabelDesiredCPU    = "cpu_request_desired"
+	LabelDesiredMemory = "memory_request_desired"
 )
 
 // A Runtime is what started a container.

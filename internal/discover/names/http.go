@@ -1,6 +1,7 @@
 package names
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ const (
 	// maxObjectBytes bounds one pod, or one answer of a socket. The API server
 	// itself refuses an object over 3 MiB.
 	maxObjectBytes = 8 << 20
+	// maxListed bounds a list within such an object.
+	maxListed = 1000
 )
 
 var errTooLarge = fmt.Errorf("an object in the answer is larger than %d MiB", maxObjectBytes>>20)
@@ -110,5 +113,27 @@ func (s *stream) each(open json.Delim, element func() error) error {
 		}
 	}
 	_, err = s.decoder.Token()
+	return err
+}
+
+// A shortList is a JSON array of which only the first maxListed elements are
+// kept. Three bytes of an answer can be an element of a hundred in memory.
+type shortList[T any] []T
+
+var errListFull = errors.New("the list is full")
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (l *shortList[T]) UnmarshalJSON(data []byte) error {
+	elements := newStream(bytes.NewReader(data))
+	err := elements.each('[', func() error {
+		if len(*l) == maxListed {
+			return errListFull
+		}
+		*l = append(*l, *new(T))
+		return elements.next(&(*l)[len(*l)-1])
+	})
+	if errors.Is(err, errListFull) {
+		return nil
+	}
 	return err
 }

@@ -153,7 +153,7 @@ func TestSocketGivesNameAndImage(t *testing.T) {
 			fmt.Fprint(w, "[]") // the daemon does not list it yet
 			return
 		}
-		fmt.Fprintf(w, `[{"Id":%q,"Names":["/web/alias","/db\u001b"],"Image":"postgres:17","Labels":{%q:"alloc"},"Created":1}]`, id("a"), nomadAllocation)
+		fmt.Fprintf(w, `[{"Id":%q,"Names":["/web/alias","/db\u001b"],"Image":"postgres:17","Labels":{%q:"alloc"},"Created":1}]`, id("a"), "com.hashicorp.nomad.alloc_id")
 	}), nil)
 	changes := start(t, source)
 	decorated(source, metric.Docker, id("a"))

@@ -1,12 +1,12 @@
 package names
 
 import (
-	"cmp"
+	"bytes"
+	"encoding/json"
 	"fmt"
-	"math"
+	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"jiffymon/metric"
@@ -22,7 +22,9 @@ const (
 // and from each other, even in Prometheus, which has "_" for all punctuation.
 func CheckLabels(keys []string) error {
 	taken := map[string]string{}
-	for _, ours := range []string{metric.LabelImage, metric.LabelPodUID, metric.LabelQoS, labelCPULimit, labelMemoryLimit} {
+	for _, ours := range []string{
+		metric.LabelImage, metric.LabelPodUID, metric.LabelQoS, metric.LabelDesiredCPU, metric.LabelDesiredMemory, labelCPULimit, labelMemoryLimit,
+	} {
 		taken[ours] = "jiffymon's own " + ours
 	}
 	for _, key := range keys {
@@ -45,87 +47,105 @@ var labelKey = regexp.MustCompile(`^([a-z0-9.-]+/)?[\w.-]+$`)
 type pod struct {
 	Metadata struct {
 		Name, Namespace, UID, ResourceVersion string
-		Labels                                map[string]string
+		Labels                                json.RawMessage
 	}
 	Spec struct {
-		Containers, InitContainers, EphemeralContainers []containerSpec
+		Containers, InitContainers, EphemeralContainers shortList[containerSpec]
+		Resources                                       resources
+		Overhead                                        resourceList
 	}
 	Status struct {
 		QOSClass                                                             string
-		ContainerStatuses, InitContainerStatuses, EphemeralContainerStatuses []containerStatus
+		ContainerStatuses, InitContainerStatuses, EphemeralContainerStatuses shortList[containerStatus]
+		Resources                                                            resources
+		AllocatedResources                                                   resourceList
 	}
 }
 
 type containerSpec struct {
-	Name, Image string
-	Resources   resources
+	Name, Image   string
+	RestartPolicy string // "Always" makes an init container a sidecar
+	Resources     resources
 }
 
 type containerStatus struct {
 	Name, ContainerID string
+	// A container that fails at once can be replaced before the kubelet has
+	// reported it, and then appears only here.
+	LastState struct{ Terminated struct{ ContainerID string } }
 	// Resources are those in force. During a resize the spec runs ahead of them.
 	Resources *resources
-}
-
-type resources struct {
-	Requests, Limits struct{ CPU, Memory string }
 }
 
 // entries describes the pod's containers by id. The id, unlike the pod's UID,
 // is the same in the cgroup's path and the API for a static pod too.
 func (p *pod) entries(allowed []string) map[string]*entry {
-	specs := map[string]containerSpec{}
+	statuses := slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses, p.Status.EphemeralContainerStatuses)
+	images, desired := map[string]string{}, map[string]resources{}
 	for _, spec := range slices.Concat(p.Spec.Containers, p.Spec.InitContainers, p.Spec.EphemeralContainers) {
-		specs[spec.Name] = spec
+		images[spec.Name], desired[spec.Name] = spec.Image, spec.Resources
 	}
+	current := maps.Clone(desired)
+	for _, status := range statuses {
+		if status.Resources != nil {
+			current[status.Name] = *status.Resources
+		}
+	}
+	cores, desiredCores := p.reservations(cpu, current, desired)
+	size, desiredSize := p.reservations(memory, current, desired)
+	app, queue, podLabels := metric.Clean(p.Metadata.Name), metric.Clean(p.Metadata.Namespace), p.labels(allowed)
+
 	entries := map[string]*entry{}
-	for _, status := range slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses, p.Status.EphemeralContainerStatuses) {
-		_, id, _ := strings.Cut(status.ContainerID, "://")
-		spec, specified := specs[status.Name]
-		if len(id) != fullID || !specified {
+	for _, status := range statuses {
+		name := status.Name
+		if _, specified := desired[name]; !specified {
 			continue
 		}
-		r := cmp.Or(status.Resources, &spec.Resources)
-		e := &entry{
-			name: metric.Clean(status.Name), app: metric.Clean(p.Metadata.Name), queue: metric.Clean(p.Metadata.Namespace),
-			vcores: quantity(r.Requests.CPU), memory: quantity(r.Requests.Memory),
-			labels: map[string]string{},
-		}
+		e := &entry{name: metric.Clean(name), app: app, queue: queue, vcores: cores[name], memory: size[name], labels: maps.Clone(podLabels)}
 		for key, value := range map[string]string{
-			metric.LabelImage: spec.Image, metric.LabelPodUID: p.Metadata.UID, metric.LabelQoS: strings.ToLower(p.Status.QOSClass),
-			labelCPULimit: r.Limits.CPU, labelMemoryLimit: r.Limits.Memory,
+			metric.LabelImage: images[name], metric.LabelPodUID: p.Metadata.UID, metric.LabelQoS: strings.ToLower(p.Status.QOSClass),
+			labelCPULimit: current[name].Limits.CPU, labelMemoryLimit: current[name].Limits.Memory,
+			metric.LabelDesiredCPU:    pending(cores[name], desiredCores[name]),
+			metric.LabelDesiredMemory: pending(size[name], desiredSize[name]),
 		} {
 			if value != "" {
 				e.labels[key] = metric.Clean(value)
 			}
 		}
-		for _, key := range allowed {
-			if value, has := p.Metadata.Labels[key]; has {
-				e.labels[metric.Clean(key)] = metric.Clean(value)
+		for _, reference := range []string{status.ContainerID, status.LastState.Terminated.ContainerID} {
+			if _, id, _ := strings.Cut(reference, "://"); len(id) == fullID {
+				entries[strings.Clone(id)] = e
 			}
 		}
-		entries[id] = e
 	}
 	return entries
 }
 
-// quantity reads a Kubernetes resource quantity, such as 50m, 32Mi or 1e3.
-func quantity(text string) metric.Value {
-	if text == "" {
-		return metric.Absent(metric.Unlimited)
+// pending returns the text of a desired request that is not yet in force.
+func pending(current, desired metric.Value) string {
+	if desired == current {
+		return ""
 	}
-	digits := strings.TrimRight(text, "numkKMGTPEi")
-	suffix, scale := text[len(digits):], 1.0
-	if i := slices.Index([]string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"}, suffix); i >= 0 {
-		scale = math.Ldexp(1, 10*(i+1))
-	} else if i := slices.Index([]string{"n", "u", "m", "", "k", "M", "G", "T", "P", "E"}, suffix); i < 0 {
-		return metric.Absent(metric.Malformed)
-	} else if suffix != "" {
-		digits += "e" + strconv.Itoa(3*(i-3))
+	return desired.String()
+}
+
+// labels returns the pod's labels that have one of the allowed keys. It decodes
+// one at a time, since nothing limits how many a pod has.
+func (p *pod) labels(allowed []string) map[string]string {
+	kept := map[string]string{}
+	if len(allowed) == 0 {
+		return kept
 	}
-	number, err := strconv.ParseFloat(digits, 64)
-	if err != nil || math.Signbit(number) || strings.Trim(digits, "0123456789.eE+-") != "" {
-		return metric.Absent(metric.Malformed)
-	}
-	return metric.Of(number * scale)
+	all := newStream(bytes.NewReader(p.Metadata.Labels))
+	_ = all.each('{', func() error { // a pod need not have labels
+		token, err := all.decoder.Token()
+		var value string
+		if key, _ := token.(string); err == nil {
+			if err = all.next(&value); err == nil && slices.Contains(allowed, key) {
+				kept[metric.Clean(key)] = metric.Clean(value)
+			}
+		}
+		return err
+	})
+	return kept
 }

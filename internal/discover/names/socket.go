@@ -18,11 +18,7 @@ import (
 	"jiffymon/metric"
 )
 
-const (
-	idsPerRequest = 50
-	// nomadAllocation is the label on a container that Nomad's Docker driver started.
-	nomadAllocation = "com.hashicorp.nomad.alloc_id"
-)
+const idsPerRequest = 50
 
 type socket struct {
 	*directory
@@ -125,14 +121,16 @@ func parseContainers(body io.Reader, ids []string, index map[string]*entry) erro
 	return list.each('[', func() error {
 		var c struct {
 			ID     string `json:"Id"`
-			Names  []string
+			Names  shortList[string]
 			Image  string
-			Labels map[string]string
+			Labels struct {
+				NomadAllocation string `json:"com.hashicorp.nomad.alloc_id"` // set by Nomad's Docker driver
+			}
 		}
 		if err := list.next(&c); err != nil || !slices.Contains(ids, c.ID) {
 			return err
 		}
-		e := &entry{app: metric.Clean(c.Labels[nomadAllocation])}
+		e := &entry{app: metric.Clean(c.Labels.NomadAllocation)}
 		for _, name := range c.Names {
 			// "/web/db" is what a linked container calls this one.
 			if name = strings.TrimPrefix(name, "/"); e.name == "" && !strings.Contains(name, "/") {

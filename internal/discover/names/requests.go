@@ -1,0 +1,134 @@
+package names
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"jiffymon/metric"
+)
+
+// This file works out what a pod has reserved for each of its containers.
+
+type resources struct{ Requests, Limits resourceList }
+
+type resourceList struct{ CPU, Memory string }
+
+// A resource is CPU or memory.
+type resource struct {
+	in func(resourceList) string
+	// steps is how many of the scheduler's units, millicores or bytes, make one of ours.
+	steps float64
+}
+
+var (
+	cpu    = resource{func(l resourceList) string { return l.CPU }, 1000}
+	memory = resource{func(l resourceList) string { return l.Memory }, 1}
+)
+
+var noRequest = metric.Absent(metric.Unlimited)
+
+// reservations returns, by container name, how much of r is reserved now and how
+// much the spec asks for. They differ while a resize of either level is pending.
+func (p *pod) reservations(r resource, current, desired map[string]resources) (now, asked map[string]metric.Value) {
+	now, asked = r.requests(current), r.requests(desired)
+	for name, request := range asked {
+		// No resize takes a request away. The status has read a cgroup's weight as one.
+		if request == noRequest {
+			now[name] = noRequest
+		}
+	}
+	total := quantity(r.in(p.Spec.Resources.Requests))
+	if total == noRequest && !slices.ContainsFunc(slices.Concat(p.Spec.Containers, p.Spec.InitContainers),
+		func(c containerSpec) bool { return asked[c.Name] != noRequest }) {
+		total = quantity(r.in(p.Spec.Resources.Limits)) // as Kubernetes defaults it
+	}
+	if total == noRequest {
+		return now, asked
+	}
+	// The kubelet works status.resources out from the cgroup's weight, which loses
+	// digits. allocatedResources is exact, but includes the sandbox's overhead.
+	admitted := quantity(r.in(p.Status.AllocatedResources)).Sub(orZero(quantity(r.in(p.Spec.Overhead))))
+	p.divide(r, total, asked)
+	if inForce := admitted.Or(quantity(r.in(p.Status.Resources.Requests))); inForce.Available() {
+		total = inForce
+	}
+	p.divide(r, total, now)
+	return now, asked
+}
+
+func (r resource) requests(containers map[string]resources) map[string]metric.Value {
+	requests := make(map[string]metric.Value, len(containers))
+	for name, c := range containers {
+		requests[name] = quantity(r.in(c.Requests))
+	}
+	return requests
+}
+
+// divide raises the containers' requests so that those which run together add
+// up to the pod's total. An init container runs alone, but for the sidecars
+// before it. What the sidecars and the main containers leave goes in equal parts
+// to the main containers that have no request, or to all if each has one.
+//
+// It does not ask which containers run, so a share holds for a whole record.
+func (p *pod) divide(r resource, total metric.Value, requests map[string]metric.Value) {
+	spare := r.toSteps(total)
+	own := func(c containerSpec) metric.Value { return r.toSteps(orZero(requests[c.Name])) }
+	for _, c := range p.Spec.InitContainers {
+		if c.RestartPolicy == "Always" {
+			spare = spare.Sub(own(c))
+		} else {
+			requests[c.Name] = spare.Max(own(c)).Div(metric.Of(r.steps))
+		}
+	}
+	var takers []containerSpec
+	for _, c := range p.Spec.Containers {
+		if spare = spare.Sub(own(c)); requests[c.Name] == noRequest {
+			takers = append(takers, c)
+		}
+	}
+	if len(takers) == 0 {
+		takers = p.Spec.Containers
+	}
+	spare = spare.Max(metric.Of(0)) // in a resize, one level changes before the other
+	for i, c := range takers {
+		part := spare.Div(metric.Of(len(takers) - i)).Floor()
+		requests[c.Name], spare = own(c).Add(part).Div(metric.Of(r.steps)), spare.Sub(part)
+	}
+}
+
+func (r resource) toSteps(v metric.Value) metric.Value {
+	if f, ok := v.Float(); ok {
+		return metric.Of(math.Round(f * r.steps))
+	}
+	return v
+}
+
+func orZero(request metric.Value) metric.Value {
+	if request == noRequest {
+		return metric.Of(0)
+	}
+	return request
+}
+
+// quantity reads a Kubernetes resource quantity, such as 50m, 32Mi or 1e3.
+func quantity(text string) metric.Value {
+	if text == "" {
+		return noRequest
+	}
+	digits := strings.TrimRight(text, "numkKMGTPEi")
+	suffix, scale := text[len(digits):], 1.0
+	if i := slices.Index([]string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"}, suffix); i >= 0 {
+		scale = math.Ldexp(1, 10*(i+1))
+	} else if i := slices.Index([]string{"n", "u", "m", "", "k", "M", "G", "T", "P", "E"}, suffix); i < 0 {
+		return metric.Absent(metric.Malformed)
+	} else if suffix != "" {
+		digits += "e" + strconv.Itoa(3*(i-3))
+	}
+	number, err := strconv.ParseFloat(digits, 64)
+	if err != nil || math.Signbit(number) || strings.Trim(digits, "0123456789.eE+-") != "" {
+		return metric.Absent(metric.Malformed)
+	}
+	return metric.Of(number * scale)
+}
