@@ -46,8 +46,19 @@ type Target struct {
 	// AwaitExitCode holds the record back, for ten seconds at most, until
 	// ExitCode is known or the target is withdrawn.
 	AwaitExitCode bool
+	// Pending are the lookups that have yet to answer for the target. Its record
+	// waits for them, for ten seconds at most, even after it is withdrawn.
+	Pending []Lookup
 
 	AllocatedVCores, AllocatedMemoryBytes, ExitCode metric.Value
+}
+
+// A Lookup learns something of a target, such as its name, and may take longer
+// than the container lives. By then no inventory can bring the answer.
+type Lookup interface {
+	// Complete adds what is known by now to t, and reports whether that is all
+	// that will come. The sampling loop calls it, so it must answer from memory.
+	Complete(t *Target) (done bool)
 }
 
 // YARN holds the settings of the node's NodeManager.

@@ -11,8 +11,12 @@ import (
 // This file follows each container from one reading to the next. A process tree
 // runs once. A cgroup may run many times: see observe_cgroup.go.
 
-// exitCodeWait bounds [Target.AwaitExitCode].
-const exitCodeWait = 10 * time.Second
+const (
+	// exitCodeWait bounds [Target.AwaitExitCode].
+	exitCodeWait = 10 * time.Second
+	// A record asks its [Target.Pending] lookups every lookupEvery, for lookupWait at most.
+	lookupEvery, lookupWait = 250 * time.Millisecond, 10 * time.Second
+)
 
 // observe acts on a container's latest reads. Between ticks only its cgroup
 // has been read, and no rate is taken.
@@ -28,6 +32,10 @@ func (m *Monitor) observe(c *container, tick bool) {
 	}
 	if c.instance != 0 && (s.stats == nil && reason == metric.Gone || s.stats != nil && c.probe.instance != c.instance) {
 		m.loseCgroup(c)
+	}
+	if c.withdrawn && c.ended() && c.instance == 0 {
+		m.conclude(c, s.at) // a new cgroup at its path is another target's
+		return
 	}
 	if s.stats != nil && s.stats.Empty && c.runsOutsideItsCgroup(tick) {
 		s.stats, reason, c.instance, c.idle = nil, metric.Gone, 0, nil
@@ -117,20 +125,16 @@ func (m *Monitor) observeTree(c *container, s *sighting) {
 // conclude makes the record of a lifetime that has ended, when its time has
 // come, and lets go of a container that is no longer wanted.
 func (m *Monitor) conclude(c *container, now time.Time) {
-	if c.life != nil && !c.running() {
-		due := c.life.end
-		if c.awaitsExitCode() {
-			due = due.Add(exitCodeWait)
-		} else if c.instance != 0 && !c.withdrawn {
-			due = due.Add(afterglow)
-		}
-		if now.Before(due) && !c.withdrawn {
-			m.schedule(c, due)
+	if c.ended() {
+		if next := c.recordWaitsUntil(now); now.Before(next) {
+			m.schedule(c, next)
 		} else {
 			m.record(c)
 		}
 	}
 	switch {
+	case c.withdrawn && c.ended():
+		// Its record is waiting.
 	case c.withdrawn && (c.running() || c.mayYetStart()) && c.probe != nil && !c.probe.Fresh() && m.sweeper.Stuck() < kernel.MaxStuck:
 		// Only a read that returns can tell whether it has ended, and is owed a record.
 	case c.withdrawn:
@@ -140,6 +144,31 @@ func (m *Monitor) conclude(c *container, now time.Time) {
 	}
 }
 
-func (c *container) awaitsExitCode() bool {
-	return c.target.AwaitExitCode && !c.withdrawn && !c.target.ExitCode.Or(c.life.exitStatus).Available()
+// ended reports whether the container has a lifetime that is owed its record.
+func (c *container) ended() bool { return c.life != nil && !c.running() }
+
+// recordWaitsUntil returns when to look at an ended lifetime again. A time that
+// is not after now says that its record is due.
+func (c *container) recordWaitsUntil(now time.Time) time.Time {
+	end := c.life.end
+	switch answered := c.target.complete(); {
+	case !answered && now.Sub(end) < lookupWait:
+		return now.Add(lookupEvery)
+	case c.withdrawn:
+		return now
+	case c.target.AwaitExitCode && !c.target.ExitCode.Or(c.life.exitStatus).Available():
+		return end.Add(exitCodeWait)
+	case c.instance != 0:
+		return end.Add(afterglow)
+	}
+	return end
+}
+
+// complete asks every pending lookup, and reports whether all are done.
+func (t *Target) complete() bool {
+	done := true
+	for _, lookup := range t.Pending {
+		done = lookup.Complete(t) && done
+	}
+	return done
 }
