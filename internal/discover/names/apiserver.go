@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	maxPods            = 20_000
 	maxCredentialBytes = 1 << 20
 
 	// A watch is asked to last between this long and twice that, so that the
@@ -31,8 +30,6 @@ const (
 	firstBackoff = 500 * time.Millisecond
 	lastBackoff  = time.Minute
 )
-
-var errTooManyPods = fmt.Errorf("the node has more than %d pods", maxPods)
 
 // APIOptions configures [APIServer].
 type APIOptions struct {
@@ -51,24 +48,21 @@ type apiServer struct {
 	opts APIOptions
 
 	// For Run's goroutine only.
-	pods    podSet
+	pods    *podSet
 	version string // where the next watch starts; empty if a list must come first
 }
-
-// A podSet has the entries of each pod, by the pod's UID.
-type podSet map[string]map[string]*entry
 
 // APIServer names Kubernetes containers, and adds their images, requests,
 // limits and labels, from a list and a watch of the node's pods.
 func APIServer(opts APIOptions) Source {
-	return &apiServer{directory: newDirectory(metric.Kubernetes, opts.Logger), opts: opts}
+	return &apiServer{directory: newDirectory(metric.Kubernetes, opts.Logger), opts: opts, pods: newPodSet()}
 }
 
 func (a *apiServer) String() string { return "Kubernetes API server " + a.opts.URL }
 
 func (a *apiServer) Check(ctx context.Context) error {
 	pods, _, err := a.list(ctx)
-	if err == nil && len(pods) == 0 && len(a.ids(true)) > 0 {
+	if err == nil && len(pods.byUID) == 0 && len(a.ids(true)) > 0 {
 		return fmt.Errorf("it has no pod on a node called %q: set --node-name to the node's name in Kubernetes", a.opts.NodeName)
 	}
 	return err
@@ -132,15 +126,15 @@ func (a *apiServer) follow(ctx context.Context, changed func()) error {
 
 func (a *apiServer) publish(changed func()) {
 	index := map[string]*entry{}
-	for _, entries := range a.pods {
-		maps.Copy(index, entries)
+	for _, p := range a.pods.byUID {
+		maps.Copy(index, p.entries)
 	}
 	if a.update(index) {
 		changed()
 	}
 }
 
-func (a *apiServer) list(ctx context.Context) (podSet, string, error) {
+func (a *apiServer) list(ctx context.Context) (*podSet, string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// Version 0 is served from the API server's cache, which indexes pods by
@@ -158,9 +152,9 @@ func (a *apiServer) list(ctx context.Context) (podSet, string, error) {
 }
 
 // parsePodList holds one pod in memory at a time.
-func parsePodList(body io.Reader, labels []string) (pods podSet, version string, err error) {
+func parsePodList(body io.Reader, labels []string) (pods *podSet, version string, err error) {
 	var metadata struct{ ResourceVersion string }
-	list, pods := newStream(body), podSet{}
+	list, pods := newStream(body), newPodSet()
 	err = list.each('{', func() error {
 		switch key, err := list.decoder.Token(); {
 		case err != nil:
@@ -184,13 +178,6 @@ func parsePodList(body io.Reader, labels []string) (pods podSet, version string,
 	return pods, metadata.ResourceVersion, err
 }
 
-func (s podSet) put(p *pod, labels []string) error {
-	if s[p.Metadata.UID] = p.entries(labels); len(s) > maxPods {
-		return errTooManyPods
-	}
-	return nil
-}
-
 func (a *apiServer) readEvents(body io.Reader, changed func()) error {
 	for events := newStream(body); ; {
 		var event struct {
@@ -202,7 +189,7 @@ func (a *apiServer) readEvents(body io.Reader, changed func()) error {
 			return nil // servers restart and proxies cut: the next watch goes on from here
 		}
 		if err == nil {
-			err = a.apply(event.Type, event.Object)
+			err = a.apply(event.Type, event.Object, changed)
 		}
 		if err != nil {
 			if _, refused := errors.AsType[*statusError](err); !refused {
@@ -216,7 +203,7 @@ func (a *apiServer) readEvents(body io.Reader, changed func()) error {
 	}
 }
 
-func (a *apiServer) apply(kind string, object []byte) error {
+func (a *apiServer) apply(kind string, object []byte, changed func()) error {
 	if kind == "ERROR" {
 		status := &statusError{}
 		if err := json.Unmarshal(object, status); err != nil {
@@ -233,7 +220,11 @@ func (a *apiServer) apply(kind string, object []byte) error {
 	case "ADDED", "MODIFIED":
 		return a.pods.put(&p, a.opts.Labels)
 	case "DELETED":
-		delete(a.pods, p.Metadata.UID)
+		// This may be the first event to have the id of a short container.
+		err := a.pods.put(&p, a.opts.Labels)
+		a.publish(changed)
+		a.pods.remove(p.Metadata.UID)
+		return err
 	}
 	return nil
 }

@@ -38,8 +38,8 @@ func TestCapturedPodList(t *testing.T) {
 	}
 	defer list.Close()
 	a := APIServer(APIOptions{}).(*apiServer)
-	if a.pods, a.version, err = parsePodList(list, []string{"app", "absent"}); err != nil || len(a.pods) != 3 {
-		t.Fatalf("got %d pods, %v", len(a.pods), err)
+	if a.pods, a.version, err = parsePodList(list, []string{"app", "absent"}); err != nil || len(a.pods.byUID) != 3 {
+		t.Fatalf("got %+v, %v", a.pods, err)
 	}
 	a.publish(func() {})
 	got := decorated(a, metric.Kubernetes, "8755f90a7ad2ffd3e056822f8be11b920cb674ffe65f9a2881c54f19cdd0c99e")

@@ -39,54 +39,87 @@ type entry struct {
 	vcores, memory   metric.Value
 }
 
-// A slot is a container that exists now.
+const (
+	// nameWait is how long after a container appears its name is still expected.
+	nameWait = 15 * time.Second
+	// slotLife is the least time that a container is remembered. It leaves the
+	// monitor time to fetch a name that came at the last moment.
+	slotLife = 2 * nameWait
+)
+
+// A slot is a container that exists now, or that appeared a moment ago.
 type slot struct {
-	entry  *entry            // nil while unknown
-	labels map[string]string // the target's own and the entry's, once merged
+	entry    *entry            // nil while unknown
+	labels   map[string]string // the target's own and the entry's, once merged
+	appeared time.Time
+	exists   bool
 }
 
 // A directory holds a source's answers. A container keeps its entry for as
-// long as it exists, even if the source forgets it first.
+// long as it exists, even if the source forgets it first. One that ends before
+// the source knows it is still asked about, so that its record has a name.
 type directory struct {
 	runtime metric.Runtime
 	log     *slog.Logger
 	wanted  chan struct{} // a container has appeared that is not known
-	failing bool          // for Run's goroutine only
 
-	mu    sync.Mutex
-	index map[string]*entry // the source's latest answer, by id
-	slots map[string]*slot
+	mu      sync.Mutex
+	failing bool
+	index   map[string]*entry // the source's latest answer, by id
+	slots   map[string]*slot
 }
 
 func newDirectory(runtime metric.Runtime, log *slog.Logger) *directory {
-	return &directory{runtime: runtime, log: cmp.Or(log, slog.New(slog.DiscardHandler)), wanted: make(chan struct{}, 1)}
+	return &directory{
+		runtime: runtime, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
+		wanted: make(chan struct{}, 1), slots: map[string]*slot{},
+	}
 }
 
 // Decorate implements [Source].
 func (d *directory) Decorate(inventory *monitor.Inventory) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	before := d.slots
-	d.slots = make(map[string]*slot, len(before))
+	now := time.Now()
+	for _, s := range d.slots {
+		s.exists = false
+	}
 	for i := range inventory.Targets {
 		t := &inventory.Targets[i]
 		if t.Runtime != d.runtime {
 			continue
 		}
-		s := before[t.ID]
+		s := d.slots[t.ID]
 		if s == nil {
-			if s = (&slot{entry: d.index[t.ID]}); s.entry == nil {
+			s = &slot{entry: d.index[t.ID], appeared: now}
+			if d.slots[t.ID] = s; s.entry == nil {
 				select {
 				case d.wanted <- struct{}{}:
 				default:
 				}
 			}
 		}
-		if d.slots[t.ID] = s; s.entry != nil {
+		if s.exists = true; s.entry != nil {
 			s.apply(t)
+		} else {
+			t.Pending = append(slices.Clip(t.Pending), d)
 		}
 	}
+	maps.DeleteFunc(d.slots, func(_ string, s *slot) bool { return !s.exists && now.Sub(s.appeared) > slotLife })
 }
+
+// Complete implements [monitor.Lookup]. No record waits for a source that fails.
+func (d *directory) Complete(t *monitor.Target) (done bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s := d.slots[t.ID]
+	if s != nil && s.entry != nil {
+		s.apply(t)
+	}
+	return s == nil || !s.expectsName() || d.failing
+}
+
+func (s *slot) expectsName() bool { return s.entry == nil && time.Since(s.appeared) < nameWait }
 
 func (s *slot) apply(t *monitor.Target) {
 	e := s.entry
@@ -111,19 +144,20 @@ func (d *directory) update(index map[string]*entry) (news bool) {
 	d.index = index
 	for id, s := range d.slots {
 		if e := index[id]; e != nil && e != s.entry && !reflect.DeepEqual(e, s.entry) {
-			*s, news = slot{entry: e}, true
+			s.entry, s.labels, news = e, nil, news || s.exists
 		}
 	}
 	return news
 }
 
-// ids lists the containers that exist: all, or only those not yet known.
+// ids lists the containers to ask about: those not yet known, and with all the
+// others that exist.
 func (d *directory) ids(all bool) []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var ids []string
 	for id, s := range d.slots {
-		if all || s.entry == nil {
+		if s.expectsName() || s.exists && (all || s.entry == nil) {
 			ids = append(ids, id)
 		}
 	}
@@ -131,15 +165,29 @@ func (d *directory) ids(all bool) []string {
 	return ids
 }
 
+func (d *directory) expectsNames() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, s := range d.slots {
+		if s.expectsName() {
+			return true
+		}
+	}
+	return false
+}
+
 // report logs when a source starts to fail and when it recovers.
 func (d *directory) report(source string, err error) {
+	d.mu.Lock()
+	failed := d.failing
+	d.failing = err != nil
+	d.mu.Unlock()
 	switch {
-	case err != nil && !d.failing:
+	case err != nil && !failed:
 		d.log.Warn("cannot learn the names of containers; figures are not affected", "source", source, "error", err)
-	case err == nil && d.failing:
+	case err == nil && failed:
 		d.log.Info("names of containers are available again", "source", source)
 	}
-	d.failing = err != nil
 }
 
 // A container's cgroup appears before its runtime can name it. So a source is
@@ -148,6 +196,11 @@ func (d *directory) report(source string, err error) {
 const (
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = time.Minute
+	// waitingRetry bounds the intervals while a record may be waiting.
+	waitingRetry = time.Second
+	// leastRest is short, since a daemon forgets a container that was run with
+	// --rm as soon as it ends.
+	leastRest = 10 * time.Millisecond
 )
 
 // poll is the Run of a source that must be asked. With an error, fetch returns
@@ -162,7 +215,9 @@ func (d *directory) poll(ctx context.Context, changed func(), source string,
 		case <-d.wanted:
 			retry = firstRetry
 		case <-time.After(retry):
-			retry = min(2*retry, lastRetry)
+			if retry = min(2*retry, lastRetry); d.expectsNames() {
+				retry = min(retry, waitingRetry)
+			}
 		}
 		ids := d.ids(retry == lastRetry)
 		if len(ids) == 0 {
@@ -174,11 +229,12 @@ func (d *directory) poll(ctx context.Context, changed func(), source string,
 		if ctx.Err() != nil {
 			return
 		}
-		if d.report(source, err); index != nil && d.update(index) {
+		if index != nil && d.update(index) {
 			changed()
 		}
+		d.report(source, err)
 		// However fast containers come, the source has a rest between questions.
-		sleep(ctx, min(max(firstRetry, 4*time.Since(began)), 10*time.Second))
+		sleep(ctx, min(max(leastRest, 4*time.Since(began)), 10*time.Second))
 	}
 }
 

@@ -32,9 +32,9 @@ func TestEndlessAnswersAreRefused(t *testing.T) {
 		list := func(handler http.HandlerFunc) error { return APIServer(serveAPI(t, handler)).Check(t.Context()) }
 		watch := func(handler http.HandlerFunc, known int) error {
 			a := APIServer(serveAPI(t, handler)).(*apiServer)
-			a.pods, a.version = podSet{}, "1"
+			a.version = "1"
 			for i := range known {
-				a.pods[fmt.Sprint("known ", i)] = nil
+				a.pods.byUID[fmt.Sprint("known ", i)] = keptPod{}
 			}
 			return a.follow(t.Context(), func() {})
 		}
@@ -46,12 +46,48 @@ func TestEndlessAnswersAreRefused(t *testing.T) {
 			"a pod":       {list(endless(`{"items":[{"kind":"`, filler)), "larger than 8 MiB"},
 			"nesting":     {list(endless(`{"items":[`, nesting)), "exceeded max depth"},
 			"pods":        {list(endless(`{"items":[`, func(i int) string { return pod(i) + "," })), "more than 20000 pods"},
+			"labels":      {list(endless(`{"items":[`, func(i int) string { return largePod(i, 500, 1000) + "," })), "32 MiB of their names"},
 			"an event":    {watch(endless(`{"type":"`, filler), 0), "larger than 8 MiB"},
 			"events":      {watch(endless("", func(i int) string { return `{"type":"ADDED","object":` + pod(i) + "}" }), maxPods-100), "more than 20000 pods"},
 		} {
 			if !strings.Contains(fmt.Sprint(c.err), c.want) {
 				t.Errorf("%s: got %.300v, want %s", name, c.err, c.want)
 			}
+		}
+	})
+}
+
+// largePod has so many containers, and so many bytes in each of its strings.
+func largePod(n, containers, length int) string {
+	text := strings.Repeat("x", length)
+	var specs, statuses []string
+	for i := range containers {
+		specs = append(specs, fmt.Sprintf(`{"name":"%d%s","image":%[2]q,"resources":{"limits":{"cpu":"1","memory":"1Gi"}}}`, i, text))
+		statuses = append(statuses, fmt.Sprintf(`{"name":"%d%s","containerID":"cri-o://%032x%032[1]x"}`, i, text, n))
+	}
+	return fmt.Sprintf(`{"metadata":{"uid":"%036d","name":%q,"namespace":%[2]q},"spec":{"containers":[%s]},"status":{"qosClass":"Burstable","containerStatuses":[%s]}}`,
+		n, text, strings.Join(specs, ","), strings.Join(statuses, ","))
+}
+
+// The chart gives the agent 256 MiB.
+func TestTheLargestAnswersFitInMemory(t *testing.T) {
+	t.Parallel()
+	nodetest.Capped(t, 128, func(t *testing.T) {
+		a := APIServer(serveAPI(t, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"metadata":{"resourceVersion":"1"},"items":[`)
+			for i := range maxPods - 1 {
+				fmt.Fprint(w, largePod(i, 1, 60), ",")
+			}
+			crowd := strings.Repeat("{},", maxObjectBytes/3-100)
+			fmt.Fprint(w, `{"status":{"containerStatuses":[`, crowd, `{}]}}]}`)
+		})).(*apiServer)
+		for range 2 { // the old set stands until a new list is whole
+			pods, _, err := a.list(t.Context())
+			if err != nil || len(pods.byUID) != maxPods {
+				t.Fatalf("the list of %d pods: %v", maxPods, err)
+			}
+			a.pods = pods
+			a.publish(func() {})
 		}
 	})
 }
@@ -75,19 +111,25 @@ func TestLongNamesAreNotKeptWhole(t *testing.T) {
 	})
 }
 
-func TestTooManyLinksAreRefused(t *testing.T) {
+func TestLinksUpToTheLimitAreReadAndMoreRefused(t *testing.T) {
 	t.Parallel()
-	nodetest.Capped(t, 32, func(t *testing.T) {
-		dir := t.TempDir()
+	nodetest.Capped(t, 64, func(t *testing.T) {
+		links, pod := &logLinks{dir: t.TempDir()}, strings.Repeat("p", 180)
 		var file string
-		for i := range maxLinks * 5 / 4 {
-			if name := fmt.Sprint(dir, "/", i); i%500 == 0 { // hard links are much quicker to make than files
+		for i := range maxLinks {
+			if name := fmt.Sprintf("%s/%s_n_c-%064x.log", links.dir, pod, i); i%500 == 0 { // hard links are much quicker to make than files
 				file = write(t, name, "")
 			} else if err := os.Link(file, name); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if _, err := (&logLinks{dir: dir}).fetch(t.Context(), nil); !strings.Contains(fmt.Sprint(err), "more than 100000 entries") {
+		all, err := links.fetch(t.Context(), nil)
+		one, _ := links.fetch(t.Context(), []string{id("0")})
+		if len(all) != maxLinks || len(one) != 1 {
+			t.Errorf("got %d links, and %d for one container: %v", len(all), len(one), err)
+		}
+		write(t, links.dir+"/another", "")
+		if _, err := links.fetch(t.Context(), []string{id("0")}); !strings.Contains(fmt.Sprint(err), "more than 100000 entries") {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -61,32 +61,38 @@ func (l *logLinks) Check(ctx context.Context) error {
 	return err
 }
 
-// fetch reads every link. The sorted ids complete those that are cut short.
+// fetch reads the links of the sorted ids, which complete those that are cut
+// short. With nil it reads every link.
 func (l *logLinks) fetch(_ context.Context, ids []string) (map[string]*entry, error) {
 	dir, err := os.Open(l.dir + "/.") // which cannot be a FIFO
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	files, err := dir.Readdirnames(maxLinks + 1)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	if len(files) > maxLinks {
-		return nil, fmt.Errorf("%s has more than %d entries", l.dir, maxLinks)
-	}
-	index := make(map[string]*entry, len(files))
-	for _, file := range files {
-		id, e := parseLink(file)
-		if e == nil {
-			continue
+	index := map[string]*entry{}
+	for seen := 0; ; {
+		files, err := dir.Readdirnames(1000)
+		if errors.Is(err, io.EOF) {
+			return index, nil
 		}
-		if i, _ := slices.BinarySearch(ids, id); i < len(ids) && strings.HasPrefix(ids[i], id) {
-			id = ids[i]
+		if err != nil {
+			return nil, err
 		}
-		index[id] = e
+		if seen += len(files); seen > maxLinks {
+			return nil, fmt.Errorf("%s has more than %d entries", l.dir, maxLinks)
+		}
+		for _, file := range files {
+			id, e := parseLink(file)
+			if e == nil {
+				continue
+			}
+			if i, _ := slices.BinarySearch(ids, id); i < len(ids) && strings.HasPrefix(ids[i], id) {
+				index[ids[i]] = e
+			} else if ids == nil {
+				index[id] = e
+			}
+		}
 	}
-	return index, nil
 }
 
 // parseLink reads POD_NAMESPACE_CONTAINER-ID.log. None of the three names can

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
@@ -82,9 +84,92 @@ func TestLinkThatComesLateNamesItsContainerForGood(t *testing.T) {
 	if got := decorated(source, metric.Kubernetes, id("a")); got.App != "web-0" || got.Queue != "prod" || got.Name != "side-car" {
 		t.Errorf("got %+v", got)
 	}
-	if decorated(source, metric.Docker, id("a")).Name != "" || len(source.(*logLinks).slots) != 0 {
-		t.Error("a name outlives its container")
+	if decorated(source, metric.Docker, id("a")).Name != "" {
+		t.Error("a container of another runtime has the name")
 	}
+}
+
+// recordOf returns a function that stands for the monitor: it reports whether the
+// record of a container that has come and gone is due, and under which identity.
+func recordOf(source Source, runtime metric.Runtime, id string) func() (monitor.Target, bool) {
+	target := decorated(source, runtime, id)
+	source.Decorate(&monitor.Inventory{})
+	return func() (monitor.Target, bool) {
+		done := len(target.Pending) == 0 || target.Pending[0].Complete(&target)
+		return target, done
+	}
+}
+
+func wantRecordNamed(t *testing.T, record func() (monitor.Target, bool), name string) {
+	t.Helper()
+	nodetest.WaitFor(t, "the record is due", func() bool { _, due := record(); return due })
+	if got, _ := record(); got.Name != name {
+		t.Errorf("the record is of %+v, want the name %q", got.Identity, name)
+	}
+}
+
+func TestNameThatComesAfterItsContainerHasGone(t *testing.T) {
+	t.Run("link", func(t *testing.T) {
+		dir := t.TempDir()
+		source := LogLinks(dir, nil)
+		start(t, source)
+		record := recordOf(source, metric.Kubernetes, id("a"))
+		if _, due := record(); due {
+			t.Error("the record does not wait")
+		}
+		write(t, dir+"/job_prod_c-"+id("a")+".log", "")
+		wantRecordNamed(t, record, "c")
+	})
+	t.Run("socket", func(t *testing.T) {
+		source := Socket(metric.Docker, serveDaemon(t, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `[{"Id":%q,"Names":["/brief"]}]`, id("a"))
+		}), nil)
+		record := recordOf(source, metric.Docker, id("a"))
+		start(t, source)
+		wantRecordNamed(t, record, "brief")
+	})
+	replaced := strings.Replace(podJSON("job", id("b"), "2"), `"containerID"`, `"lastState":{"terminated":{"containerID":"cri-o://`+id("a")+`"}},"containerID"`, 1)
+	for name, event := range map[string]string{
+		"status":                  `{"type":"MODIFIED","object":` + podJSON("job", id("a"), "2") + `}`,
+		"status of a successor":   `{"type":"MODIFIED","object":` + replaced + `}`,
+		"status of a removed pod": `{"type":"DELETED","object":` + podJSON("job", id("a"), "2") + `}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := APIServer(APIOptions{}).(*apiServer)
+			record := recordOf(source, metric.Kubernetes, id("a"))
+			if err := source.readEvents(strings.NewReader(event), func() {}); err != nil {
+				t.Fatal(err)
+			}
+			if got, due := record(); !due || got.App != "job" || got.AllocatedVCores != noRequest {
+				t.Errorf("got %+v, due %v", got, due)
+			}
+		})
+	}
+}
+
+func TestRecordWaitsOnlyWhileANameCanCome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := APIServer(APIOptions{}).(*apiServer)
+		record := recordOf(source, metric.Kubernetes, id("a"))
+		wantDue := func(when string, want bool) {
+			if _, due := record(); due != want {
+				t.Errorf("%s: due is %v", when, due)
+			}
+		}
+		source.report("source", os.ErrNotExist)
+		wantDue("while the source fails", true)
+		source.report("source", nil)
+		wantDue("once it has recovered", false)
+		time.Sleep(nameWait)
+		wantDue("long after the container appeared", true)
+		if ids := source.ids(true); len(ids) != 0 {
+			t.Errorf("still asking about %v", ids)
+		}
+		time.Sleep(slotLife)
+		if source.Decorate(&monitor.Inventory{}); len(source.slots) != 0 {
+			t.Error("the container is never forgotten")
+		}
+	})
 }
 
 func TestLinkCutShortByTheKubelet(t *testing.T) {
