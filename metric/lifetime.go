@@ -21,6 +21,8 @@ type LifetimeMetrics struct {
 
 	MemoryPeakBytes          Value
 	MemoryPeakFootprintBytes Value
+	MemoryNeedBytes          Value
+	MemoryNeedMaxBytes       Value
 	MemoryMeanBytes          Value
 	MemoryByteSeconds        Value
 	MemoryLimitBytes         Value
@@ -47,7 +49,7 @@ var lifetimeDefs = []Def[LifetimeMetrics]{
 		func(m *LifetimeMetrics) *Value { return &m.CPUUserSeconds }},
 	{"cpu_system_seconds", Counter, Seconds, "CPU time used in kernel mode.",
 		func(m *LifetimeMetrics) *Value { return &m.CPUSystemSeconds }},
-	{"cpu_complete", Gauge, Boolean, "1 when no process can have escaped the CPU figures, 0 when they are a lower bound.",
+	{"cpu_complete", Gauge, Boolean, "1 when no process can have escaped the CPU figures, 0 when they are a lower bound, as in every incomplete record.",
 		func(m *LifetimeMetrics) *Value { return &m.CPUComplete }},
 	{"cpu_vcore_seconds", Counter, Seconds, "CPU time in the unit of allocated_vcores.",
 		func(m *LifetimeMetrics) *Value { return &m.CPUVCoreSeconds }},
@@ -70,6 +72,10 @@ var lifetimeDefs = []Def[LifetimeMetrics]{
 		func(m *LifetimeMetrics) *Value { return &m.MemoryPeakBytes }},
 	{"memory_peak_footprint_bytes", Gauge, Bytes, "Highest sampled memory footprint.",
 		func(m *LifetimeMetrics) *Value { return &m.MemoryPeakFootprintBytes }},
+	{"memory_need_bytes", Gauge, Bytes, "The cgroup's highest use of memory and swap other than page cache, with the peaks between samples that the kernel's mark shows. Shared memory and tmpfs count.",
+		func(m *LifetimeMetrics) *Value { return &m.MemoryNeedBytes }},
+	{"memory_need_max_bytes", Gauge, Bytes, "The most that memory_need_bytes can have been. It is higher where page cache could hide a peak between samples.",
+		func(m *LifetimeMetrics) *Value { return &m.MemoryNeedMaxBytes }},
 	{"memory_mean_bytes", Gauge, Bytes, "Mean memory footprint over the time that was sampled.",
 		func(m *LifetimeMetrics) *Value { return &m.MemoryMeanBytes }},
 	{"memory_byte_seconds", Counter, ByteSeconds, "Mean memory footprint times duration.",

@@ -91,6 +91,7 @@ type memoryUse struct {
 	Peak        metric.Value `json:"peak"`
 	ByteSeconds float64      `json:"byte_seconds"`
 	Seconds     float64      `json:"seconds"`
+	Need        memoryNeed   `json:"need"`
 
 	at   time.Time
 	last metric.Value
@@ -98,8 +99,13 @@ type memoryUse struct {
 
 // accountMemory adds a container's current memory figures to its lifetime.
 func (c *container) accountMemory(at time.Time, running bool) {
+	u := &c.life.memory
 	if running {
-		c.life.memory.add(at, c.current.Metrics.MemoryFootprintBytes)
+		u.add(at, c.current.Metrics.MemoryFootprintBytes)
+	}
+	if stats, _ := c.probe.reading(); stats != nil && c.current.Source.Memory == metric.FromCgroup {
+		u.Need.Mark = u.Need.Mark.Or(c.life.base.MemoryPeakBytes) // an earlier run's
+		u.Need.add(&stats.Memory, c.probe.full || !running)
 	}
 }
 

@@ -29,16 +29,26 @@ func (m *Monitor) record(c *container) {
 }
 
 // Draft returns the record that a running container would get if it had ended
-// at the last sample. It is for the goroutine that calls [Monitor.Sample].
+// at the last sample, so its cpu_complete is that sample's. It is for the
+// goroutine that calls [Monitor.Sample].
 func (m *Monitor) Draft(id string) (metric.Record, bool) {
 	if c := m.byID[id]; c != nil && c.life != nil {
-		return m.draft(c), true
+		return m.summarise(c), true
 	}
 	return metric.Record{}, false
 }
 
-// draft returns the record of a container's lifetime so far.
+// draft returns the record that stands if a container is never read again.
 func (m *Monitor) draft(c *container) metric.Record {
+	rec := m.summarise(c)
+	if !rec.Complete {
+		rec.Metrics.CPUComplete = metric.Flag(false)
+	}
+	return rec
+}
+
+// summarise returns the record of a container's lifetime so far.
+func (m *Monitor) summarise(c *container) metric.Record {
 	l := c.life
 	rec := metric.Record{
 		Instance: l.instance, Node: m.opts.NodeName, Identity: c.target.Identity, Source: c.current.Source,
@@ -78,6 +88,7 @@ func (m *Monitor) draft(c *container) metric.Record {
 
 	if l.instance != "" {
 		f.MemoryPeakFootprintBytes, f.MemoryMeanBytes = l.memory.summary()
+		f.MemoryNeedBytes, f.MemoryNeedMaxBytes = l.memory.Need.summary()
 	}
 	f.MemoryByteSeconds = f.MemoryMeanBytes.Mul(f.DurationSeconds)
 	// The kernel's mark covers every run that a cgroup has had.
