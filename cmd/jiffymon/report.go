@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -80,7 +81,12 @@ func (c *reportCommand) run(ctx context.Context) error {
 	if until := c.opts.Until; !until.IsZero() && !until.After(c.opts.Since) {
 		return c.settings.Invalid("until", "want a time after that of --since")
 	}
+	// In a pod, the state directory may be all that can be written.
+	c.opts.ScratchDirs = append([]string{os.TempDir()}, c.dirs...)
 	sums := report.New(c.opts)
+	defer sums.Close()
+	// It shares the agent's memory limit there, so garbage must not pile up.
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), report.MemoryBytes)))
 	for _, dir := range c.dirs {
 		source := func(visit func(*metric.Record) error) error { return ledger.Read(dir, c.log, visit) }
 		if err := sums.Add(source); err != nil {

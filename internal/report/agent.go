@@ -10,8 +10,12 @@ import (
 	"jiffymon/metric"
 )
 
-// pageSize is the number of records that an agent is asked for at a time.
-const pageSize = 1000
+const (
+	// pageSize is the number of records that an agent is asked for at a time.
+	pageSize = 1000
+	// An agent gives fewer if they are large, but at least leastPage if it has them.
+	leastPage = 16
+)
 
 // An API decodes the answer of a route of an agent's JSON API.
 type API interface {
@@ -43,7 +47,7 @@ func Agent(ctx context.Context, api API) Source {
 				cursor = rec.Seq
 			}
 			// To ask until a page is empty might never end on a busy node.
-			if len(page.Finished) < pageSize {
+			if len(page.Finished) < leastPage {
 				return nil
 			}
 		}

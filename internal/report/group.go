@@ -1,8 +1,10 @@
 package report
 
 import (
-	"math"
+	"cmp"
+	"strings"
 
+	"jiffymon/internal/view"
 	"jiffymon/metric"
 )
 
@@ -22,8 +24,12 @@ const (
 	peakMemory
 	suggestedCPU
 	suggestedMemory
+	leastCPU
+	mostMemory
 	figureCount
 )
+
+type figures [figureCount]metric.Value
 
 var figureKeys = [figureCount]string{
 	reservedCPU:     "reserved_vcore_hours",
@@ -37,10 +43,65 @@ var figureKeys = [figureCount]string{
 	peakMemory:      "peak_memory_bytes",
 	suggestedCPU:    "suggested_vcores",
 	suggestedMemory: "suggested_memory_bytes",
+	leastCPU:        "min_vcores",
+	mostMemory:      "max_memory_bytes",
 }
 
-// figuresOf returns the figures of one record.
-func figuresOf(m *metric.LifetimeMetrics) (f [figureCount]metric.Value) {
+// resources is a set of those that a report covers.
+type resources uint8
+
+const (
+	cpu resources = 1 << iota
+	memory
+)
+
+func (f figure) resource() resources {
+	switch f {
+	case reservedCPU, usedCPU, unusedCPU, peakCPU, suggestedCPU, leastCPU:
+		return cpu
+	default:
+		return memory
+	}
+}
+
+// A key names a group. Records with no app, user or queue share the zero key.
+type key struct {
+	name, runtime string
+	namespace     string // of an app: pods in two namespaces may share a name
+	node          string // of a container: services on two nodes may share an id
+}
+
+// A group sums the records of one row.
+type group struct {
+	key
+	queue, title string // from the latest record that had them
+
+	records     int
+	incomplete  int
+	unallocated int // records that lack a reservation of CPU, of memory or of both
+
+	values         figures          // over the records that have the figure
+	known, missing [figureCount]int // the records that do, and that do not
+
+	cpuDoubts, memoryDoubts doubts
+}
+
+// groupOf returns the group that has only one record.
+func groupOf(rec *metric.Record, by Grouping) *group {
+	g := &group{records: 1}
+	switch runtime := string(rec.Runtime); {
+	case by == ByContainer:
+		g.key, g.title = key{name: rec.ID, runtime: runtime, node: rec.Node}, view.DisplayName(&rec.Identity)
+	case by == ByApp && rec.App != "":
+		app := metric.App{ID: rec.App, Runtime: rec.Runtime, Queue: rec.Queue}
+		g.key, g.queue = key{name: rec.App, runtime: runtime, namespace: app.Key().Namespace}, rec.Queue
+	case by == ByQueue && rec.Queue != "":
+		g.key = key{name: rec.Queue, runtime: runtime}
+	case by == ByUser:
+		g.name = rec.User
+	}
+
+	m, f := &rec.Metrics, &g.values
 	hour, gibHour := metric.Of(3600), metric.Of(float64(3600<<30))
 	f[reservedCPU] = m.AllocatedVCores.Mul(m.DurationSeconds).Div(hour)
 	f[usedCPU] = m.CPUVCoreSeconds.Div(hour)
@@ -50,81 +111,102 @@ func figuresOf(m *metric.LifetimeMetrics) (f [figureCount]metric.Value) {
 	f[unusedMemory] = f[reservedMemory].Sub(f[usedMemory])
 	f[oomKills] = m.OOMKills
 	f[peakCPU] = inVCores(m.CPUPeakPercent, m)
-	// The kernel's mark includes page cache, which grows to fill any limit.
-	f[peakMemory] = m.MemoryPeakFootprintBytes.Or(m.MemoryPeakBytes)
-	f[suggestedCPU], f[suggestedMemory] = suggest(m, f[peakMemory])
-	return f
-}
-
-// inVCores converts a per-core percentage at the rate of the record's node.
-func inVCores(percent metric.Value, m *metric.LifetimeMetrics) metric.Value {
-	if percent == metric.Of(0) {
-		return percent // a container that never ran does not show the rate
+	g.cpuDoubts, g.memoryDoubts = suggestCPU(rec, f), suggestMemory(rec, f)
+	for i, v := range f {
+		if v.Available() {
+			g.known[i] = 1
+		} else {
+			g.missing[i] = 1
+		}
 	}
-	return percent.Div(metric.Of(100)).Mul(m.CPUVCoreSeconds.Div(m.CPUSeconds))
-}
-
-// rule states what suggest does, in lines that fit a terminal.
-const rule = `The suggested size fits every container of its group: the p95 of CPU plus 20%,
-rounded up to 0.1 vcores, and the peak of memory plus 20%, rounded up to 64 MiB.
-After an OOM kill it is at least 1.5 times the memory limit.`
-
-func suggest(m *metric.LifetimeMetrics, peakMemory metric.Value) (vcores, bytes metric.Value) {
-	const memoryStep = 64 << 20
-	headroom := metric.Of(1.2)
-	bytes = peakMemory.Mul(headroom)
-	if kills, _ := m.OOMKills.Float(); kills > 0 {
-		afterKill := m.MemoryLimitBytes.Mul(metric.Of(1.5))
-		bytes = bytes.Max(afterKill).Or(bytes).Or(afterKill)
+	if !rec.Complete {
+		g.incomplete = 1
 	}
-	tenths := roundUp(inVCores(m.CPUP95Percent, m).Mul(headroom).Mul(metric.Of(10)))
-	return tenths.Div(metric.Of(10)), roundUp(bytes.Div(metric.Of(memoryStep))).Mul(metric.Of(memoryStep))
-}
-
-// roundUp returns a whole number of steps, at least one. An error in the last
-// bits of a float does not cost a step.
-func roundUp(steps metric.Value) metric.Value {
-	n, ok := steps.Float()
-	if !ok {
-		return steps
+	if !m.AllocatedVCores.Available() || !m.AllocatedMemoryBytes.Available() {
+		g.unallocated = 1
 	}
-	return metric.Of(max(1, math.Ceil(n-1e-9)))
+	return g
 }
 
-// A group sums the records of one row.
-type group struct {
-	key
-	container *metric.Identity // when grouping by container
-
-	records     int
-	incomplete  int
-	unallocated int // records that lack a reservation of CPU, of memory or of both
-
-	values  [figureCount]metric.Value // over the records that have the figure
-	missing [figureCount]int          // the records that do not
+// omit takes the figures of some resources out of a group.
+func (g *group) omit(omitted resources) {
+	for f := range figureCount {
+		if omitted&f.resource() != 0 {
+			g.values[f], g.known[f], g.missing[f] = metric.Value{}, 0, 0
+		}
+	}
+	if omitted&cpu != 0 {
+		g.cpuDoubts = 0
+	}
+	if omitted&memory != 0 {
+		g.memoryDoubts = 0
+	}
 }
 
-func (g *group) add(rec *metric.Record) {
-	for f, v := range figuresOf(&rec.Metrics) {
-		sofar := &g.values[f]
-		switch {
-		case g.missing[f] == g.records:
+// add adds a group of later records.
+func (g *group) add(later *group) {
+	for f := range figureCount {
+		switch sofar, v := &g.values[f], later.values[f]; {
+		case later.known[f] == 0 && (g.known[f] > 0 || later.missing[f] == 0):
+		case g.known[f] == 0:
 			*sofar = v
-		case !v.Available():
-		case figure(f) < peakCPU:
+		case f < peakCPU:
 			*sofar = sofar.Add(v)
 		default:
 			*sofar = sofar.Max(v)
 		}
-		if !v.Available() {
-			g.missing[f]++
+		g.known[f] += later.known[f]
+		g.missing[f] += later.missing[f]
+	}
+	// Not every record of a YARN application has its queue.
+	g.queue, g.title = cmp.Or(later.queue, g.queue), cmp.Or(later.title, g.title)
+	g.records += later.records
+	g.incomplete += later.incomplete
+	g.unallocated += later.unallocated
+	g.cpuDoubts |= later.cpuDoubts
+	g.memoryDoubts |= later.memoryDoubts
+}
+
+// doubts returns those about a figure. Only suggestions have any.
+func (g *group) doubts(f figure) doubts {
+	switch f {
+	case suggestedCPU:
+		return g.cpuDoubts
+	case suggestedMemory:
+		return g.memoryDoubts
+	default:
+		return 0
+	}
+}
+
+// value returns a figure as it is reported. One container whose need is unknown
+// makes its group's unknown, and a ceiling must hold for every container.
+func (g *group) value(f figure) metric.Value {
+	if g.values[f].Available() && (g.doubts(f)&needUnknown != 0 || f == mostMemory && g.missing[f] > 0) {
+		return metric.Absent(metric.Unsupported)
+	}
+	return g.values[f]
+}
+
+// size returns about how many bytes a group takes in memory.
+func (g *group) size() int {
+	const fixed = 512
+	return fixed + len(g.name) + len(g.runtime) + len(g.node) + len(g.queue) + len(g.title)
+}
+
+func byKey(a, b *group) int {
+	return cmp.Or(strings.Compare(a.name, b.name), strings.Compare(a.namespace, b.namespace),
+		strings.Compare(a.node, b.node), strings.Compare(a.runtime, b.runtime))
+}
+
+// byUnused puts first the groups that left the most unused.
+func byUnused(a, b *group) int {
+	for _, f := range [...]figure{unusedCPU, unusedMemory, usedCPU} {
+		x, _ := a.values[f].Float() // NaN, which cmp.Compare puts below every number
+		y, _ := b.values[f].Float()
+		if order := cmp.Compare(y, x); order != 0 {
+			return order
 		}
 	}
-	g.records++
-	if !rec.Complete {
-		g.incomplete++
-	}
-	if !rec.Metrics.AllocatedVCores.Available() || !rec.Metrics.AllocatedMemoryBytes.Available() {
-		g.unallocated++
-	}
+	return byKey(a, b)
 }

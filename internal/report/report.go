@@ -1,14 +1,11 @@
 // Package report sums the records of finished containers into what each
 // application, user or queue reserved and used, and shows single records. It
 // knows only the types of package metric, and touches nothing but the agents
-// that it is told to ask.
+// that it is told to ask and, for very many rows, a temporary file.
 package report
 
 import (
-	"cmp"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"jiffymon/metric"
@@ -31,6 +28,8 @@ type Options struct {
 	// A record counts, whole, if it ended at or after Since and before Until.
 	// A zero time is no bound.
 	Since, Until time.Time
+	// ScratchDirs are tried in turn for a temporary file, if one is needed.
+	ScratchDirs []string
 }
 
 // A Source calls visit with each record of one ledger, oldest first, until that
@@ -41,155 +40,98 @@ type Source func(visit func(*metric.Record) error) error
 // agent does its state directory.
 var ErrSameLedger = errors.New("it has the same records as an earlier source")
 
-// lookAhead is how many records may come between that of a host and that of a
-// container which ended with it.
-const lookAhead = 1000
+const (
+	// MemoryBytes is more than a [Report] of any size keeps in memory.
+	MemoryBytes = 80 << 20
+	// spoolBytes is the part for sorted groups, of which it holds about 200,000.
+	spoolBytes = 28 << 20
+)
 
-// A Report holds a sum for each group, and no records.
+// A Report holds a sum for each group, and no records. Its memory is bounded
+// however many groups there are.
 type Report struct {
-	opts   Options
-	groups map[key]*group
-	total  group
-	hosts  int // records that were left out, as they include others
+	opts  Options
+	spool spool
+	sums  *sorter // by key
+	rows  *sorter // the same groups in the order of output, once they are wanted
+
+	total group
+	hosts int // records that were left out, in whole or in part, as they include others
 
 	firstEnd, lastEnd time.Time
 	firstRuns         map[string]bool // the instance that each source began with
 }
 
-// New returns a report of no records.
+// New returns a report of no records. It must be closed.
 func New(opts Options) *Report {
-	r := &Report{opts: opts, groups: map[key]*group{}, firstRuns: map[string]bool{}}
+	r := &Report{opts: opts, spool: spool{room: spoolBytes, dirs: opts.ScratchDirs}, firstRuns: map[string]bool{}}
+	r.sums = newSorter(byKey, &r.spool, sortBytes)
 	for f := range peakCPU {
 		r.total.values[f] = metric.Of(0) // the empty sum
 	}
 	return r
 }
 
+// Close removes the report's temporary file, if it has one.
+func (r *Report) Close() { r.spool.close() }
+
 // Add adds the records of a source. After an error it has added only some.
 //
 // The figures of a host, such as the service that runs a NodeManager, include
 // those of the containers inside it. Only the latter count: they are the ones
-// with an application and a reservation, and the host may never end.
+// with an application and a reservation, and the host may never end. That is
+// decided for CPU and for memory separately.
 func (r *Report) Add(source Source) error {
-	var (
-		waiting []*run
-		byID    = map[string][]*run{} // the same runs
-		inside  = map[string]span{}   // by a host's id, the last to end inside it
-	)
-	settle := func() {
-		rec := waiting[0]
-		waiting = waiting[1:]
-		if byID[rec.ID] = byID[rec.ID][1:]; len(byID[rec.ID]) == 0 {
-			delete(byID, rec.ID)
-		}
-		if !inside[rec.ID].start.After(rec.End) { // or it is of a later run
-			delete(inside, rec.ID)
-		}
-		switch {
-		case rec.End.Before(r.opts.Since) || !r.opts.Until.IsZero() && !rec.End.Before(r.opts.Until):
-		case rec.host:
-			r.hosts++
-		default:
-			r.count(&rec.Record)
-		}
-	}
+	finder, first := newHostFinder(r.count), true
 	err := source(func(rec *metric.Record) error {
-		if len(waiting) == 0 {
+		if first {
 			if r.firstRuns[rec.Instance] {
 				return ErrSameLedger
 			}
-			r.firstRuns[rec.Instance] = true
+			r.firstRuns[rec.Instance], first = true, false
 		}
-		life := span{rec.Start, rec.End}
-		if rec.Parent != "" && life.end.After(inside[rec.Parent].end) {
-			inside[rec.Parent] = life
-		}
-		for _, outer := range byID[rec.Parent] {
-			outer.host = outer.host || rec.Parent != "" && life.overlaps(&outer.Record)
-		}
-		inner, found := inside[rec.ID]
-		next := &run{*rec, found && inner.overlaps(rec)}
-		byID[rec.ID] = append(byID[rec.ID], next)
-		if waiting = append(waiting, next); len(waiting) > lookAhead {
-			settle()
-		}
+		return finder.add(rec, groupOf(rec, r.opts.By))
+	})
+	if err != nil {
+		return err
+	}
+	return finder.settle(0)
+}
+
+func (r *Report) count(run *run) error {
+	if run.end.Before(r.opts.Since) || !r.opts.Until.IsZero() && !run.end.Before(r.opts.Until) {
 		return nil
-	})
-	for len(waiting) > 0 {
-		settle()
 	}
-	return err
+	if run.hosted != 0 {
+		r.hosts++
+	}
+	if run.hosted == cpu|memory {
+		return nil
+	}
+	run.omit(run.hosted)
+	r.total.add(run.group)
+	if r.firstEnd.IsZero() || run.end.Before(r.firstEnd) {
+		r.firstEnd = run.end
+	}
+	if run.end.After(r.lastEnd) {
+		r.lastEnd = run.end
+	}
+	r.rows = nil
+	return r.sums.add(run.group)
 }
 
-// A run is a record that may yet turn out to be a host's. A service keeps its
-// id from run to run, so only the times tell which run held a container.
-type run struct {
-	metric.Record
-	host bool
-}
-
-type span struct{ start, end time.Time }
-
-func (s span) overlaps(rec *metric.Record) bool {
-	return !s.end.Before(rec.Start) && !s.start.After(rec.End)
-}
-
-func (r *Report) count(rec *metric.Record) {
-	k := keyOf(rec, r.opts.By)
-	g := r.groups[k]
-	if g == nil {
-		g = &group{key: k}
-		r.groups[k] = g
-	}
-	if r.opts.By == ByContainer {
-		g.container = &metric.Identity{ID: rec.ID, Runtime: rec.Runtime, Name: rec.Name, App: rec.App}
-	}
-	if r.opts.By == ByApp && rec.App != "" {
-		g.Queue = cmp.Or(rec.Queue, g.Queue) // not every record of a YARN application has it
-	}
-	g.add(rec)
-	r.total.add(rec)
-	if r.firstEnd.IsZero() || rec.End.Before(r.firstEnd) {
-		r.firstEnd = rec.End
-	}
-	if rec.End.After(r.lastEnd) {
-		r.lastEnd = rec.End
-	}
-}
-
-// A key names a group. Records with no app, user or queue share the zero key.
-type key struct {
-	Name    string         `json:"name"`
-	Runtime metric.Runtime `json:"runtime"`
-	Queue   string         `json:"queue"` // of an app: pods in two namespaces may share a name
-	Node    string         `json:"node"`  // of a container: services on two nodes may share an id
-}
-
-func keyOf(rec *metric.Record, by Grouping) key {
-	switch {
-	case by == ByContainer:
-		return key{Name: rec.ID, Runtime: rec.Runtime, Node: rec.Node}
-	case by == ByApp && rec.App != "":
-		app := metric.App{ID: rec.App, Runtime: rec.Runtime, Queue: rec.Queue}
-		return key{Name: app.ID, Runtime: app.Runtime, Queue: app.Key().Namespace}
-	case by == ByQueue && rec.Queue != "":
-		return key{Name: rec.Queue, Runtime: rec.Runtime}
-	case by == ByUser:
-		return key{Name: rec.User}
-	}
-	return key{}
-}
-
-// sorted returns the groups, those that left the most unused first.
-func (r *Report) sorted() []*group {
-	return slices.SortedFunc(maps.Values(r.groups), func(a, b *group) int {
-		for _, f := range [...]figure{unusedCPU, unusedMemory, usedCPU} {
-			x, _ := a.values[f].Float() // NaN, which cmp.Compare puts below every number
-			y, _ := b.values[f].Float()
-			if order := cmp.Compare(y, x); order != 0 {
-				return order
-			}
+// sorted returns the groups, those that left the most unused first. It has done
+// all that needs room, so a lack of that does not cut the output short.
+func (r *Report) sorted() (*sorter, error) {
+	if r.rows == nil {
+		rows := newSorter(byUnused, &r.spool, r.sums.room)
+		if err := r.sums.each(rows.add); err != nil {
+			return nil, err
 		}
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Runtime, b.Runtime))
-	})
+		if err := rows.flush(); err != nil {
+			return nil, err
+		}
+		r.rows = rows
+	}
+	return r.rows, nil
 }

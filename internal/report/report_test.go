@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +34,7 @@ func job(id, app string, hours float64, changes ...func(*metric.Record)) metric.
 			DurationSeconds: metric.Of(seconds), CPUSeconds: metric.Of(seconds / 2), CPUVCoreSeconds: metric.Of(seconds),
 			CPUP95Percent: metric.Of(125), CPUPeakPercent: metric.Of(150), OOMKills: metric.Of(0),
 			MemoryByteSeconds: metric.Of(2 * gib * seconds), MemoryPeakFootprintBytes: metric.Of(3.0 * gib), MemoryPeakBytes: metric.Of(8.0 * gib),
+			MemoryNeedBytes: metric.Of(3.0 * gib), MemoryNeedMaxBytes: metric.Of(3.0 * gib),
 			MemoryLimitBytes: metric.Of(8.0 * gib), AllocatedVCores: metric.Of(4), AllocatedMemoryBytes: metric.Of(8.0 * gib),
 		},
 	}
@@ -58,6 +58,7 @@ func sourceOf(records ...metric.Record) Source {
 func reportOf(t *testing.T, opts Options, records ...metric.Record) *Report {
 	t.Helper()
 	r := New(opts)
+	t.Cleanup(r.Close)
 	if err := r.Add(sourceOf(records...)); err != nil {
 		t.Fatal(err)
 	}
@@ -77,11 +78,27 @@ func tableOf(t *testing.T, r *Report) string {
 	return written(t, func(w io.Writer) error { return r.WriteTable(w, 80) })
 }
 
+func groupsOf(t *testing.T, r *Report) (all []*group) {
+	t.Helper()
+	sorted, err := r.sorted()
+	if err == nil {
+		err = sorted.each(func(g *group) error {
+			all = append(all, g)
+			return nil
+		})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return all
+}
+
 // rows returns "name:records" for each group.
-func rows(r *Report) string {
+func rows(t *testing.T, r *Report) string {
+	t.Helper()
 	var all []string
-	for _, g := range r.sorted() {
-		all = append(all, fmt.Sprint(g.title(), ":", g.records))
+	for _, g := range groupsOf(t, r) {
+		all = append(all, fmt.Sprint(g.displayName(), ":", g.records))
 	}
 	return strings.Join(all, " ")
 }
@@ -97,18 +114,18 @@ func known() []metric.Record {
 func TestFiguresAreThoseWorkedOutByHand(t *testing.T) {
 	r := reportOf(t, Options{By: ByApp}, known()...)
 	_, got, _ := strings.Cut(written(t, r.WriteCSV), "\n")
-	if want := `b,yarn,etl,,2,0,1,40,12,30,96,24,72,0,3,3221225472,3,3892314112,1,0,1,0,0,0,0,0,0,0,0
-a,yarn,etl,,2,1,0,6,1.5,4.5,12,3,9,2,3,3221225472,3,12884901888,0,0,0,0,0,0,0,0,0,0,0
-,,,,1,0,1,,,,,,,,,,,,1,1,1,1,1,1,1,1,1,1,1
+	if want := `b,yarn,etl,,2,0,1,40,12,30,96,24,72,0,3,3221225472,3,3892314112,1,0,1,0,0,0,0,0,0,0,0,2.5,3221225472,0,0,,
+a,yarn,etl,,2,1,0,6,1.5,4.5,12,3,9,2,3,3221225472,3,12884901888,0,0,0,0,0,0,0,0,0,0,0,2.5,,0,1,incomplete,oom_killed incomplete
+,,,,1,0,1,,,,,,,,,,,,1,1,1,1,1,1,1,1,1,1,1,,,1,1,no_figures,no_figures
 `; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 
 	got = tableOf(t, r)
-	for _, want := range []string{`APP     RUNS VCORE-H   USED GIB-H   USED         PEAK OOM     SUGGEST
-b          2  40.00+  12.00 96.00  24.00   3.00/3.0Gi   0  3.00/3.6Gi
-a          2    6.00   1.50 12.00   3.00   3.00/3.0Gi   2 3.00/12.0Gi
-(none)     1       -      -     -      -          -/-   -         -/-
+	for _, want := range []string{`APP     RUNS VCORE-H   USED GIB-H   USED         PEAK OOM       SUGGEST
+b          2  40.00+  12.00 96.00  24.00   3.00/3.0Gi   0    3.00/3.6Gi
+a          2    6.00   1.50 12.00   3.00   3.00/3.0Gi   2 3.00?/12.0Gi?
+(none)     1       -      -     -      -          -/-   -           -/-
 (total)    5  46.00+ 13.50+  108+ 27.00+ 3.00+/3.0Gi+  2+
 `, "Records: 5. Incomplete: 1. With no allocation of CPU or of memory: 2.", rule} {
 		if !strings.Contains(got, want) {
@@ -139,7 +156,7 @@ func TestHoursOfShortJobsStayApart(t *testing.T) {
 
 func TestIdleContainerIsSuggestedTheSmallestSize(t *testing.T) {
 	zero := metric.Of(0)
-	f := figuresOf(&metric.LifetimeMetrics{CPUSeconds: zero, CPUVCoreSeconds: zero, CPUP95Percent: zero, MemoryPeakBytes: zero})
+	f := groupOf(&metric.Record{Metrics: metric.LifetimeMetrics{CPUSeconds: zero, CPUVCoreSeconds: zero, CPUP95Percent: zero, MemoryPeakBytes: zero}}, ByApp).values
 	if f[suggestedCPU] != metric.Of(0.1) || f[suggestedMemory] != metric.Of(64<<20) {
 		t.Errorf("got %v", f)
 	}
@@ -158,7 +175,7 @@ func TestGroupsKeepNamesakesApart(t *testing.T) {
 		ByContainer: "web/nginx:2 web/nginx:1 y:1",
 	} {
 		r := reportOf(t, Options{By: by}, pod("prod", "n1"), pod("prod", "n2"), pod("dev", "n1"), job("y", "web", 0.5))
-		if got := rows(r); got != want {
+		if got := rows(t, r); got != want {
 			t.Errorf("by %s: got %s, want %s", by, got, want)
 		}
 	}
@@ -167,19 +184,19 @@ func TestGroupsKeepNamesakesApart(t *testing.T) {
 func TestYARNApplicationHasOneRowWhateverItsRecordsKnowOfItsQueue(t *testing.T) {
 	unasked := func(r *metric.Record) { r.Queue = "" }
 	r := reportOf(t, Options{By: ByApp}, job("a", "web", 1, unasked), job("b", "web", 1), job("c", "web", 1, unasked))
-	if got, queue := rows(r), r.sorted()[0].Queue; got != "web:3" || queue != "etl" {
+	if got, queue := rows(t, r), groupsOf(t, r)[0].queue; got != "web:3" || queue != "etl" {
 		t.Errorf("got %s in the queue %q", got, queue)
 	}
 }
 
 func TestAdjacentRangesShareNoRecord(t *testing.T) {
 	records := []metric.Record{job("early", "", 1, func(r *metric.Record) { r.End = noon.Add(-1) }), job("late", "", 1)}
-	for opts, want := range map[Options]string{
+	for opts, want := range map[*Options]string{
 		{By: ByContainer, Until: noon}:        "early:1",
 		{By: ByContainer, Since: noon}:        "late:1",
 		{By: ByContainer, Since: noon.Add(1)}: "",
 	} {
-		if got := rows(reportOf(t, opts, records...)); got != want {
+		if got := rows(t, reportOf(t, *opts, records...)); got != want {
 			t.Errorf("%+v: got %q, want %q", opts, got, want)
 		}
 	}
@@ -194,7 +211,7 @@ func TestHostIsLeftOutForTheContainersInsideIt(t *testing.T) {
 	nextRun := job("host", "", 0.5, func(r *metric.Record) { r.Start, r.End = noon.Add(time.Hour), noon.Add(2*time.Hour) })
 	for _, records := range [][]metric.Record{{guest, host, nextRun}, {host, guest, nextRun}} {
 		r := reportOf(t, Options{By: ByContainer}, records...)
-		if rows(r) != "guest:1 host:1" || r.total.values[usedCPU] != metric.Of(1.5) || !strings.Contains(tableOf(t, r), "other containers': 1.") {
+		if rows(t, r) != "guest:1 host:1" || r.total.values[usedCPU] != metric.Of(1.5) || !strings.Contains(tableOf(t, r), "other containers': 1.") {
 			t.Errorf("got\n%s", tableOf(t, r))
 		}
 	}
@@ -208,10 +225,10 @@ func TestOnlyTheRunsThatHeldAContainerAreHosts(t *testing.T) {
 	}
 	host := func(hour int) metric.Record { return at(hour, "host", "") }
 	guest := func(hour int) metric.Record { return at(hour, "guest", "host") }
-	others := slices.Repeat([]metric.Record{at(4, "other", "")}, 2*lookAhead)
+	others := slices.Repeat([]metric.Record{at(4, "other", "")}, lookAheadBytes/512)
 	records := slices.Concat([]metric.Record{host(0), guest(1), host(1), host(2), host(3), guest(3), guest(4)}, others, []metric.Record{host(4), host(5)})
 	r := reportOf(t, Options{By: ByContainer}, records...)
-	if got := rows(r); got != "other:2000 guest:3 host:3" || r.hosts != 3 {
+	if got := rows(t, r); got != "other:32768 guest:3 host:3" || r.hosts != 3 {
 		t.Errorf("got %s, and %d hosts", got, r.hosts)
 	}
 }
@@ -236,7 +253,7 @@ func TestNamesStayText(t *testing.T) {
 			}
 		}
 		table, err := csv.NewReader(strings.NewReader(written(t, r.WriteCSV))).ReadAll()
-		if err != nil || len(table) != len(r.groups)+1 || !json.Valid([]byte(written(t, r.WriteJSON))) {
+		if err != nil || len(table) != len(groupsOf(t, r))+1 || !json.Valid([]byte(written(t, r.WriteJSON))) {
 			t.Fatalf("%d rows of CSV (%v), or the JSON is not valid", len(table), err)
 		}
 		for _, row := range table {
@@ -314,33 +331,5 @@ func TestRecordTextSaysWhenCPUTimeMayBeShort(t *testing.T) {
 		if got := written(t, func(w io.Writer) error { return WriteRecordText(w, &rec) }); strings.Contains(got, "SIGCHLD") == complete {
 			t.Errorf("with cpu_complete %v, got\n%s", complete, got)
 		}
-	}
-}
-
-// BenchmarkMemory compares the live heap at the last of a million records with
-// that at the last of ten thousand, in 1,000 groups.
-func BenchmarkMemory(b *testing.B) {
-	heapAfter := func(records int) float64 {
-		var stats runtime.MemStats
-		err := New(Options{By: ByApp}).Add(func(visit func(*metric.Record) error) error {
-			for n := range records {
-				rec := job(strconv.Itoa(n), strconv.Itoa(n%1000), 1)
-				if err := visit(&rec); err != nil {
-					return err
-				}
-			}
-			runtime.GC()
-			runtime.ReadMemStats(&stats)
-			return nil
-		})
-		if err != nil {
-			b.Fatal(err)
-		}
-		return float64(stats.HeapAlloc)
-	}
-	for b.Loop() {
-		few, many := heapAfter(10_000), heapAfter(1_000_000)
-		b.ReportMetric(many/(1<<20), "MiB")
-		b.ReportMetric(many/few, "heap-ratio")
 	}
 }

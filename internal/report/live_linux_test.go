@@ -1,0 +1,128 @@
+package report
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"jiffymon/internal/nodetest"
+	"jiffymon/metric"
+	"jiffymon/monitor"
+)
+
+func TestMain(m *testing.M) { nodetest.Main(m) }
+
+type journal struct{ records []metric.Record }
+
+func (j *journal) Finished(rec metric.Record)      { j.records = append(j.records, rec) }
+func (*journal) Checkpoint(func() ([]byte, error)) {}
+
+// measure runs a script in a real cgroup, and returns its record. It is sampled
+// only where it pauses, and after its end.
+func measure(t *testing.T, live *nodetest.Cgroups, script string, limit func(path string)) metric.Record {
+	t.Helper()
+	const path = "/job"
+	m, err := monitor.New(monitor.Options{ProcRoot: "/proc", CgroupRoot: live.Root, Interval: time.Minute, NoExitAccounting: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer m.Close()
+	var j journal
+	if err := m.SetJournal(&j, nil); err != nil {
+		t.Fatal(err)
+	}
+	m.Sample()
+	time.Sleep(20 * time.Millisecond) // a cgroup's time of birth is that coarse
+	job := live.Shell(path, "set -e; "+script+"; echo survived")
+	defer live.Remove(path)
+	limit(path)
+	m.SetInventory(monitor.Inventory{Targets: []monitor.Target{{Identity: metric.Identity{ID: path, Runtime: metric.Cgroup}, CgroupPath: path, Fresh: true}}})
+	job.Resume()
+	line := job.Line()
+	for ; line == "paused"; line = job.Line() {
+		m.Sample()
+		job.Resume()
+	}
+	if job.Wait(); line != "survived" {
+		t.Fatalf("the job failed: %s", script)
+	}
+	nodetest.WaitFor(t, "the record", func() bool { return m.Sample() != nil && len(j.records) > 0 })
+	return j.records[0]
+}
+
+// A sizingCase is a script with these commands, and the bounds of its suggestion.
+//
+//	spike      holds 300 MiB for a moment
+//	stream N   reads file N, of 500 MiB, twice through a buffer of 30 MiB
+type sizingCase struct {
+	script             string
+	limit, least, most int // MiB
+}
+
+func testSizing(t *testing.T, cases map[string]sizingCase) {
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			live := nodetest.NewCgroups(t)
+			if !live.Has("memory") {
+				t.Skip("needs the memory controller")
+			}
+			run := func(limit int) metric.Record {
+				shared := filepath.Join("/dev/shm", filepath.Base(live.Dir("memory", "/")))
+				defer os.Remove(shared)
+				// A file's holes fill the page cache without a disk.
+				prelude := fmt.Sprintf(`cd %q; shared=%q
+spike() { dd if=/dev/zero of=/dev/null bs=300M count=1 status=none; }
+stream() { truncate -s 500M $1; for _ in 1 2; do dd if=$1 of=/dev/null bs=30M status=none; done; }
+`, t.TempDir(), shared)
+				return measure(t, live, prelude+c.script, func(path string) {
+					if limit > 0 {
+						live.LimitMemory(path, limit*mib)
+					}
+				})
+			}
+			rec := run(c.limit)
+			if mark, _ := rec.Metrics.MemoryPeakBytes.Float(); mark < 200*mib {
+				t.Skipf("the kernel's mark is %.0f: it keeps none, or the files are not on a disk", mark)
+			}
+			g := groupOf(&rec, ByContainer)
+			bytes, _ := g.value(suggestedMemory).Float()
+			t.Logf("mark %s, need %s, at most %s: %s", formatBytes(rec.Metrics.MemoryPeakBytes), formatBytes(g.value(peakMemory)), formatBytes(g.value(mostMemory)), g.suggestion())
+			if size := int(bytes) / mib; size < c.least || size > c.most {
+				t.Fatalf("want %d to %d MiB", c.least, c.most)
+			}
+			run(int(bytes) / mib)
+		})
+	}
+}
+
+func TestARealJobSurvivesUnderItsSuggestedMemory(t *testing.T) {
+	testSizing(t, map[string]sizingCase{
+		"a spike between samples":    {"pause; spike; pause", 0, 320, 384},
+		"no sample at all":           {"spike", 0, 320, 384},
+		"streaming":                  {"pause; stream 1; pause; stream 2; pause", 0, 64, 64},
+		"streaming, and no sample":   {"stream 1", 0, 64, 64},
+		"cache that fills the limit": {"pause; stream 1; pause", 256, 64, 64},
+		"tmpfs":                      {"pause; dd if=/dev/zero of=$shared bs=1M count=60 status=none; stream 1; pause", 0, 128, 128},
+		"a spike on top of cache":    {"pause; stream 1; pause; spike; pause", 0, 320, 448},
+	})
+}
+
+func TestARealJobThatIsThrottledGetsNoSizeOfCPU(t *testing.T) {
+	live := nodetest.NewCgroups(t)
+	if !live.Has("cpu") {
+		t.Skip("needs the cpu controller")
+	}
+	rec := measure(t, live, "pause; work spin 100ms", func(path string) {
+		if live.Layout == "v2" {
+			live.Set(path, "cpu.max", "10000 100000")
+		} else {
+			live.Set(path, "cpu.cfs_quota_us", "10000")
+		}
+	})
+	if g := groupOf(&rec, ByContainer); g.value(suggestedCPU).Available() || !slices.Contains(g.cpuDoubts.keys(), "throttled") {
+		t.Errorf("got %s from %+v", g.suggestion(), rec.Metrics)
+	}
+}

@@ -1,0 +1,162 @@
+package report
+
+import (
+	"bufio"
+	"compress/flate"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+
+	"jiffymon/metric"
+)
+
+// A spool stores batches of groups, compressed. Its start is in memory, so a
+// report on a ledger of the default size needs no disk. The rest goes to a
+// temporary file.
+type spool struct {
+	room int      // for bytes in memory
+	dirs []string // to try for the file
+
+	head []byte
+	file *os.File
+	size int64
+}
+
+// Write implements [io.Writer].
+func (s *spool) Write(p []byte) (n int, err error) {
+	if s.file == nil && len(s.head)+len(p) > s.room {
+		if s.file, err = createTemporary(s.dirs); err != nil {
+			return 0, err
+		}
+	}
+	if s.file != nil {
+		n, err = s.file.Write(p)
+	} else {
+		if s.head == nil {
+			s.head = make([]byte, 0, s.room) // pages take memory only once they are used
+		}
+		s.head, n = append(s.head, p...), len(p)
+	}
+	s.size += int64(n)
+	return n, err
+}
+
+// ReadAt implements [io.ReaderAt].
+func (s *spool) ReadAt(p []byte, offset int64) (n int, err error) {
+	head := int64(len(s.head))
+	if n = copy(p, s.head[min(offset, head):]); n == len(p) {
+		return n, nil
+	}
+	more, err := s.file.ReadAt(p[n:], max(0, offset-head))
+	return n + more, err
+}
+
+func (s *spool) close() {
+	if s.file != nil {
+		s.file.Close()
+		_ = os.Remove(s.file.Name()) // see createTemporary
+	}
+}
+
+// createTemporary makes a file in the first directory that allows it. The file
+// loses its name at once, so that not even a kill leaves it behind.
+func createTemporary(dirs []string) (*os.File, error) {
+	var refusals []error
+	for _, dir := range dirs {
+		file, err := os.CreateTemp(dir, "jiffymon-report-*.tmp")
+		if err == nil {
+			_ = os.Remove(file.Name()) // Windows refuses, so close tries again
+			return file, nil
+		}
+		refusals = append(refusals, err)
+	}
+	return nil, errors.Join(append([]error{errNoScratch}, refusals...)...)
+}
+
+var errNoScratch = errors.New("this many rows need a temporary file: set TMPDIR to a writable directory, or ask for fewer with --by or --since")
+
+// write stores the groups that fill puts, as one batch.
+func (s *spool) write(fill func(put func(*group) error) error) (batch, error) {
+	start, out := s.size, bufio.NewWriter(s)
+	packer, _ := flate.NewWriter(out, flate.BestSpeed) // the level is valid
+	var encoded []byte
+	err := fill(func(g *group) error {
+		encoded = g.encode(encoded[:0])
+		_, err := packer.Write(encoded)
+		return err
+	})
+	if err == nil {
+		if err = packer.Close(); err == nil {
+			err = out.Flush()
+		}
+	}
+	return batch{offset: start, length: s.size - start}, err
+}
+
+// read returns a function that gives each group of a batch, and then [io.EOF].
+func (s *spool) read(b batch) func() (*group, error) {
+	in := bufio.NewReader(flate.NewReader(io.NewSectionReader(s, b.offset, b.length)))
+	return func() (*group, error) {
+		if _, err := in.Peek(1); err != nil {
+			return nil, err
+		}
+		g := new(group)
+		if err := g.decode(in); err != nil {
+			return nil, fmt.Errorf("read the temporary file: %w", err)
+		}
+		return g, nil
+	}
+}
+
+func (g *group) texts() [6]*string {
+	return [...]*string{&g.name, &g.runtime, &g.namespace, &g.node, &g.queue, &g.title}
+}
+
+// encode appends the form of g in a spool: varints, and texts after their lengths.
+func (g *group) encode(b []byte) []byte {
+	for _, text := range g.texts() {
+		b = append(binary.AppendUvarint(b, uint64(len(*text))), *text...)
+	}
+	for _, n := range [...]int{g.records, g.incomplete, g.unallocated, int(g.cpuDoubts), int(g.memoryDoubts)} {
+		b = binary.AppendUvarint(b, uint64(n))
+	}
+	for f, v := range g.values {
+		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(g.known[f])), uint64(g.missing[f]))
+		if reason, absent := v.Reason(); absent {
+			b = binary.AppendUvarint(b, uint64(reason)+1)
+		} else {
+			number, _ := v.Float()
+			b = binary.AppendUvarint(append(b, 0), math.Float64bits(number))
+		}
+	}
+	return b
+}
+
+func (g *group) decode(in *bufio.Reader) (err error) {
+	next := func() (n uint64) {
+		if err == nil {
+			n, err = binary.ReadUvarint(in)
+		}
+		return n
+	}
+	for _, text := range g.texts() {
+		if b := make([]byte, next()); err == nil {
+			_, err = io.ReadFull(in, b)
+			*text = string(b)
+		}
+	}
+	g.records, g.incomplete, g.unallocated = int(next()), int(next()), int(next())
+	g.cpuDoubts, g.memoryDoubts = doubts(next()), doubts(next())
+	for f := range g.values {
+		g.known[f], g.missing[f] = int(next()), int(next())
+		if reason := next(); reason > 0 {
+			g.values[f] = metric.Absent(metric.Reason(reason - 1))
+		} else {
+			g.values[f] = metric.Of(math.Float64frombits(next()))
+		}
+	}
+	return err
+}

@@ -1,0 +1,183 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/rivo/uniseg"
+
+	"jiffymon/internal/view"
+	"jiffymon/metric"
+)
+
+// WriteTable writes the report for people, within width where it can. A width
+// of 0 shortens no name.
+func (r *Report) WriteTable(w io.Writer, width int) error {
+	if r.total.records == 0 {
+		return writeLines(w, append([]string{"No container ended in this time."}, r.hostsNote()...))
+	}
+	columns := []view.Column{{Title: strings.ToUpper(string(r.opts.By)), MinWidth: 12}}
+	for _, title := range []string{"RUNS", "VCORE-H", "USED", "GIB-H", "USED", "PEAK", "OOM", "SUGGEST"} {
+		columns = append(columns, view.Column{Title: title, Right: true})
+	}
+	if err := writePages(w, columns, width, r.tableRows); err != nil {
+		return err
+	}
+	return writeLines(w, r.notes())
+}
+
+func (r *Report) tableRows(visit func(cells []string) error) error {
+	rows, err := r.sorted()
+	if err != nil {
+		return err
+	}
+	groups := 0
+	err = rows.each(func(g *group) error {
+		groups++
+		return visit(append(g.cells(g.displayName()), g.suggestion()))
+	})
+	if err != nil || groups == 1 {
+		return err
+	}
+	return visit(append(r.total.cells("(total)"), " ")) // no size is suggested for all
+}
+
+// writePages writes a table of any length. It goes through the rows once for the
+// widest cell of each column, and again to lay them out a page at a time. Each
+// page has a hidden row of those cells, so all line up.
+func writePages(w io.Writer, columns []view.Column, width int, rows func(visit func([]string) error) error) error {
+	const pageRows = 100
+	widest, widths := make([]string, len(columns)), make([]int, len(columns))
+	if err := rows(func(cells []string) error {
+		for i, cell := range cells {
+			if !metric.Printable(cell) {
+				cell = metric.Clean(cell)
+			}
+			if n := uniseg.StringWidth(cell); n > widths[i] {
+				widest[i], widths[i] = cell, n
+			}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+
+	page, filled, skip := view.NewTable(columns...), 0, 0
+	flush := func() error {
+		page.Add(widest...)
+		lines := page.Lines(width)[skip : filled+1]
+		page, filled, skip = view.NewTable(columns...), 0, 1 // only the first has titles
+		return writeLines(w, lines)
+	}
+	if err := rows(func(cells []string) (err error) {
+		if filled == pageRows {
+			err = flush()
+		}
+		page.Add(cells...)
+		filled++
+		return err
+	}); err != nil {
+		return err
+	}
+	return flush()
+}
+
+func writeLines(w io.Writer, lines []string) error {
+	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
+	return err
+}
+
+// notes returns the lines below the table.
+func (r *Report) notes() []string {
+	const minute = "2006-01-02 15:04"
+	lines := []string{
+		"",
+		fmt.Sprintf("Ended from %s to %s.", r.firstEnd.Local().Format(minute), r.lastEnd.Local().Format(minute+" MST")),
+		fmt.Sprintf("Records: %d. Incomplete: %d. With no allocation of CPU or of memory: %d.", r.total.records, r.total.incomplete, r.total.unallocated),
+	}
+	lines = append(lines, r.hostsNote()...)
+	lines = append(lines,
+		"VCORE-H and GIB-H are the hours reserved. PEAK and SUGGEST are vcores/memory.",
+		"A + marks a figure that some records lack, and a - one that all do.", rule)
+	all := r.total.cpuDoubts | r.total.memoryDoubts
+	explain := func(heading string, d doubts) {
+		if d != 0 {
+			lines = append(lines, heading)
+		}
+		for _, known := range doubtTexts {
+			if d&known.doubt != 0 {
+				lines = append(lines, "  "+known.text)
+			}
+		}
+	}
+	explain("A > marks a need that is unknown, and above the figure shown:", all&needUnknown)
+	explain("A ? marks a size that is in doubt. JSON and CSV say which of these applies:", all&^needUnknown)
+	return lines
+}
+
+func (r *Report) hostsNote() []string {
+	if r.hosts == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("Records whose CPU or memory is left out, as it includes other containers': %d.", r.hosts)}
+}
+
+func (g *group) displayName() string {
+	if g.runtime == string(metric.Kubernetes) && g.queue != "" {
+		return g.queue + "/" + g.name
+	}
+	return cmp.Or(g.title, g.name, "(none)")
+}
+
+// cells returns a row of the table, up to its suggestion.
+func (g *group) cells(title string) []string {
+	row := []string{title, strconv.Itoa(g.records)}
+	for _, f := range [...]figure{reservedCPU, usedCPU, reservedMemory, usedMemory} {
+		row = append(row, formatHours(g.values[f])+g.mark(f))
+	}
+	peak := formatAmount(g.values[peakCPU]) + g.mark(peakCPU) + "/" + formatBytes(g.values[peakMemory]) + g.mark(peakMemory)
+	return append(row, peak, view.Format(g.values[oomKills], metric.Number)+g.mark(oomKills))
+}
+
+func (g *group) suggestion() string {
+	size := func(f, floor figure, format func(metric.Value) string) string {
+		switch d := g.doubts(f); {
+		case d&needUnknown != 0 && g.values[floor].Available():
+			return ">" + format(g.values[floor])
+		case d != 0 && g.value(f).Available():
+			return format(g.value(f)) + "?"
+		}
+		return format(g.value(f))
+	}
+	return size(suggestedCPU, leastCPU, formatAmount) + "/" + size(suggestedMemory, peakMemory, formatBytes)
+}
+
+func (g *group) mark(f figure) string {
+	if g.missing[f] > 0 && g.values[f].Available() {
+		return "+"
+	}
+	return ""
+}
+
+func formatBytes(v metric.Value) string { return view.Format(v, metric.Bytes) }
+
+// formatHours keeps the hours of jobs that last seconds apart.
+func formatHours(v metric.Value) string {
+	if f, _ := v.Float(); f >= 0.0001 && f < 0.1 {
+		return strconv.FormatFloat(f, 'f', 4, 64)
+	} else if f > 0 && f < 0.0001 {
+		return "<0.0001"
+	}
+	return formatAmount(v)
+}
+
+// formatAmount gives two decimals, or none where they would only take room.
+func formatAmount(v metric.Value) string {
+	if f, _ := v.Float(); f >= 100 {
+		return strconv.FormatFloat(f, 'f', 0, 64)
+	}
+	return view.Format(v, metric.VCores)
+}
