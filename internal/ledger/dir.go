@@ -117,13 +117,13 @@ func (d damage) warn(log *slog.Logger) {
 	}
 }
 
-func (d directory) readCheckpoint() (header, []byte, error) {
+func (d directory) readCheckpoint(limit int64) (header, []byte, error) {
 	info, err := d.Lstat(checkpointName)
 	if err != nil {
 		return header{}, nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxCheckpointBytes {
-		return header{}, nil, fmt.Errorf("it is not a regular file of at most %d bytes", maxCheckpointBytes)
+	if !info.Mode().IsRegular() || info.Size() > limit {
+		return header{}, nil, fmt.Errorf("it is not a regular file of at most %d bytes", limit)
 	}
 	file, err := d.ReadFile(checkpointName)
 	if err != nil {
@@ -132,14 +132,19 @@ func (d directory) readCheckpoint() (header, []byte, error) {
 	return parseCheckpoint(file)
 }
 
-// replace gives a file new content. After a crash it has all of it, or none.
-func (d directory) replace(name string, content []byte) error {
+// replace gives a file new content, in parts. After a crash it has all of it, or none.
+func (d directory) replace(name string, content ...[]byte) error {
 	_ = d.Remove(scratchName) // left by a crash; if it stays, the next line says so
 	file, err := d.OpenFile(scratchName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content); err == nil {
+	for _, part := range content {
+		if err == nil {
+			_, err = file.Write(part)
+		}
+	}
+	if err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {

@@ -22,8 +22,7 @@ const (
 	segmentFormat    = "jiffymon-ledger"
 	checkpointFormat = "jiffymon-checkpoint"
 
-	maxLineBytes       = 256 << 10
-	maxCheckpointBytes = 256 << 20
+	maxLineBytes = 256 << 10
 	// maxSeq is the greatest integer that every JSON reader keeps exactly.
 	maxSeq = 1<<53 - 1
 )

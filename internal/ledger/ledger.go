@@ -22,18 +22,24 @@ import (
 const (
 	DefaultMaxBytes = 256 << 20
 	DefaultMaxAge   = 90 * 24 * time.Hour
+	// DefaultMaxCheckpointBytes is enough for some 14,000 containers. Reading a
+	// checkpoint takes several times its size in memory.
+	DefaultMaxCheckpointBytes = 32 << 20
 )
 
 const (
-	// maxPending bounds the records that wait for the disk.
-	maxPending = 10_000
+	// maxPending and maxHeldBytes bound the records that wait for the disk.
+	maxPending   = 10_000
+	maxHeldBytes = 32 << 20
+	// pageBytes bounds the records that one call of After decodes.
+	pageBytes = 16 << 20
 
 	segmentsPerSize = 64
 	segmentsPerAge  = 16
 	maxSegmentBytes = 16 << 20
 
-	retryAfter = time.Second
-	tidyEvery  = time.Minute
+	// flushEvery is the pace of retries, and of looking after an idle directory.
+	flushEvery = time.Second
 	// closeTimeout is how long a disk that hangs may delay the exit.
 	closeTimeout = 20 * time.Second
 )
@@ -48,7 +54,9 @@ type Options struct {
 	// written longer ago than MaxAge.
 	MaxBytes int64
 	MaxAge   time.Duration
-	Logger   *slog.Logger
+	// A larger checkpoint is neither written nor read.
+	MaxCheckpointBytes int64
+	Logger             *slog.Logger
 
 	segmentBytes int64
 }
@@ -72,6 +80,7 @@ type Ledger struct {
 
 	mu         sync.Mutex // never held across I/O
 	queue      []metric.Record
+	queueBytes int
 	checkpoint func() ([]byte, error)
 	stats      Stats
 	started    bool
@@ -85,6 +94,7 @@ type Ledger struct {
 func Open(opts Options) (_ *Ledger, state []byte, err error) {
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
 	opts.MaxAge = cmp.Or(opts.MaxAge, DefaultMaxAge)
+	opts.MaxCheckpointBytes = cmp.Or(opts.MaxCheckpointBytes, DefaultMaxCheckpointBytes)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	opts.segmentBytes = cmp.Or(opts.segmentBytes, min(opts.MaxBytes/segmentsPerSize, maxSegmentBytes))
 	l := &Ledger{opts: opts, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
@@ -111,7 +121,7 @@ func (l *Ledger) Recent(visit func(*metric.Record)) error {
 			visit(&records[i])
 			seq = records[i].Seq
 		}
-		if len(records) < page {
+		if len(records) == 0 {
 			return err
 		}
 	}
@@ -127,14 +137,31 @@ func (l *Ledger) Start() {
 
 // Finished queues a record, or drops it if too many wait. It never blocks.
 func (l *Ledger) Finished(rec metric.Record) {
+	if !rec.Complete && rec.Metrics.CPUComplete.Available() {
+		rec.Metrics.CPUComplete = metric.Flag(false) // a draft in an older checkpoint may say otherwise
+	}
+	size := sizeOf(&rec)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) >= maxPending {
+	if len(l.queue) >= maxPending || l.queueBytes+size > maxHeldBytes {
 		l.stats.Dropped++
 		return
 	}
-	l.queue = append(l.queue, rec)
+	l.queue, l.queueBytes = append(l.queue, rec), l.queueBytes+size
 	l.wakeWriter()
+}
+
+// sizeOf returns about how many bytes a record takes in memory.
+func sizeOf(rec *metric.Record) int {
+	const fixed, perLabel = 1024, 64
+	size := fixed
+	for _, text := range [...]string{rec.Instance, rec.Node, rec.ID, rec.Name, rec.App, rec.Queue, rec.User, rec.Parent, rec.Cgroup} {
+		size += len(text)
+	}
+	for name, value := range rec.Labels {
+		size += perLabel + len(name) + len(value)
+	}
+	return size
 }
 
 // Checkpoint has the result of encode stored, after the records that came
@@ -153,10 +180,14 @@ func (l *Ledger) wakeWriter() {
 	}
 }
 
-// After returns at most limit durable records whose Seq is above seq, oldest first.
+// After returns at most limit durable records whose Seq is above seq, oldest
+// first. It returns fewer if they are large.
 func (l *Ledger) After(seq uint64, limit int) ([]metric.Record, error) {
-	if s := l.store.Load(); s != nil {
-		return s.after(seq, limit)
+	for s := l.store.Load(); s != nil; s = l.store.Load() {
+		// A store is closed when another has taken its place.
+		if records, err := s.after(seq, limit); err == nil || s == l.store.Load() {
+			return records, err
+		}
 	}
 	return nil, nil
 }
@@ -201,9 +232,9 @@ func (l *Ledger) write() {
 	defer close(l.done)
 	for failing, stopping := false, false; ; {
 		err := l.flush()
-		wake, pause := l.wake, tidyEvery
+		wake := l.wake
 		if err != nil {
-			wake, pause = nil, retryAfter
+			wake = nil
 			l.mu.Lock()
 			l.stats.WriteFailures++
 			l.mu.Unlock()
@@ -219,7 +250,7 @@ func (l *Ledger) write() {
 		}
 		select {
 		case <-wake:
-		case <-time.After(pause):
+		case <-time.After(flushEvery):
 		case <-l.stop:
 			stopping = true
 		}
@@ -228,13 +259,9 @@ func (l *Ledger) write() {
 
 // flush stores the records that wait now, and then the checkpoint.
 func (l *Ledger) flush() error {
-	s := l.store.Load()
-	if s == nil {
-		var err error
-		if s, _, err = openStore(&l.opts); err != nil {
-			return err
-		}
-		l.store.Store(s)
+	s, err := l.currentStore()
+	if err != nil {
+		return err
 	}
 	l.mu.Lock()
 	records, encode := l.queue, l.checkpoint
@@ -242,7 +269,6 @@ func (l *Ledger) flush() error {
 	l.mu.Unlock()
 
 	untidy := s.tidy() // no reason to hold records back
-	var err error
 	for len(records) > 0 {
 		var b batch
 		if b, err = s.append(records); err != nil {
@@ -273,6 +299,10 @@ func (l *Ledger) dequeue(b batch) {
 	defer l.mu.Unlock()
 	l.stats.Stored += uint64(b.stored)
 	l.stats.Dropped += uint64(len(b.refused))
+	for i := range b.taken {
+		l.queueBytes -= sizeOf(&l.queue[i])
+	}
+	clear(l.queue[:b.taken])
 	if l.queue = l.queue[b.taken:]; len(l.queue) == 0 {
 		l.queue = nil // let go of a burst's memory
 	}

@@ -110,9 +110,6 @@ func TestSegmentsMayBeRemovedByHand(t *testing.T) {
 	must(t, os.Remove(filepath.Join(r.opts.Dir, firstSegment)))
 	r.Finished(record(3))
 	r.save("state")
-	if r.flush() == nil {
-		t.Error("the loss went unnoticed")
-	}
 	must(t, r.flush())
 	r.expect("3:c3")
 
@@ -120,4 +117,17 @@ func TestSegmentsMayBeRemovedByHand(t *testing.T) {
 	r = r.reopen()
 	r.add(4, 4)
 	r.expect("4:c4")
+}
+
+func TestAnIncompleteRecordIsStoredWithoutCompleteCPU(t *testing.T) {
+	r := open(t, Options{Dir: t.TempDir()})
+	for n := range 2 {
+		rec := record(n)
+		rec.Metrics.CPUComplete = metric.Flag(true)
+		r.Finished(rec)
+	}
+	must(t, r.flush())
+	if got := r.all(); got[0].Complete || got[0].Metrics.CPUComplete != metric.Flag(false) || got[1].Metrics.CPUComplete != metric.Flag(true) {
+		t.Errorf("got %+v", got)
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"jiffymon/internal/nodetest"
+	"jiffymon/metric"
 )
 
 func TestSizeIsBounded(t *testing.T) {
@@ -82,10 +83,10 @@ func TestHugeFilesAreNotHeldInMemory(t *testing.T) {
 		r.add(1, 1)
 		// The holes take no room on the disk, and read as one line of zeros.
 		must(t, os.Truncate(filepath.Join(r.opts.Dir, firstSegment), 1000*maxLineBytes))
-		must(t, os.Truncate(filepath.Join(r.opts.Dir, checkpointName), 16*maxCheckpointBytes))
+		must(t, os.Truncate(filepath.Join(r.opts.Dir, checkpointName), 16*DefaultMaxCheckpointBytes))
 		r = r.reopen()
 		r.expect("1:c1")
-		if log := r.log.String(); r.state != "" || !strings.Contains(log, "at most 268435456 bytes") || !strings.Contains(log, "torn") {
+		if log := r.log.String(); r.state != "" || !strings.Contains(log, "at most 33554432 bytes") || !strings.Contains(log, "torn") {
 			t.Errorf("the checkpoint has %d bytes, and the log is\n%s", len(r.state), log)
 		}
 	})
@@ -97,10 +98,10 @@ func TestACheckpointTooLargeToReadIsNotWritten(t *testing.T) {
 		r.save("state")
 		r.add(1, 1)
 		r.Finished(record(2))
-		zeros, err := unix.Mmap(-1, 0, 2*maxCheckpointBytes, unix.PROT_READ, unix.MAP_ANON|unix.MAP_PRIVATE) // which take no memory
+		zeros, err := unix.Mmap(-1, 0, 2*DefaultMaxCheckpointBytes, unix.PROT_READ, unix.MAP_ANON|unix.MAP_PRIVATE) // which take no memory
 		must(t, err)
 		r.Checkpoint(func() ([]byte, error) { return zeros, nil })
-		if err := r.flush(); err == nil || !strings.Contains(err.Error(), "the limit is 268435456") {
+		if err := r.flush(); err == nil || !strings.Contains(err.Error(), "the limit is 33554432") {
 			t.Errorf("got %v", err)
 		}
 		r = r.reopen()
@@ -146,6 +147,52 @@ func TestRingKeepsTheNewest(t *testing.T) {
 			if got, _ := r.After(after, 2); brief(got) != want {
 				t.Errorf("after %d: got %q, want %q", after, brief(got), want)
 			}
+		}
+	})
+}
+
+// largeRecord is nearly as large as a record can be, and shares no text with another.
+func largeRecord(n int) metric.Record {
+	rec := record(n)
+	rec.Name = strings.Repeat("x", maxLineBytes-4096)
+	return rec
+}
+
+func TestLargeRecordsFitInMemory(t *testing.T) {
+	nodetest.Capped(t, 96, func(t *testing.T) {
+		const records = 1000 // 250 MiB
+		r := open(t, Options{Dir: t.TempDir()})
+		for n := range records {
+			r.Finished(largeRecord(n))
+		}
+		waiting := r.Stats()
+		if waiting.Pending < 100 || waiting.Pending+int(waiting.Dropped) != records {
+			t.Errorf("got %+v", waiting)
+		}
+		must(t, r.flush())
+		r.Finished(largeRecord(records)) // there is room again
+		must(t, r.flush())
+
+		var seq uint64
+		for page := r.all(); len(page) > 0; page, _ = r.After(seq, math.MaxInt) {
+			if seq = page[len(page)-1].Seq; len(page) >= waiting.Pending {
+				t.Errorf("a page of %d records", len(page))
+			}
+		}
+		if seq != uint64(waiting.Pending)+1 {
+			t.Errorf("%d records are served, of %+v", seq, r.Stats())
+		}
+	})
+}
+
+func TestARingOfLargeRecordsFitsInMemory(t *testing.T) {
+	nodetest.Capped(t, 64, func(t *testing.T) {
+		var r Ring
+		for n := 1; n <= RingSize; n++ {
+			r.Finished(largeRecord(n))
+		}
+		if got, _ := r.After(0, RingSize); len(got) < 100 || brief(got[len(got)-1:]) != "2000:c2000" {
+			t.Errorf("got %s", brief(got))
 		}
 	})
 }

@@ -6,14 +6,15 @@ import (
 	"jiffymon/metric"
 )
 
-// RingSize is the number of records that a [Ring] keeps.
+// RingSize is the number of records that a [Ring] keeps, unless they are large.
 const RingSize = 2000
 
 // A Ring stands in for a [Ledger] where there is no state directory. The zero
 // Ring is empty, and its methods are for any goroutine.
 type Ring struct {
 	mu      sync.Mutex
-	records []*metric.Record // seq n is at (n-1) % RingSize, and never changes
+	records []*metric.Record // oldest first; they never change
+	bytes   int
 	last    uint64
 }
 
@@ -21,12 +22,13 @@ type Ring struct {
 func (r *Ring) Finished(rec metric.Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.records) < RingSize {
-		r.records = append(r.records, nil)
-	}
-	rec.Seq = r.last + 1
-	r.records[r.last%RingSize] = &rec
 	r.last++
+	rec.Seq = r.last
+	r.records, r.bytes = append(r.records, &rec), r.bytes+sizeOf(&rec)
+	for len(r.records) > RingSize || r.bytes > maxHeldBytes {
+		r.bytes -= sizeOf(r.records[0])
+		r.records[0], r.records = nil, r.records[1:]
+	}
 }
 
 // Checkpoint does nothing: a Ring does not outlive its process.
@@ -37,8 +39,9 @@ func (r *Ring) After(seq uint64, limit int) ([]metric.Record, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var records []metric.Record
-	for seq = max(seq, r.last-uint64(len(r.records))); seq < r.last && len(records) < limit; seq++ {
-		records = append(records, *r.records[seq%RingSize])
+	dropped := r.last - uint64(len(r.records))
+	for seq = max(seq, dropped); seq < r.last && len(records) < limit; seq++ {
+		records = append(records, *r.records[seq-dropped])
 	}
 	return records, nil
 }

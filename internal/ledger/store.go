@@ -35,6 +35,7 @@ type store struct {
 	created  time.Time // of the last segment
 	closed   bool      // the next record needs a new segment
 	recent   *recentRuns
+	changed  time.Time // the directory's modification time when the segments were last looked for
 }
 
 type contents struct {
@@ -66,7 +67,7 @@ func openStore(opts *Options) (_ *store, state []byte, err error) {
 	if s.segments, err = s.dir.segments(); err != nil {
 		return nil, nil, err
 	}
-	checkpoint, state, err := s.dir.readCheckpoint()
+	checkpoint, state, err := s.dir.readCheckpoint(opts.MaxCheckpointBytes)
 	if errors.Is(err, errNewer) {
 		return nil, nil, fmt.Errorf("%s: %w", checkpointName, err)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -155,18 +156,22 @@ func (s *store) after(seq uint64, limit int) ([]metric.Record, error) {
 	if seq >= served.next-1 {
 		return nil, nil
 	}
-	var records []metric.Record
+	var (
+		records []metric.Record
+		bytes   int
+	)
+	full := func() bool { return len(records) >= limit || bytes >= pageBytes }
 	for _, seg := range from(served.segments, seq+1) {
-		if len(records) >= limit {
+		if full() {
 			break
 		}
 		found, err := s.dir.scan(seg, func(lines *scanner) {
-			for len(records) < limit {
+			for !full() {
 				rec, ok := lines.decode(seq)
 				if !ok {
 					return
 				}
-				records, seq = append(records, rec), rec.Seq
+				records, seq, bytes = append(records, rec), rec.Seq, bytes+sizeOf(&rec)
 			}
 		})
 		if err != nil {
@@ -304,10 +309,10 @@ func (s *store) checkpoint(encode func() ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
-	if size := len(line) + len(state); size > maxCheckpointBytes {
-		return fmt.Errorf("the checkpoint takes %d bytes, and the limit is %d", size, maxCheckpointBytes)
+	if size := int64(len(line) + len(state)); size > s.opts.MaxCheckpointBytes {
+		return fmt.Errorf("the checkpoint takes %d bytes, and the limit is %d", size, s.opts.MaxCheckpointBytes)
 	}
-	if err := s.dir.replace(checkpointName, append(line, state...)); err != nil {
+	if err := s.dir.replace(checkpointName, line, state); err != nil {
 		return err
 	}
 	s.recent.age(s.next)
