@@ -26,7 +26,7 @@ func (r *runtimes) declare(flags *pflag.FlagSet) {
 	choices := config.Enum(append([]metric.Runtime{allRuntimes, noRuntimes, metric.YARN}, discover.Runtimes()...)...)
 	choices.Name = "list"
 	config.ListVar(flags, &r.chosen, "discover", []metric.Runtime{allRuntimes}, choices,
-		"runtimes whose containers to find: all, none, or some of yarn, kubernetes, docker, podman, systemd, slurm, nomad, lxc")
+		"runtimes whose containers to find: all, none, or some of yarn, kubernetes, docker, podman, systemd, slurm, nomad, lxc, cgroup (all others)")
 	pattern := config.Type[discover.Pattern]{
 		Name: "pattern", Accepts: "GLOB or FIELD=GLOB, where the field is id, name, app, queue, user, runtime or cgroup",
 		Parse: discover.ParsePattern,
@@ -41,6 +41,7 @@ func (r *runtimes) configure(s *sampling) error {
 	}
 	chosen := slices.DeleteFunc(discover.Runtimes(), func(runtime metric.Runtime) bool { return !s.discovers(runtime) })
 	s.discovery.Matchers = append(s.discovery.Matchers, discover.Matchers(chosen)...)
+	s.discovery.Loose = s.discovers(metric.Cgroup)
 	s.discovery.Include, s.discovery.Exclude = r.include, r.exclude
 	return nil
 }

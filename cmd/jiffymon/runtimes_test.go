@@ -31,9 +31,10 @@ func TestSampleFindsContainersByItself(t *testing.T) {
 	root, id := mixedNode(t)
 	logs := filepath.Dir(writeFile(t, "web-0_prod_nginx-"+id+".log", ""))
 	for args, want := range map[string]string{
-		"":                                       "kubernetes:nginx systemd:cron.service docker: systemd:web.service unmatched=1",
+		"":                                       "cgroup:stranger kubernetes:nginx systemd:cron.service docker: systemd:web.service unmatched=1",
 		"--discover=docker,kubernetes":           "kubernetes:nginx docker: unmatched=1",
-		"--exclude=queue=prod --exclude=cron*":   "docker: systemd:web.service unmatched=1",
+		"--exclude=queue=prod --exclude=cron*":   "cgroup:stranger docker: systemd:web.service unmatched=1",
+		"--discover=cgroup":                      "cgroup:stranger unmatched=1",
 		"--discover=none --cgroup=/stranger":     "cgroup:stranger unmatched=unsupported",
 		"--include=app=web-* --cgroup=/stranger": "cgroup:stranger kubernetes:nginx unmatched=0",
 	} {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"jiffymon/cgroup"
-	"jiffymon/metric"
 	"jiffymon/monitor"
 	"jiffymon/procfs"
 )
@@ -23,24 +22,22 @@ type Discoverer struct {
 	publish   func(monitor.Inventory)
 	reader    *reader
 	tree      *tree
+	survey    survey
+	gaps      gaps
 	homes     homes
 	sandboxes sandboxes
 	sources   []*polled
 	answers   chan answer
 	news      chan struct{}
 
-	last      *monitor.Inventory
-	stale     bool      // something has changed since last was put together
-	urgent    bool      // and should not wait for the next tick
-	rested    time.Time // before which no inventory is put together
-	lost      bool      // inotify dropped events
-	contested bool      // two cgroups of one hierarchy claim an id
-	clash     string    // an id that two runtimes claim
-	unmatched metric.Value
-	recount   time.Time // before which unmatched stands
-	topLevel  bool
-	filtered  bool            // the last inventory lacks what Include or Exclude took out
-	problems  map[string]bool // by log message
+	last     *monitor.Inventory
+	stale    bool      // something has changed since last was put together
+	urgent   bool      // and should not wait for the next tick
+	rested   time.Time // before which no inventory is put together
+	lost     bool      // inotify dropped events
+	topLevel bool
+	filtered bool            // the last inventory lacks what Include or Exclude took out
+	problems map[string]bool // by log message
 }
 
 // New returns a Discoverer that hands each new inventory to publish, which
@@ -72,6 +69,8 @@ func New(opts Options, publish func(monitor.Inventory)) (*Discoverer, error) {
 		news:      make(chan struct{}, 1),
 		problems:  map[string]bool{},
 	}
+	// Process trees show more of a machine than cgroups without CPU time do.
+	d.survey = survey{tree: d.tree, reader: r, list: opts.Loose, cpuOnly: opts.TopLevel}
 	for _, source := range opts.Sources {
 		d.sources = append(d.sources, &polled{Source: source})
 	}
@@ -94,6 +93,10 @@ func (d *Discoverer) FirstPass(ctx context.Context) {
 		d.sources = append(d.sources, &polled{Source: topLevel{d.reader.proc}})
 		d.poll(ctx)
 		d.await(ctx)
+		inventory = d.assemble()
+	} else if d.survey.cpuOnly {
+		d.survey.cpuOnly = false
+		d.runSurvey(time.Now())
 		inventory = d.assemble()
 	}
 	if len(d.opts.Globs) > 0 && !slices.ContainsFunc(d.tree.collect(nil, d.tree.root), func(n *node) bool { return n.named }) {

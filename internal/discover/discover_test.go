@@ -82,24 +82,17 @@ func TestLastSetStandsWhenTheRootIsLost(t *testing.T) {
 // jobs takes job_* for a container, and host_* for one that hosts others.
 func jobs(p string) (Match, bool) {
 	name := path.Base(p)
-	host := strings.HasPrefix(name, "host_")
-	return Match{Identity: metric.Identity{ID: name, Runtime: metric.YARN}, Hosts: host}, host || strings.HasPrefix(name, "job_")
+	identity := metric.Identity{ID: name, Runtime: metric.YARN}
+	if strings.HasPrefix(name, "host_") {
+		return Match{Identity: identity, Kind: Service}, true
+	}
+	return Match{Identity: identity}, strings.HasPrefix(name, "job_")
 }
 
 func TestMatchersStopAtContainersAndWalkThroughHosts(t *testing.T) {
 	f := newFixture(t, Options{Matchers: []Matcher{jobs}, Globs: []string{"/job_4", "/x/job_1/step"}},
 		v2, "cgroup/x/job_1/job_2", "cgroup/x/job_1/step", "cgroup/host_a/y/job_3", "cgroup/job_4")
 	f.want("job_1", "/x/job_1/step in job_1", "host_a", "job_3 in host_a", "/job_4")
-}
-
-func TestOneCgroupPerID(t *testing.T) {
-	f := newFixture(t, Options{Matchers: []Matcher{jobs}}, v2,
-		"cgroup/a/job_1/cgroup.events <- populated 0", "cgroup/b/job_1/cgroup.events <- populated 1",
-		"cgroup/host_a/job_2/cgroup.events <- populated 1", "cgroup/z/job_2/cgroup.events <- populated 1")
-	f.want("host_a", "job_1", "job_2")
-	if got := f.latest().Targets; got[1].CgroupPath != "/b/job_1" || got[2].CgroupPath != "/z/job_2" {
-		t.Errorf("want the running one and the one outside a container, got %+v", got)
-	}
 }
 
 func TestProcessInsideATargetHasItAsParent(t *testing.T) {

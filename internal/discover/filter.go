@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"jiffymon/metric"
 	"jiffymon/monitor"
 )
 
@@ -71,12 +70,13 @@ func anyMatches(patterns []Pattern, t *monitor.Target) bool {
 }
 
 // filter applies Include and Exclude to all that the operator did not name.
-func (o *Options) filter(targets []monitor.Target) []monitor.Target {
+// cgroups has the paths that a glob names.
+func (o *Options) filter(targets []monitor.Target, cgroups map[string]bool) []monitor.Target {
 	if len(o.Include)+len(o.Exclude) == 0 {
 		return targets
 	}
 	return slices.DeleteFunc(targets, func(t monitor.Target) bool {
-		named := t.Pinned || t.Runtime == metric.Cgroup
+		named := t.Pinned || cgroups[t.CgroupPath]
 		return !named && (len(o.Include) > 0 && !anyMatches(o.Include, &t) || anyMatches(o.Exclude, &t))
 	})
 }

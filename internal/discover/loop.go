@@ -38,7 +38,7 @@ func (d *Discoverer) Run(ctx context.Context) {
 			}
 			d.urgent = d.urgent || d.stale || d.tree.changed
 		case <-events:
-			d.lost = d.tree.catchUp() || d.lost
+			d.catchUp()
 		case a := <-d.answers:
 			d.accept(a)
 		case <-d.news:
@@ -76,42 +76,39 @@ func (d *Discoverer) changed() {
 }
 
 func (d *Discoverer) walk(all bool) {
-	t := d.tree
+	t, first := d.tree, !d.tree.settled
 	// Events from before and during the walk must not be applied after what it
 	// saw has been handed on, or a cgroup that is gone would be born twice.
-	lost := t.catchUp()
-	t.walk(all || lost)
-	d.lost = t.catchUp()
+	d.catchUp()
+	all, d.lost = all || d.lost, false
+	t.walk(all)
+	d.checkUnwatched(first)
 	d.note(t.err != nil, "cannot read a part of the cgroup tree; what was last seen there stands", "error", t.err)
-	d.note(t.leftOut > 0, "too many or too deeply nested cgroups; some are left out", "left_out", t.leftOut)
+	d.note(t.leftOut > 0, "too many or too deeply nested cgroups; some count only in an ancestor's figures", "left_out", t.leftOut)
 	d.note(t.watches.err != nil, "new cgroups may take seconds to be found, and short-lived ones be missed", "error", t.watches.err)
 	now := time.Now()
-	d.countUnmatched(now)
-	d.stale = d.stale || d.contested || d.homes.due(now)
+	d.runSurvey(now)
+	d.stale = d.stale || d.homes.due(now)
 }
 
-// countUnmatched counts the cgroups that hold processes and that nothing knows.
-func (d *Discoverer) countUnmatched(now time.Time) {
-	if len(d.opts.Matchers) == 0 || len(d.tree.mounts) == 0 || now.Before(d.recount) {
-		return
-	}
-	candidates, busy := strays(nil, d.tree.root), 0
-	for _, path := range candidates {
-		if d.reader.occupancy(path) == populated {
-			if busy++; busy <= 10 && d.unmatched == (metric.Value{}) {
-				d.log.Debug("a cgroup with processes matches no runtime", "cgroup", path)
-			}
-		}
-	}
-	// Each costs several reads, so the more there are, the less often we count.
-	d.recount = now.Add(time.Duration(len(candidates)/20) * walkEvery)
-	d.stale = d.stale || d.unmatched != metric.Of(busy)
-	d.unmatched = metric.Of(busy)
+func (d *Discoverer) runSurvey(now time.Time) {
+	s := &d.survey
+	before := s.unmatched
+	s.run(now)
+	d.catchUp() // a survey walks a little too
+	d.stale = d.stale || s.unmatched != before
+	d.note(s.folded != "", "too many unknown cgroups to list each; an ancestor is listed for the rest", "cgroup", metric.Clean(s.folded))
 }
 
 // flush publishes what should not wait, and returns when it next has work, or
 // the zero time.
 func (d *Discoverer) flush(now time.Time) (next time.Time) {
+	if s := &d.survey; !s.due.IsZero() && !now.Before(s.due) {
+		d.runSurvey(now)
+	}
+	if d.tree.newGuest {
+		d.tree.newGuest, d.survey.due = false, earliest(d.survey.due, now.Add(looseDelay))
+	}
 	d.urgent = d.sandboxes.review(now) || d.urgent || d.tree.urgent
 	if d.urgent && now.Before(d.rested) {
 		return d.rested
@@ -122,7 +119,15 @@ func (d *Discoverer) flush(now time.Time) (next time.Time) {
 		// storm of containers from taking more than a fraction of a core.
 		d.rested = now.Add(time.Millisecond + time.Duration(len(d.last.Targets))*10*time.Microsecond)
 	}
-	return d.sandboxes.due()
+	return earliest(d.sandboxes.due(), d.survey.due)
+}
+
+// earliest ignores a zero time.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func (d *Discoverer) send(inventory *monitor.Inventory) {

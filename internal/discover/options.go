@@ -4,9 +4,9 @@
 //
 // An inventory is put together in this order: the processes that the operator
 // names; the cgroups that a glob or a [Matcher] picks from one walk of the
-// cgroup tree; the targets of each [Source]; and last the names and
-// allocations that each [Decorator] knows. Then pause containers, and those
-// that the operator excludes, are taken out.
+// cgroup tree, and those that hold the remaining processes; the targets of each
+// [Source]; and last the names and allocations that each [Decorator] knows. Then
+// pause containers, and those that the operator excludes, are taken out.
 //
 // The package only reads.
 package discover
@@ -30,7 +30,11 @@ type Options struct {
 	Globs []string
 
 	// Matchers are asked in order, and the first that knows a cgroup decides.
-	Matchers   []Matcher
+	Matchers []Matcher
+	// Loose lists, under their paths, cgroups whose processes are in no
+	// container that a Matcher knows.
+	Loose bool
+
 	Sources    []Source
 	Decorators []Decorator
 	// Background functions each run in a goroutine of their own until their
@@ -60,14 +64,35 @@ type Matcher func(path string) (match Match, known bool)
 
 // A Match is what a [Matcher] makes of a cgroup.
 type Match struct {
-	// Identity has cleaned strings. With no ID, the cgroup is known not to be
-	// a container.
+	// Identity has cleaned strings. A Container or Service is listed under its
+	// ID. With none, it is known and not wanted.
 	metric.Identity
-	// Hosts is true if containers can lie below. Otherwise the walk stops here.
+	Kind Kind
+	// Hosts is true of a Container if the containers below it are listed too.
+	// Otherwise they are parts of it, as Docker is of a YARN container.
 	Hosts bool
-	// Only, if not nil, names the children of a host that can lead to containers.
-	Only []string
+	// Guess is true if other runtimes name their cgroups in the same way.
+	Guess bool
 }
+
+// A Kind says how a cgroup relates to those below it.
+type Kind uint8
+
+// The kinds. The last three are listed, under their paths, only if they hold
+// processes that are in no other target.
+const (
+	// A Container is a runtime's container, job or machine, with all below it.
+	Container Kind = iota
+	// A Service is like a Container that hosts others. But inside a Container, a
+	// Guest or another Service, it is only a part of that.
+	Service
+	// A Group arranges other cgroups, as a slice or a pod does.
+	Group
+	// A Guest is one thing with all below it, and no runtime's container.
+	Guest
+	// A Helper is a Guest that attends one container and is nearly always idle.
+	Helper
+)
 
 // A Source finds targets that the cgroup walk cannot.
 type Source interface {

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/kernel"
+	"jiffymon/metric"
 	"jiffymon/procfs"
 )
 
@@ -29,7 +32,7 @@ type reader struct {
 	unanswered atomic.Uint64 // reads that were given up or refused
 
 	mu      sync.Mutex
-	pending map[any]bool // by cgroup path or pid
+	pending map[any]bool // by path or pid
 }
 
 // patiently returns the result of read, or the zero T if that hangs.
@@ -86,6 +89,34 @@ func (r *reader) occupancy(path string) occupancy {
 			return populated
 		}
 		return empty
+	})
+}
+
+// holdsDirectly reports whether a cgroup's directory itself lists a process.
+func (r *reader) holdsDirectly(dir string) bool { return len(r.head(dir+"/cgroup.procs")) > 0 }
+
+// cpuTime returns the CPU time of the cgroup in a directory, if that accounts for it.
+func (r *reader) cpuTime(dir string) (used time.Duration, known bool) {
+	if ns, ok := kernel.Uint(r.head(dir + "/cpuacct.usage")); ok {
+		return time.Duration(ns), true
+	}
+	var usage [1]metric.Count
+	kernel.ParseKeys(r.head(dir+"/cpu.stat"), []string{"usage_usec"}, usage[:])
+	us, known := usage[0].Uint()
+	return time.Duration(us) * time.Microsecond, known
+}
+
+// head returns the start of a file without the space around it, or nothing.
+func (r *reader) head(file string) []byte {
+	return patiently(r, file, func() []byte {
+		f, err := os.Open(file)
+		if err != nil {
+			return nil
+		}
+		defer f.Close()
+		data := make([]byte, 512)
+		n, _ := f.Read(data) // 0 with an error
+		return bytes.TrimSpace(data[:n])
 	})
 }
 

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -12,7 +13,7 @@ import (
 
 // Runtimes lists the runtimes that [Matchers] knows.
 func Runtimes() []metric.Runtime {
-	return []metric.Runtime{metric.Kubernetes, metric.Docker, metric.Podman, metric.Systemd, metric.Slurm, metric.Nomad, metric.LXC}
+	return []metric.Runtime{metric.Kubernetes, metric.Docker, metric.Podman, metric.Systemd, metric.Slurm, metric.Nomad, metric.LXC, metric.Cgroup}
 }
 
 // Matchers returns the matchers that find the containers of the chosen
@@ -23,7 +24,7 @@ func Matchers(chosen []metric.Runtime) []Matcher {
 		return nil
 	}
 	// The specific come first: Docker takes any bare id, and systemd any service.
-	table := []Matcher{kubernetes, podman, slurm, nomad, lxc, docker, systemd}
+	table := []Matcher{kubernetes, podman, slurm, nomad, lxc, otherSystems, docker, systemd}
 	for i, matcher := range table {
 		table[i] = func(p string) (Match, bool) {
 			match, known := matcher(p)
@@ -53,42 +54,44 @@ var (
 	podSlice     = regexp.MustCompile(`[/-]kubepods(?:-(burstable|besteffort))?-pod(\w+)\.slice$`)
 )
 
+// podOf returns the labels of the pod whose cgroup is p, or nil.
+func podOf(p string) map[string]string {
+	found := podDirectory.FindStringSubmatch(p)
+	if found == nil {
+		if found = podSlice.FindStringSubmatch(p); found == nil {
+			return nil
+		}
+		found[2] = strings.ReplaceAll(found[2], "_", "-")
+	}
+	return map[string]string{metric.LabelPodUID: found[2], metric.LabelQoS: cmp.Or(found[1], "guaranteed")}
+}
+
 func kubernetes(p string) (Match, bool) {
+	pod, name := path.Dir(p), path.Base(p)
+	if strings.HasPrefix(name, "crio-conmon-") { // in the pod or in a slice of the system
+		return Match{Kind: Helper}, true
+	}
 	if !strings.Contains(p, "kubepods") {
 		return Match{}, false
 	}
-	pod, name := path.Dir(p), path.Base(p)
 	// A runtime that does not share the kubelet's systemd driver takes
 	// "slice:prefix:id" literally.
 	if parts := strings.Split(name, ":"); len(parts) == 3 {
 		pod, name = "/"+parts[0], parts[1]+"-"+parts[2]+".scope"
 	}
-	found := podDirectory.FindStringSubmatch(pod)
-	if found == nil {
-		if found = podSlice.FindStringSubmatch(pod); found == nil {
-			return Match{}, false
-		}
-		if strings.HasPrefix(name, "crio-") && !strings.HasSuffix(name, ".scope") {
-			return Match{}, true // CRI-O's sandbox
-		}
-		found[2] = strings.ReplaceAll(found[2], "_", "-")
+	labels := podOf(pod)
+	if labels == nil {
+		return Match{Kind: Group}, podOf(p) != nil
 	}
-	for _, prefix := range []string{"cri-containerd-", "crio-", "docker-", ""} {
+	if strings.HasSuffix(pod, ".slice") && strings.HasPrefix(name, "crio-") && !strings.HasSuffix(name, ".scope") {
+		return Match{Kind: Helper}, true // CRI-O's sandbox
+	}
+	for _, prefix := range []string{"cri-containerd-", "crio-", "docker-", "kata_", ""} {
 		if id, ok := hexID(name, prefix); ok {
-			labels := map[string]string{metric.LabelPodUID: found[2], metric.LabelQoS: found[1]}
-			if found[1] == "" {
-				labels[metric.LabelQoS] = "guaranteed"
-			}
-			return Match{Identity: metric.Identity{ID: id, Runtime: metric.Kubernetes, Labels: labels}}, true
+			return Match{Identity: metric.Identity{ID: id, Runtime: metric.Kubernetes, Labels: labels}, Hosts: true}, true
 		}
 	}
-	return Match{}, strings.HasPrefix(name, "crio-conmon-")
-}
-
-// clusterNode is the Match for a container that may be a node of kind or k3d.
-// Only what a kubelet would make in it is looked at.
-func clusterNode(identity metric.Identity, more ...string) Match {
-	return Match{Identity: identity, Hosts: true, Only: append(more, "kubepods", "kubepods.slice", "kubelet", "kubelet.slice")}
+	return Match{}, false
 }
 
 var userSlice = regexp.MustCompile(`/user\.slice/user-(\d+)\.slice/`)
@@ -101,15 +104,22 @@ func owner(p string) string {
 	return ""
 }
 
+// docker also takes nerdctl's containers, and any cgroup that is named by a hash.
 func docker(p string) (Match, bool) {
-	id, ok := hexID(path.Base(p), "docker-")
-	if !ok {
-		if id, ok = hexID(path.Base(p), ""); !ok {
-			return Match{}, false
+	parent, name := split(p)
+	for _, prefix := range []string{"docker-", "nerdctl-", ""} {
+		if id, ok := hexID(name, prefix); ok {
+			identity := metric.Identity{ID: id, Runtime: metric.Docker, User: owner(p)}
+			if found := ecsTask.FindStringSubmatch(parent); found != nil && strings.Contains(p, "/ecs") {
+				identity.App = found[1]
+			}
+			return Match{Identity: identity, Hosts: true, Guess: prefix == "" && parent != "docker"}, true
 		}
 	}
-	return clusterNode(metric.Identity{ID: id, Runtime: metric.Docker, User: owner(p)}), true
+	return Match{}, false
 }
+
+var ecsTask = regexp.MustCompile(`^(?:ecstasks-)?([0-9a-f]{32}|[0-9a-f-]{36})(?:\.slice)?$`)
 
 var podmanPod = regexp.MustCompile(`(?:libpod_pod_([0-9a-f]{64})\.slice|/libpod_parent/([0-9a-f]{64}))/[^/]+$`)
 
@@ -129,19 +139,20 @@ func podman(p string) (Match, bool) {
 		if found := podmanPod.FindStringSubmatch(p); found != nil {
 			identity.App = found[1] + found[2]
 		}
-		return clusterNode(identity, "container"), true
+		return Match{Identity: identity, Hosts: true}, true
 	case name == "container" && strings.HasPrefix(parent, "libpod-"): // where crun puts the processes
-		return clusterNode(metric.Identity{}), true
+		return Match{Kind: Guest}, true
 	case isID && parent == "libpod_parent": // a pod
-		return Match{Hosts: true}, true
+		return Match{Kind: Group}, true
 	}
-	return Match{}, name == "conmon" || strings.HasPrefix(name, "libpod-conmon-")
+	return Match{Kind: Helper}, name == "conmon" || strings.HasPrefix(name, "libpod-conmon-")
 }
 
 var (
 	slurmV1 = regexp.MustCompile(`/slurm(?:_[^/]+)?/(?:uid_(\d+)/(job_\d+)|system)$`)
 	// Slurm 26.05 names a job's cgroup by its SLUID, "s" and 13 digits of base 32.
-	slurmV2 = regexp.MustCompile(`[/_]slurmstepd\.scope/(?:()(job_\d+|s[0-9A-Z]{13})|system)$`)
+	slurmV2    = regexp.MustCompile(`[/_]slurmstepd\.scope/(?:()(job_\d+|s[0-9A-Z]{13})|system)$`)
+	slurmGroup = regexp.MustCompile(`(?:/slurm(?:_[^/]+)?(?:/uid_\d+)?|[/_]slurmstepd\.scope)$`)
 )
 
 func slurm(p string) (Match, bool) {
@@ -151,12 +162,12 @@ func slurm(p string) (Match, bool) {
 	found := slurmV1.FindStringSubmatch(p)
 	if found == nil {
 		if found = slurmV2.FindStringSubmatch(p); found == nil {
-			return Match{}, false
+			return Match{Kind: Group}, slurmGroup.MatchString(p)
 		}
 	}
 	uid, job := found[1], found[2]
 	if job == "" {
-		return Match{}, true // Slurm's daemons
+		return Match{Kind: Guest}, true // Slurm's daemons
 	}
 	return Match{Identity: metric.Identity{ID: job, Runtime: metric.Slurm, Name: job, App: job, User: uid}}, true
 }
@@ -175,7 +186,7 @@ func nomad(p string) (Match, bool) {
 	allocation, task := found[1], found[2]
 	return Match{Identity: metric.Identity{
 		ID: metric.Clean(allocation + "." + task), Runtime: metric.Nomad, Name: metric.Clean(task), App: allocation,
-	}}, true
+	}, Hosts: true}, true
 }
 
 func lxc(p string) (Match, bool) {
@@ -183,37 +194,45 @@ func lxc(p string) (Match, bool) {
 	container, ok := strings.CutPrefix(name, "lxc.payload.")
 	if ok && container != "" || parent == "lxc" || parent == "lxc.payload" {
 		container = metric.Clean(container)
-		return clusterNode(metric.Identity{ID: container, Runtime: metric.LXC, Name: container}), true
+		return Match{Identity: metric.Identity{ID: container, Runtime: metric.LXC, Name: container}, Hosts: true}, true
 	}
-	return Match{}, strings.HasPrefix(name, "lxc.monitor") || name == "lxc.pivot"
+	return Match{Kind: Helper}, strings.HasPrefix(name, "lxc.monitor.") || parent == "lxc.monitor" || name == "lxc.pivot"
 }
 
 func systemd(p string) (Match, bool) {
 	parent, unit := split(p)
-	// Below another unit or a container, a unit is not the system manager's.
-	above := strings.TrimSuffix(p, unit)
-	if parent != "/" && !strings.HasSuffix(parent, ".slice") || insideUnit.MatchString(above) {
-		return Match{}, false
-	}
 	unit = strings.TrimPrefix(unit, "_") // how systemd keeps a unit from clashing with a cgroup's files
-	name := unit
-	switch stem, kind := strings.TrimSuffix(unit, path.Ext(unit)), path.Ext(unit); {
-	case kind == ".mount" || kind == ".socket" || kind == ".swap" || unit == "init.scope":
-		return Match{}, true
-	case kind == ".scope" && (strings.HasPrefix(stem, "session-") || strings.HasPrefix(stem, "run-")):
-		return Match{Hosts: true}, true
-	case kind == ".scope" && strings.HasPrefix(stem, "machine-"):
-		name = libvirtNumber.ReplaceAllString(strings.TrimPrefix(stem, "machine-"), "")
-	case kind != ".service" || stem == "":
+	kind := path.Ext(unit)
+	stem := strings.TrimSuffix(unit, kind)
+	if parent != "/" && !strings.HasSuffix(parent, ".slice") && kind != ".slice" || stem == "" {
 		return Match{}, false
-	case strings.HasPrefix(stem, "systemd-nspawn@"):
-		name = strings.TrimPrefix(stem, "systemd-nspawn@")
 	}
-	return Match{Identity: metric.Identity{ID: metric.Clean(unit), Runtime: metric.Systemd, Name: metric.Clean(unescapeUnit(name))}, Hosts: true}, true
+	listed := func(as Kind, name, user string) (Match, bool) {
+		identity := metric.Identity{ID: metric.Clean(unit), Runtime: metric.Systemd, Name: metric.Clean(unescapeUnit(name)), User: user}
+		return Match{Identity: identity, Kind: as, Hosts: as == Container}, true
+	}
+	switch {
+	case kind == ".slice" && parent == "user.slice" && loginUser.MatchString(stem):
+		return listed(Service, unit, strings.TrimPrefix(stem, "user-"))
+	case kind == ".slice":
+		return Match{Kind: Group}, true
+	case kind == ".scope" && strings.HasPrefix(stem, "machine-"):
+		return listed(Container, libvirtNumber.ReplaceAllString(strings.TrimPrefix(stem, "machine-"), ""), "")
+	case kind == ".scope" && parent == "qemu.slice": // Proxmox
+		return listed(Container, stem, "")
+	case kind == ".service" && strings.HasPrefix(stem, "systemd-nspawn@"):
+		return listed(Container, strings.TrimPrefix(stem, "systemd-nspawn@"), "")
+	case kind == ".service":
+		return listed(Service, unit, "")
+	case kind == ".scope":
+		// The kubelet makes a run-*.scope for each mount, so these are not containers.
+		return Match{Kind: Guest}, stem == "init" || strings.HasPrefix(stem, "run-") || strings.HasPrefix(stem, "session-")
+	}
+	return Match{Kind: Guest}, slices.Contains([]string{".mount", ".socket", ".swap"}, kind)
 }
 
 var (
-	insideUnit    = regexp.MustCompile(`(\.service|\.scope|[0-9a-f]{64}|/lxc/[^/]+|/lxc\.payload[./][^/]+)/`)
+	loginUser     = regexp.MustCompile(`^user-\d+$`)
 	libvirtNumber = regexp.MustCompile(`^(qemu|lxc)\\x2d\d+\\x2d`)
 	unitEscape    = regexp.MustCompile(`\\x[0-9a-f]{2}`)
 )

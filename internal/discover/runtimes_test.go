@@ -71,7 +71,7 @@ func busy(path string) (files []string) {
 func TestLayouts(t *testing.T) {
 	const (
 		inPod     = "kubernetes <ID> pod=<uid> qos=burstable"
-		manager   = "systemd user@1000.service"
+		manager   = "systemd user-1000.slice user=1000; systemd user@1000.service in=user-1000.slice"
 		unmatched = "unmatched"
 	)
 	// The container's cgroup is the path up to "|". What follows lies inside it.
@@ -81,7 +81,7 @@ func TestLayouts(t *testing.T) {
 		{"containerd or Docker, cgroupfs driver", "<FPOD>/<ID>", inPod},
 		{"guaranteed, cgroupfs driver", "/kubepods/pod<uid>/<ID>", "kubernetes <ID> pod=<uid> qos=guaranteed"},
 		{"best effort", "/kubepods/besteffort/pod<uid>/<ID>", "kubernetes <ID> pod=<uid> qos=besteffort"},
-		{"sub-cgroups", `<SPOD>/cri-containerd-<ID>.scope|/""/docker/<ID2>`, inPod},
+		{"sub-cgroups", `<SPOD>/cri-containerd-<ID>.scope|/""/system.slice/a.service`, inPod},
 		{"CRI-O", "<SPOD>/crio-<ID>.scope|/container", inPod},
 		{"CRI-O, cgroupfs driver", "<FPOD>/crio-<ID>", inPod},
 		{"CRI-O's conmon", "<SPOD>/crio-conmon-<ID>.scope", ""},
@@ -103,7 +103,14 @@ func TestLayouts(t *testing.T) {
 		{"Docker, cgroupfs driver", "/docker/<ID>", "docker <ID>"},
 		{"Docker, systemd driver", "/system.slice/docker-<ID>.scope|/system.slice/inner.service", "docker <ID>"},
 		{"Docker, bare", "/<ID>", "docker <ID>"},
-		{"Docker in Docker", "/my-parent/<ID>|/docker/<ID2>", "docker <ID>"},
+		{"Docker in Docker", "/my-parent/<ID>/docker/<ID2>", "docker <ID>; docker <ID2> in=<ID>"},
+		{"Docker in a pod", "<FPOD>/<ID>/docker/<ID2>", "docker <ID2> in=<ID>; " + inPod},
+		{"a container's own path inside it", "/docker/<ID>|/docker/<ID>/system.slice/a.service", "docker <ID>"},
+		{"Docker in a Slurm job", "/slurm/uid_0/job_42|/step_0/docker/<ID>", "slurm job_42 app=job_42 user=0"},
+		{"nerdctl", "/system.slice/nerdctl-<ID>.scope", "docker <ID>"},
+		{"nerdctl, cgroupfs driver", "/default/<ID>", "docker <ID>"},
+		{"ECS", "/ecs/<hash>/<ID>", "docker <ID> app=<hash>"},
+		{"ECS, systemd driver", "/ecstasks.slice/ecstasks-<hash>.slice/docker-<ID>.scope", "docker <ID> app=<hash>"},
 		{"Docker, rootless", "<USER>/user.slice/docker-<ID>.scope", "docker <ID> user=1000 in=user@1000.service; " + manager},
 		{"Podman", "/machine.slice/libpod-<ID>.scope|/container", "podman <ID>"},
 		{"Podman, cgroupfs", "/libpod_parent/libpod-<ID>", "podman <ID>"},
@@ -118,21 +125,30 @@ func TestLayouts(t *testing.T) {
 		{"template", `/system.slice/system-getty.slice/getty@tty\x2d1.service`, `systemd getty@tty\x2d1.service name=getty@tty-1.service`},
 		{"other slice", "/batch.slice/_cpu.service", "systemd cpu.service"},
 		{"a user's service", "<USER>|/app.slice/dbus.service", manager},
-		{"mount", "/dev-mqueue.mount", ""},
-		{"transient scope", "/system.slice/run-r1234.scope", ""},
-		{"login session", "/user.slice/user-0.slice/session-3.scope", ""},
+		{"mount", "/mnt-data.mount", "cgroup /mnt-data.mount name=mnt-data.mount"},
+		{"init", "/init.scope", "cgroup /init.scope name=init.scope"},
+		{"transient scope", "/system.slice/run-r1234.scope", "cgroup /system.slice/run-r1234.scope name=run-r1234.scope"},
+		{"login session", "/user.slice/user-0.slice|/session-3.scope", "systemd user-0.slice user=0"},
 		{"nspawn", "/machine.slice/systemd-nspawn@box.service|/payload/system.slice/cron.service", "systemd systemd-nspawn@box.service name=box"},
 		{"libvirt under systemd", `/machine.slice/machine-qemu\x2d4\x2dmy\x2dvm.scope|/libvirt/vcpu0`, `systemd machine-qemu\x2d4\x2dmy\x2dvm.scope name=my-vm`},
-		{"libvirt by itself", "/machine/vm.libvirt-qemu", unmatched},
+		{"libvirt by itself", "/machine/qemu-5-vm.libvirt-qemu|/emulator", "cgroup /machine/qemu-5-vm.libvirt-qemu name=vm"},
+		{"Proxmox", "/qemu.slice/314.scope", "systemd 314.scope name=314"},
+		{"Podman in nspawn", "/machine.slice/systemd-nspawn@box.service/payload/machine.slice/libpod-<ID>.scope|/container",
+			"podman <ID> in=systemd-nspawn@box.service; systemd systemd-nspawn@box.service name=box"},
+		{"pods of k3s in a service", "/system.slice/k3s.service<FPOD>/<ID>", inPod + " in=k3s.service; systemd k3s.service"},
 
 		{"LXC", "/lxc/web|/system.slice/cron.service", "lxc web"},
 		{"LXC 4", "/lxc.payload.web|/init.scope", "lxc web"},
+		{"a login in LXC", "/lxc/101|/ns<USER>", "lxc 101"},
+		{"kind in Docker in LXC", "/lxc.payload.web/system.slice/docker-<ID2>.scope<KIND>/cri-containerd-<ID>.scope",
+			"docker <ID2> in=web; " + inPod + " in=<ID2>; lxc web"},
+		{"LXC in LXC", "/lxc.payload.web/lxc.payload.db", "lxc db in=web; lxc web"},
 		{"LXC's monitor", "/lxc.monitor.web", ""},
 		{"Slurm v1", "/slurm/uid_1001/job_42|/step_batch/task_0", "slurm job_42 app=job_42 user=1001"},
 		{"Slurm v1, node name", "/slurm_n01/uid_0/job_42|/step_extern", "slurm job_42 app=job_42 user=0"},
 		{"Slurm v2", "/system.slice/slurmstepd.scope/job_42|/step_0/user/task_special", "slurm job_42 app=job_42"},
 		{"Slurm v2, node name", "/system.slice/n01_slurmstepd.scope/job_42|/step_interactive/slurm", "slurm job_42 app=job_42"},
-		{"Slurm's daemons", "/system.slice/slurmstepd.scope/system", ""},
+		{"Slurm's daemons", "/system.slice/slurmstepd.scope/system", "cgroup /system.slice/slurmstepd.scope/system name=system"},
 		{"Slurm 26.05", "/system.slice/slurmstepd.scope/s5K1KKYAYG5D00|/step_0", "slurm s5K1KKYAYG5D00 app=s5K1KKYAYG5D00"},
 		{"Nomad v2", "/nomad.slice/share.slice/<uid>.web.v2.scope", "nomad <uid>.web.v2 name=web.v2 app=<uid>"},
 		{"Nomad v2, reserved cores", "/nomad.slice/reserve.slice/<uid>.web.scope", "nomad <uid>.web name=web app=<uid>"},
@@ -141,14 +157,28 @@ func TestLayouts(t *testing.T) {
 		{"Nomad v1's cpusets", "/nomad/reserve/<uid>.web", ""},
 		{"Nomad v1's shared cpuset", "/nomad/share", ""},
 
-		{"ctr run", "/default/plain", unmatched},
-		{"an id that is not the whole name", "/x-<ID>", unmatched},
-		{"an id that is too long", "/docker/<ID>0", unmatched},
-		{"a stranger in a pod", "<FPOD>/kata_<ID>", unmatched},
+		{"Kata's sandbox", "<FPOD>/kata_<ID>", inPod},
+		{"Kata's overhead", "/kata_overhead/<ID>", "cgroup /kata_overhead/<ID> name=<ID>"},
+		{"Firecracker", "/firecracker/vm|/vcpu", "cgroup /firecracker/vm name=vm"},
+		{"Mesos", "/mesos/<uid>|/leaf", "cgroup /mesos/<uid> name=<uid>"},
+		{"HTCondor", "/system.slice/htcondor/condor_var_lib_condor_execute_slot1_2@n1",
+			"cgroup /system.slice/htcondor/condor_var_lib_condor_execute_slot1_2@n1 name=slot1_2@n1"},
+		{"PBS", "/pbs_jobs.service/jobid/7.head", "cgroup /pbs_jobs.service/jobid/7.head name=7.head in=pbs_jobs.service; systemd pbs_jobs.service"},
+		{"LSF", "/lsf/cluster1/job.12.800.999|/tsk.12.801", "cgroup /lsf/cluster1/job.12.800.999 name=12"},
+		{"Apptainer", "/system.slice/apptainer-77.scope", "cgroup /system.slice/apptainer-77.scope name=apptainer-77"},
+
+		{"ctr run", "/default/plain", "cgroup /default/plain name=plain; " + unmatched},
+		{"an id that is not the whole name", "/x-<ID>", "cgroup /x-<ID> name=x-<ID>; " + unmatched},
+		{"an id that is too long", "/docker/<ID>0", "cgroup /docker/<ID>0 name=<ID>0; " + unmatched},
+		{"a stranger in a pod", "<FPOD>/other", "cgroup /kubepods/burstable/pod<uid>/other name=other; " + unmatched},
+		{"processes in the pod itself", "<FPOD>", "cgroup /kubepods/burstable/pod<uid> name=pod<uid>"},
+		{"an unknown scope", "/acme.slice/acme-web.scope|/a/b", "cgroup /acme.slice/acme-web.scope name=acme-web.scope; " + unmatched},
+		{"an unknown guest", "/acme/guests/vm7|/system.slice/cron.service", "cgroup /acme/guests/vm7 name=vm7; " + unmatched},
+		{"a numbered parent of containers", "/ci/build7/<ID>", "docker <ID>"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			own, inside, _ := strings.Cut(expand(c.path), "|")
-			f := newFixture(t, Options{Matchers: Matchers(Runtimes())}, append(busy(own+inside), v2, "cgroup/idle/cgroup.events <- populated 0")...)
+			f := newFixture(t, Options{Matchers: Matchers(Runtimes()), Loose: true}, append(busy(own+inside), v2, "cgroup/idle/cgroup.events <- populated 0")...)
 			got := f.described()
 			if count := f.latest().UnmatchedCgroups; count == metric.Of(1) {
 				got = append(got, unmatched)
@@ -177,17 +207,8 @@ func TestRuntimesThatAreNotChosenStayRecognised(t *testing.T) {
 		t.Errorf("%v cgroups are unmatched", got)
 	}
 	f = newFixture(t, Options{Matchers: Matchers(nil)}, files...)
-	if f.want(); f.latest().UnmatchedCgroups.Available() || f.tree.size > 0 {
+	if f.want(); f.latest().UnmatchedCgroups.Available() || f.tree.size > 0 || f.latest().DiscoveryGaps != metric.Of(0) {
 		t.Error("with no runtime, nothing should be walked or counted")
-	}
-}
-
-func TestDelegatedCgroupCannotTakeAContainersID(t *testing.T) {
-	files := slices.Concat([]string{v2}, busy(expand("/system.slice/docker-<ID>.scope")),
-		busy(expand("<USER>/lxc.payload.<ID>")), busy(expand("<USER>/libpod-<ID>.scope")), busy(expand("<USER>/docker-<ID>.scope")))
-	f := newFixture(t, Options{Matchers: Matchers(Runtimes())}, files...)
-	if got := abbreviate(strings.Join(f.described(), "; ")); got != "docker <ID>; systemd user@1000.service" || !strings.Contains(f.logged(), "have one id") {
-		t.Errorf("got %s, and the log %q", got, f.logged())
 	}
 }
 
@@ -203,8 +224,9 @@ func TestIncludeAndExclude(t *testing.T) {
 		return all
 	}
 	with := func(include, exclude []Pattern) *fixture {
-		return newFixture(t, Options{Matchers: Matchers(Runtimes()), Globs: []string{"/named"}, PIDs: []Process{{"pid", 1}}, Include: include, Exclude: exclude},
-			v2, "cgroup/named", "cgroup/system.slice/a.service/lxc.payload.in", "cgroup/system.slice/b.service", "cgroup/slurm/uid_7/job_1")
+		return newFixture(t, Options{Matchers: Matchers(Runtimes()), Loose: true, Globs: []string{"/named"}, PIDs: []Process{{"pid", 1}}, Include: include, Exclude: exclude},
+			v2, "cgroup/named", "cgroup/system.slice/a.service/lxc.payload.in", "cgroup/system.slice/b.service", "cgroup/slurm/uid_7/job_1",
+			"cgroup/a.loose/cgroup.events <- populated 1")
 	}
 	with(nil, patterns("a.*", "user=7")).want("/named", "pid", "in", "b.service")
 	with(patterns("/system.slice/*"), patterns("runtime=systemd")).want("/named", "pid", "in")

@@ -109,9 +109,7 @@ func (s *sandboxes) review(now time.Time) (found bool) {
 // due returns when review next has work, or the zero time.
 func (s *sandboxes) due() (at time.Time) {
 	for _, m := range s.open {
-		if at.IsZero() || m.next.Before(at) {
-			at = m.next
-		}
+		at = earliest(at, m.next)
 	}
 	return at
 }

@@ -2,12 +2,10 @@ package discover
 
 import (
 	"fmt"
-	"path"
-	"slices"
 	"strings"
+	"time"
 
 	"jiffymon/internal/kernel"
-	"jiffymon/metric"
 )
 
 const (
@@ -15,9 +13,11 @@ const (
 	maxCgroups = 100_000
 	// maxHosted bounds the cgroups below one container or service, whose owner
 	// may be free to create them, so that it cannot crowd out the others.
-	maxHosted = 20_000
+	// maxAllHosted does the same for all of them together.
+	maxHosted    = 20_000
+	maxAllHosted = maxCgroups / 2
 	// pathUnit is the length of path for which a cgroup counts once more against
-	// those two, so that they bound memory whatever the names.
+	// those, so that they bound memory whatever the names.
 	pathUnit = 512
 
 	// walkBudget is the number of directories after which a walk starts on no
@@ -27,49 +27,6 @@ const (
 	thoroughEvery = 12
 )
 
-// A node is a cgroup, in however many hierarchies it exists.
-type node struct {
-	path     string
-	children map[string]*node
-	match    *Match // nil if no matcher knows it, or none was asked
-	globs    []glob // what is left of the globs that go deeper
-	host     *node  // the outermost container above, if any
-	hosted   int    // the count of the nodes whose host this is
-	present  uint8  // a bit for each hierarchy
-	asked    bool   // the matchers were asked
-	named    bool   // a glob names it
-	fresh    bool   // it is new, and the monitor has not been told
-}
-
-func (n *node) in(h int) bool { return n.present&(1<<h) != 0 }
-
-func (n *node) childrenIn(h int) (count int) {
-	for _, child := range n.children {
-		if child.in(h) {
-			count++
-		}
-	}
-	return count
-}
-
-// isContainer reports whether a matcher took n for one.
-func (n *node) isContainer() bool { return n.match != nil && n.match.ID != "" }
-
-func (n *node) isTarget() bool { return n.named || n.isContainer() }
-
-// hosts reports whether the matchers may find containers below n.
-func (n *node) hosts() bool { return n.asked && (n.match == nil || n.match.Hosts) }
-
-// entered reports whether anything below n can be a target.
-func (n *node) entered() bool { return n.hosts() || len(n.globs) > 0 }
-
-func (n *node) identity() metric.Identity {
-	if n.named {
-		return metric.Identity{ID: metric.Clean(n.path), Runtime: metric.Cgroup, Name: metric.Clean(path.Base(n.path))}
-	}
-	return n.match.Identity
-}
-
 // A tree mirrors the part of the cgroup hierarchies that can hold targets. It
 // belongs to one goroutine.
 type tree struct {
@@ -77,6 +34,7 @@ type tree struct {
 	matchers []Matcher
 	root     *node
 	size     int
+	hosted   int // the part of size that is below a container or service
 	watches  watches
 	changed  bool  // a target came or went
 	urgent   bool  // one came, and may not stay long
@@ -86,13 +44,22 @@ type tree struct {
 	thorough bool
 	buf      kernel.Buffer
 
+	// What has appeared since the Discoverer last took note.
+	newGuest  bool           // a loose cgroup
+	newGroups map[*node]bool // each had no watch at first
+	made      map[place]int  // how often inotify has reported each creation
+
 	// Results of the latest walk.
+	unwatched        []*node // groups; one more than maxUnwatched at most
 	visited, leftOut int
 	err              error
 }
 
 func newTree(mounts []string, globs []glob, matchers []Matcher) *tree {
 	root := &node{path: "/", asked: len(matchers) > 0, present: 1<<len(mounts) - 1}
+	if root.asked && len(mounts) > 0 {
+		root.loose = &loose{}
+	}
 	for _, g := range globs {
 		if len(g) == 0 {
 			root.named = true
@@ -100,14 +67,17 @@ func newTree(mounts []string, globs []glob, matchers []Matcher) *tree {
 			root.globs = append(root.globs, g)
 		}
 	}
-	return &tree{mounts: mounts, matchers: matchers, root: root, walks: make([]int, len(mounts))}
+	return &tree{
+		mounts: mounts, matchers: matchers, root: root, walks: make([]int, len(mounts)),
+		newGroups: map[*node]bool{}, made: map[place]int{},
+	}
 }
 
 // walk brings the tree up to date with the first hierarchy, and with all the
 // others or as many, in turn, as the budget allows. Every second walk takes
 // one of them whatever the budget.
 func (t *tree) walk(all bool) {
-	t.visited, t.leftOut, t.err = 0, 0, nil
+	t.visited, t.leftOut, t.unwatched, t.err = 0, 0, nil, nil
 	if len(t.mounts) == 0 {
 		return
 	}
@@ -128,6 +98,8 @@ func (t *tree) walkOne(h int, thorough bool) {
 	t.visit(h, t.root)
 }
 
+func (t *tree) dir(h int, n *node) string { return t.mounts[h] + n.path }
+
 // visit updates n and all below it from hierarchy h, and reports whether n is
 // still there. Listing a cgroup, with its dozens of files, costs ten times as
 // much as a stat. So it checks the children that it knows, and lists only if
@@ -135,7 +107,7 @@ func (t *tree) walkOne(h int, thorough bool) {
 // watch would have told of a swap, it does not even check the leaves.
 func (t *tree) visit(h int, n *node) bool {
 	t.visited++
-	dir := t.mounts[h] + n.path
+	dir := t.dir(h, n)
 	info, err := statDir(dir)
 	switch {
 	case err != nil && kernel.Absent(err) && n != t.root:
@@ -146,10 +118,13 @@ func (t *tree) visit(h int, n *node) bool {
 		return true
 	case !n.entered():
 		return true
-	case n.worthWatching() && t.watches.add(place{n, h}, dir, info.inode):
+	case n.worthWatching(info.subdirs) && t.watches.add(place{n, h}, dir, info.inode):
 		info.subdirs = -1 // what came between the stat and the watch must be listed
 	}
 	_, watched := t.watches.byPlace[place{n, h}]
+	if !watched && h == n.firstHierarchy() && n.isGroup() && len(t.unwatched) <= maxUnwatched {
+		t.unwatched = append(t.unwatched, n)
+	}
 	crowded := h > 0 && len(t.watches.byPlace) >= maxWatches // the first hierarchy took them all
 	trusted := (watched || crowded) && !t.thorough && n.childrenIn(h) == info.subdirs
 	known := 0
@@ -194,31 +169,41 @@ func (t *tree) add(h int, parent *node, name string) *node {
 	n := parent.children[name]
 	if n == nil {
 		if n = t.newNode(parent, name); n == nil {
-			t.leftOut++
+			if t.leftOut++; parent.loose != nil {
+				parent.loose.overfull = true
+			}
 			return nil
 		}
 	}
-	if n.present == 0 && n.isTarget() {
-		n.fresh, t.changed, t.urgent = t.settled, true, true
+	if n.present == 0 {
+		t.appeared(n)
 	}
 	n.present |= 1 << h
+	n.ever |= 1 << h
 	return n
 }
 
-func (t *tree) newNode(parent *node, name string) *node {
-	host := parent.host
-	if host == nil && parent.isContainer() {
-		host = parent
+func (t *tree) appeared(n *node) {
+	if n.isTarget() {
+		n.fresh, t.changed, t.urgent = t.settled, true, true
 	}
-	if t.size >= maxCgroups || host != nil && host.hosted >= maxHosted || strings.Count(parent.path, "/") >= maxDepth {
+	if !t.settled {
+		return
+	}
+	n.born = time.Now()
+	t.newGuest = t.newGuest || n.loose != nil && n.mayBeNewGuest(n.born)
+	if n.isGroup() {
+		t.newGroups[n] = true
+	}
+}
+
+func (t *tree) newNode(parent *node, name string) *node {
+	host := parent.hostOfChildren()
+	if t.size >= maxCgroups || host != nil && (host.hosted >= maxHosted || t.hosted >= maxAllHosted) ||
+		strings.Count(parent.path, "/") >= maxDepth {
 		return nil
 	}
-	n := &node{path: strings.TrimSuffix(parent.path, "/") + "/" + name, host: host}
-	n.globs, n.named = advance(parent.globs, name)
-	n.asked = parent.hosts() && (parent.match == nil || parent.match.Only == nil || slices.Contains(parent.match.Only, name))
-	if n.asked {
-		n.match = t.ask(n.path)
-	}
+	n := parent.newChild(name, t.matchers)
 	if parent.children == nil {
 		parent.children = map[string]*node{}
 	}
@@ -227,26 +212,23 @@ func (t *tree) newNode(parent *node, name string) *node {
 	return n
 }
 
-func (t *tree) ask(path string) *Match {
-	for _, matcher := range t.matchers {
-		if match, known := matcher(path); known {
-			return &match
-		}
-	}
-	return nil
-}
-
 func (t *tree) count(n *node, delta int) {
 	delta *= 1 + len(n.path)/pathUnit
 	t.size += delta
 	if n.host != nil {
 		n.host.hosted += delta
+		t.hosted += delta
 	}
 }
 
 // remove records that n and all below it have left hierarchy h. The nodes stay
 // until the next collect, so that a fresh one is not lost.
 func (t *tree) remove(h int, n *node) {
+	if n.present == 1<<h && n.loose != nil && !n.loose.hostsKnown && !n.is(Helper) && !n.is(Group) {
+		if now := time.Now(); n.youngerThan(churnWindow, now) {
+			n.parent.loose.childEnded(now)
+		}
+	}
 	n.present &^= 1 << h
 	t.watches.drop(place{n, h})
 	t.changed = t.changed || n.present == 0
@@ -267,20 +249,6 @@ func (t *tree) collect(found []*node, n *node) []*node {
 		if child.present == 0 {
 			delete(n.children, name)
 			t.count(child, -1)
-		}
-	}
-	return found
-}
-
-// strays appends the leaves below n that no glob or matcher knows.
-func strays(found []string, n *node) []string {
-	for _, child := range n.children {
-		switch {
-		case !child.asked || child.match != nil || child.named || child.present == 0:
-		case len(child.children) == 0:
-			found = append(found, child.path)
-		default:
-			found = strays(found, child)
 		}
 	}
 	return found

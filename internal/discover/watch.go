@@ -39,10 +39,11 @@ type event struct {
 	created, ended bool
 }
 
-// worthWatching leaves out containers that only might be a cluster's node, or
-// every one of them would take a watch.
-func (n *node) worthWatching() bool {
-	return len(n.globs) > 0 || n.hosts() && (n.match == nil || n.match.Only == nil)
+// worthWatching leaves out containers, and the units in them, until they have
+// subdirectories, or every one of them would take a watch.
+func (n *node) worthWatching(subdirs int) bool {
+	seldomHosts := n.is(Container) || n.inContainer && n.isGuest()
+	return len(n.globs) > 0 || n.hosts() && (subdirs > 0 || !seldomHosts)
 }
 
 // add watches a directory, or its successor if the inode has changed. It
@@ -51,7 +52,10 @@ func (w *watches) add(at place, dir string, inode uint64) bool {
 	if old, watched := w.byPlace[at]; w.inotify == nil || watched && old.inode == inode {
 		return false
 	}
-	if w.drop(at); len(w.byPlace) >= maxWatches {
+	switch w.drop(at); {
+	case len(w.byPlace) >= maxWatches/2 && !at.node.isGroup() && !at.node.is(Service):
+		return false // the rest are kept for where most containers appear
+	case len(w.byPlace) >= maxWatches:
 		w.err = errTooManyWatches
 		return false
 	}
@@ -97,9 +101,21 @@ func (t *tree) catchUp() (lost bool) {
 		case known && !e.created:
 			t.remove(h, child)
 		case !known && e.created:
-			if child = t.add(h, at.node, e.name); child != nil && child.entered() {
-				t.visit(h, child)
-			}
+			t.created(h, at.node, e.name)
 		}
 	})
+}
+
+func (t *tree) created(h int, parent *node, name string) {
+	n := t.add(h, parent, name)
+	if n == nil {
+		return
+	}
+	// systemd makes and removes a service's cgroups as it starts.
+	if n.isGroup() || n.isTarget() && !n.is(Service) {
+		t.made[place{n, h}]++
+	}
+	if n.entered() {
+		t.visit(h, n)
+	}
 }

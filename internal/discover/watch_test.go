@@ -137,6 +137,7 @@ func TestOverflowOfTheQueueMakesTheWalkThorough(t *testing.T) {
 		f.step()
 	}
 	f.want("/new")
+	f.wantGaps(1)
 }
 
 func TestWatchThatTheKernelEndsIsMadeAgain(t *testing.T) {

@@ -1,0 +1,168 @@
+package discover
+
+import (
+	"math/bits"
+	"path"
+	"strings"
+	"time"
+
+	"jiffymon/metric"
+)
+
+// A node is a cgroup, in however many hierarchies it exists.
+type node struct {
+	path     string
+	parent   *node
+	children map[string]*node
+	match    *Match    // nil if no matcher knows it, or none was asked
+	globs    []glob    // what is left of the globs that go deeper
+	born     time.Time // zero if it is older than the first walk
+	host     *node     // the outermost container or service above, if any
+	hosted   int       // the count of the nodes whose host this is
+	loose    *loose    // nil if it is, or lies in, a container, a service or a named cgroup
+	claim    claim
+
+	present uint8 // a bit for each hierarchy
+	ever    uint8 // the same, for those that it has been in
+	owners  uint8 // the number of containers, services and guests above
+
+	asked       bool // the matchers were asked
+	named       bool // a glob names it
+	inContainer bool // one above it is of the kind Container
+	fresh       bool // it is new, and the monitor has not been told
+}
+
+// newChild returns the node for a subdirectory of n.
+func (n *node) newChild(name string, matchers []Matcher) *node {
+	c := &node{
+		path: strings.TrimSuffix(n.path, "/") + "/" + name, parent: n, host: n.hostOfChildren(), owners: n.owners,
+		asked: n.hosts(), inContainer: n.inContainer || n.is(Container),
+	}
+	c.globs, c.named = advance(n.globs, name)
+	if n.isKnown() || n.isGuest() {
+		c.owners++
+	}
+	if c.asked {
+		c.match = c.ask(matchers)
+	}
+	switch {
+	case c.isKnown() || c.named:
+		for above := n; above != nil && above.loose != nil; above = above.parent {
+			above.loose.hostsKnown = true
+		}
+	case n.loose != nil && c.asked:
+		c.loose = &loose{}
+	}
+	return c
+}
+
+// ask returns what the first matcher that knows n makes of it, where it lies.
+func (n *node) ask(matchers []Matcher) *Match {
+	for _, matcher := range matchers {
+		match, known := matcher(n.path)
+		switch {
+		case !known:
+		case match.Kind == Service && !n.ofSystemManager(), n.repeats(match.ID):
+			return &Match{Kind: Guest} // a part of what it lies in
+		default:
+			return &match
+		}
+	}
+	return nil
+}
+
+// ofSystemManager reports whether a unit is the node's own, and not a guest's or a user's.
+func (n *node) ofSystemManager() bool {
+	inLoginSlice := n.parent.is(Service) && strings.HasSuffix(n.parent.path, ".slice")
+	return n.owners == 0 || inLoginSlice
+}
+
+// repeats reports whether id is the hash of a container above n. On v1 without
+// a cgroup namespace, an init in a container makes the container's path again.
+func (n *node) repeats(id string) bool {
+	if _, isHash := hexID(id, ""); !isHash || !n.inContainer {
+		return false
+	}
+	for above := n.parent; above != nil; above = above.parent {
+		if above.match != nil && above.match.ID == id {
+			return true
+		}
+	}
+	return false
+}
+
+func (n *node) hostOfChildren() *node {
+	if n.host == nil && n.isKnown() {
+		return n
+	}
+	return n.host
+}
+
+func (n *node) in(h int) bool { return n.present&(1<<h) != 0 }
+
+// firstHierarchy is for a node that is present.
+func (n *node) firstHierarchy() int { return bits.TrailingZeros8(n.present) }
+
+func (n *node) childrenIn(h int) (count int) {
+	for _, child := range n.children {
+		if child.in(h) {
+			count++
+		}
+	}
+	return count
+}
+
+// youngerThan is false for a cgroup whose creation was not seen.
+func (n *node) youngerThan(age time.Duration, now time.Time) bool {
+	return !n.born.IsZero() && now.Sub(n.born) < age
+}
+
+func (n *node) is(kind Kind) bool { return n.match != nil && n.match.Kind == kind }
+
+// isKnown reports whether a matcher took n for a runtime's, wanted or not.
+func (n *node) isKnown() bool { return n.is(Container) || n.is(Service) }
+
+// isGuest reports whether n is one thing with all that lies below it. Without a
+// rule, the name has to tell: runtimes number their guests, and not the
+// directories that they keep them in.
+func (n *node) isGuest() bool {
+	if n.match != nil || n.parent == nil {
+		return n.is(Guest)
+	}
+	name := path.Base(n.path)
+	return strings.HasSuffix(name, ".scope") || n.parent.parent != nil && strings.ContainsAny(name, "0123456789")
+}
+
+// hasID reports whether n is listed under an id that its runtime gave it.
+func (n *node) hasID() bool { return !n.named && n.isKnown() && n.match.ID != "" }
+
+func (n *node) isTarget() bool { return n.named || n.hasID() || n.loose != nil && n.loose.listed }
+
+// hosts reports whether the matchers may find containers below n.
+func (n *node) hosts() bool {
+	return n.asked && !n.is(Helper) && (!n.is(Container) || n.match.Hosts)
+}
+
+// entered reports whether anything below n can be a target.
+func (n *node) entered() bool { return n.hosts() || len(n.globs) > 0 }
+
+// isGroup reports whether n is a directory in which targets are to be expected.
+func (n *node) isGroup() bool {
+	return len(n.globs) > 0 || n.hosts() && !n.isKnown() && !n.isGuest() && !n.inContainer
+}
+
+func (n *node) identity() metric.Identity {
+	if n.hasID() && n.claim.state != displaced {
+		return n.match.Identity
+	}
+	identity := byPath(n.path, path.Base(n.path))
+	if n.match != nil && !n.named {
+		identity.User, identity.Labels = n.match.User, n.match.Labels
+	}
+	return identity
+}
+
+// byPath identifies a cgroup that has no id from a runtime.
+func byPath(cgroup, name string) metric.Identity {
+	return metric.Identity{ID: metric.Clean(cgroup), Runtime: metric.Cgroup, Name: metric.Clean(name)}
+}
