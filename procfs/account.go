@@ -15,15 +15,22 @@ import (
 // that we did see. So a member that departs leaves a debt of what was counted
 // for it, and its reaper's gain pays the debt before the rest is credited. A
 // debt that nobody pays was reaped outside the tree or not at all, and lapses.
+//
+// Only a reaper's counters have all of a process's time: our last reading lacks
+// its end, and even its exit event lacks up to a scheduler tick. So a debt that
+// lapses also shows that the tree's CPU time is no longer exact.
 
 // A tally is a set of cumulative counters.
-type tally [4]uint64
+type tally [5]uint64
 
 const (
 	cpuTime    = iota // nanoseconds, user and system
 	systemTime        // nanoseconds
 	bytesRead
 	bytesWritten
+	// Every process has page faults, and their count is not rounded. So they show
+	// whether a child was reaped even if its CPU time is below a tick.
+	faults
 )
 
 func (t *tally) add(other tally) {
@@ -63,15 +70,10 @@ type account struct {
 	booked  bool // it has had a reading
 }
 
+// A debt is what has been counted for a member that has departed.
 type debt struct {
+	*member
 	amount tally
-	parent *member
-	// late is set when the member vanished during the round's reads, perhaps
-	// after its reaper was read. Then the next round may yet pay.
-	late bool
-	// precise is set for an amount from an exit event, which is not cut to
-	// whole ticks as its reaper's counters are.
-	precise bool
 }
 
 // settle turns the round's readings into counters.
@@ -84,7 +86,7 @@ func (t *Tree) settle() {
 		if !m.gone {
 			return false
 		}
-		owed := debt{amount: m.own, parent: m.parent, late: m.late, precise: m.exited}
+		owed := debt{member: m, amount: m.own}
 		owed.amount.add(m.reaped)
 		owed.amount.add(m.prepaid)
 		t.debts = append(t.debts, owed)
@@ -93,22 +95,39 @@ func (t *Tree) settle() {
 		t.release(m)
 		return true
 	})
-	kept := t.debts[:0]
-	for _, d := range t.debts {
-		if d.collect(); d.late {
-			d.late = false
-			kept = append(kept, d)
-		} else if d.precise {
-			d.carry(t.tracker.fs.nanosPerTick())
-		}
-	}
-	clear(t.debts[len(kept):])
-	t.debts = kept
+	t.collectDebts()
 	for _, m := range t.members {
 		t.total.add(m.gain)
 		m.gain = tally{}
 	}
 	t.summarise(lostRunning)
+}
+
+// collectDebts keeps only the debts that the next round may yet pay.
+func (t *Tree) collectDebts() {
+	tick := t.tracker.fs.nanosPerTick()
+	// What is certainly in this round's gains has the first claim on them.
+	var late []debt
+	for _, d := range t.debts {
+		if d.mayBeLate() {
+			late = append(late, d)
+			continue
+		}
+		switch d.collect(); {
+		case d.member == t.root && d.ended: // no member can reap it, and its zombie was read
+		case d.unreaped(tick):
+			t.escaped++
+		case d.exited:
+			d.carry(tick)
+		}
+	}
+	for i := range late {
+		late[i].collect()
+	}
+	for _, d := range t.debts {
+		d.late = false
+	}
+	t.debts = slices.DeleteFunc(late, func(d debt) bool { return d.amount == tally{} })
 }
 
 // accept books a member's reading, which may show it to have vanished.
@@ -127,14 +146,16 @@ func (t *Tree) accept(m *member) {
 		return
 	}
 	m.unseen = false
-	m.ended = s.Ended()
+	m.ended, m.neglected = s.Ended(), m.ended
 	t.tracker.noteSession(t, m.process.pid, lineage{session: s.Session, start: s.Start})
-	t.relink(m)
+	if !m.exited || m.ended { // else its exit is later than this reading
+		t.relink(m)
+	}
 
 	tick := t.tracker.fs.nanosPerTick()
-	own := m.own.raise(tally{cpuTime: (s.User + s.System) * tick, systemTime: s.System * tick})
+	own := m.own.raise(tally{cpuTime: (s.User + s.System) * tick, systemTime: s.System * tick, faults: s.Faults})
 	m.gain = m.reaped.raise(tally{
-		cpuTime: (s.ChildUser + s.ChildSystem) * tick, systemTime: s.ChildSystem * tick,
+		cpuTime: (s.ChildUser + s.ChildSystem) * tick, systemTime: s.ChildSystem * tick, faults: s.ChildFaults,
 		bytesRead: orZero(m.io[0]), bytesWritten: orZero(m.io[1]),
 	})
 	if !t.hollow || m != t.root {
@@ -186,12 +207,28 @@ func (d *debt) collect() {
 	}
 }
 
-// carry keeps the part of an unpaid debt that the reaper's two counters may
-// have rounded away, since that will show in a later gain.
-func (d *debt) carry(tick uint64) {
-	if reaper := d.parent.survivor(); reaper != nil {
-		for _, i := range [...]int{cpuTime, systemTime} {
-			reaper.prepaid[i] = max(reaper.prepaid[i], min(reaper.prepaid[i]+d.amount[i], 2*tick))
+// mayBeLate reports whether the member, or a parent that took its time along,
+// may have been reaped after its reaper was read.
+func (d *debt) mayBeLate() bool {
+	for m := d.member; m != nil && m.gone; m = m.parent {
+		if m.late {
+			return d.parent.survivor() != nil
 		}
+	}
+	return false
+}
+
+// unreaped reports whether more is unpaid than a reaper's two counters can have
+// rounded away.
+func (d *debt) unreaped(tick uint64) bool {
+	return d.parent.survivor() == nil || d.amount[faults] > 0 || d.amount[cpuTime] > 2*tick
+}
+
+// carry keeps what the reaper's counters have rounded away of an amount from an
+// exit event, since that will show in a later gain.
+func (d *debt) carry(tick uint64) {
+	reaper := d.parent.survivor()
+	for _, i := range [...]int{cpuTime, systemTime} {
+		reaper.prepaid[i] = max(reaper.prepaid[i], min(reaper.prepaid[i]+d.amount[i], 2*tick))
 	}
 }

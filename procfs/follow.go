@@ -31,7 +31,7 @@ type eventSource interface {
 }
 
 // FollowExits has the tracker listen to the kernel's fork and exit events while
-// it has trees, which makes their CPU time complete. That takes CAP_NET_ADMIN
+// it has trees, so that no process escapes them unnoticed. That takes CAP_NET_ADMIN
 // and the host's namespaces. cpus lists the possible CPUs, as in
 // /sys/devices/system/cpu/possible. Call it before the first update.
 func (t *Tracker) FollowExits(cpus string) error {
@@ -155,8 +155,12 @@ func (t *Tracker) exited(e exits.Event) *process {
 		// A second thread with this id belongs to some other process.
 		if !m.exited || e.Kind == exits.GroupExit {
 			system := float64(e.Nanos) * float64(e.SystemShare) / math.MaxUint16
-			m.tree.total.add(m.own.raise(tally{cpuTime: e.Nanos, systemTime: uint64(system)}))
+			m.tree.total.add(m.own.raise(tally{cpuTime: e.Nanos, systemTime: uint64(system), faults: uint64(e.Faults)}))
 			m.exited, m.status = true, metric.Of(int(e.Status))
+			// An orphan is adopted by an ancestor, which may be outside the tree.
+			for m.parent != nil && m.parent.process.pid != int(e.Parent) {
+				m.parent = m.parent.parent
+			}
 		}
 	}
 	if p != nil {

@@ -2,7 +2,9 @@ package procfs
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,11 +16,13 @@ import (
 // A world is a model of the kernel's process table.
 type world struct {
 	table []*task
+	root  *task
 	clock uint64
 	used  uint64 // by the root and its descendants, ever
 	// leaky allows what hides time from every observer of /proc: orphans that
 	// leave the tree, and parents that ignore SIGCHLD.
-	leaky bool
+	leaky   bool
+	escaped bool // a process inside has been removed, and none inside has its time
 
 	events []exits.Event
 	losing bool
@@ -36,6 +40,11 @@ type task struct {
 	proc
 	parent                      *task
 	inside, subreaper, careless bool
+	childFaults                 int // each task has one of its own
+}
+
+func (k *task) stat() string {
+	return strings.Replace(k.String(), " 4194304 0 0 ", fmt.Sprintf(" 4194304 1 %d ", k.childFaults), 1)
 }
 
 func (w *world) pick(t *rapid.T, fits func(*task) bool) *task {
@@ -75,9 +84,9 @@ func (w *world) run(t *rapid.T) {
 }
 
 func (w *world) exit(t *rapid.T) {
-	k := w.pick(t, func(k *task) bool { return alive(k) && k.PID != 1 && (w.leaky || k != w.table[1]) })
+	k := w.pick(t, func(k *task) bool { return alive(k) && k.PID != 1 && (w.leaky || k != w.root) })
 	k.State = 'Z'
-	w.events = append(w.events, exits.Event{Kind: exits.ThreadExit, PID: int32(k.PID), Nanos: k.User + k.System})
+	w.events = append(w.events, exits.Event{Kind: exits.ThreadExit, PID: int32(k.PID), Parent: int32(k.PPID), Nanos: k.User + k.System, Faults: 1})
 	reaper := k.parent
 	for !reaper.subreaper {
 		reaper = reaper.parent
@@ -88,6 +97,7 @@ func (w *world) exit(t *rapid.T) {
 		}
 	}
 	if k.parent.careless {
+		w.escaped = w.escaped || k.inside && k != w.root
 		w.remove(k)
 	}
 }
@@ -96,6 +106,8 @@ func (w *world) reap(t *rapid.T) {
 	k := w.pick(t, func(k *task) bool { return !alive(k) })
 	k.parent.ChildUser += k.User + k.ChildUser
 	k.parent.ChildSystem += k.System + k.ChildSystem
+	k.parent.childFaults += 1 + k.childFaults
+	w.escaped = w.escaped || k.inside && !k.parent.inside && k != w.root
 	w.remove(k)
 }
 
@@ -109,6 +121,7 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 		w := &world{clock: 1, leaky: rapid.Bool().Draw(t, "leaky")}
 		first := &task{proc: proc{PID: 1, Session: 1}, subreaper: true}
 		w.table = []*task{first, {proc: proc{PID: 100, PPID: 1, Session: 100, Start: 1}, parent: first, inside: true, subreaper: !w.leaky}}
+		w.root = w.table[1]
 		r.tracker.Close()
 		r.tracker.Update()
 		r.tracker.follower.open = nil
@@ -121,11 +134,12 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 
 		var last [3]uint64
 		update := func(t *rapid.T) {
-			var shown []proc
+			shown := map[int]string{}
 			for _, k := range w.table {
-				shown = append(shown, k.proc)
+				shown[k.PID] = k.stat()
 			}
-			u := r.show(shown...)
+			u := r.showStats(shown)
+			settled := !w.escaped && !slices.ContainsFunc(w.table, func(k *task) bool { return !alive(k) }) && slices.Contains(w.table, w.root)
 			now := [3]uint64{orZero(u.CPU), orZero(u.User), orZero(u.System)}
 			// An orphan that only its fork event gives away is first read in the next round.
 			lags := slices.ContainsFunc(r.tree.members, func(m *member) bool { return m.unseen && !m.exited })
@@ -133,8 +147,8 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 			switch {
 			case now[0] < last[0] || now[1] < last[1] || now[2] < last[2] || now[0] != now[1]+now[2]:
 				t.Fatalf("total, user and system went from %v to %v", last, now)
-			case u.Complete != followed:
-				t.Fatalf("complete = %v", u.Complete)
+			case u.Complete && (!followed || w.escaped) && len(r.tree.debts) == 0, !u.Complete && followed && settled:
+				t.Fatalf("complete = %v, with exits followed %v and escapes %v", u.Complete, followed, w.escaped)
 			case now[0] > w.used || exact && now[0] != w.used:
 				t.Fatalf("counted %d of %d", now[0], w.used)
 			}

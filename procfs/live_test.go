@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 )
@@ -96,56 +94,73 @@ func BenchmarkUpdate(b *testing.B) {
 	}
 }
 
-// A shell loop never asks for its own CPU time, so the kernel's count at its exit
-// is as far behind as it can be: by half a scheduler tick on average. That is
-// lost for each process that nobody waits for, however long it ran. So the margin
-// is per process, and does not depend on how well the loop is calibrated.
 func TestRealOrphansCountWithExitAccounting(t *testing.T) {
+	// A shell loop never asks for its own CPU time, so the kernel's count at its
+	// exit is as far behind as it can be.
 	nodetest.NeedRoot(t)
-	var tick unix.Timespec
-	if err := unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &tick); err != nil {
-		t.Fatal(err)
-	}
-	marginEach := 0.75 * time.Duration(tick.Nano()).Seconds()
 	const loop, trial = `i=0; while [ $i -lt %d ]; do i=$((i+1)); done`, 200_000
 	calibration := nodetest.Shell(t, fmt.Sprintf(loop, trial))
 	calibration.Resume()
 	child := fmt.Sprintf(loop, int(trial*50*time.Millisecond/calibration.Wait()))
 	for name, c := range map[string]struct {
 		script  string
-		escaped float64
+		percent float64
+		exact   bool
 	}{
-		"waited for":    {`for n in $(seq 120); do sh -c '` + child + `'; done`, 0},
-		"double-forked": {`for n in $(seq 60); do (setsid sh -c '` + child + `' &) | cat; done`, 60},
+		"waited for":    {`for n in $(seq 120); do sh -c '` + child + `'; done`, 1, true},
+		"double-forked": {`for n in $(seq 60); do (setsid sh -c '` + child + `' &) | cat; done`, 5, false},
 		"SIGCHLD ignored": {`perl -e '$SIG{CHLD} = "IGNORE"; for (1..60) { fork or exec "sh", "-c", $ARGV[0]; wait }' '` +
-			child + `'`, 60},
+			child + `'`, 5, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			live := nodetest.NewCgroups(t)
-			w := live.Shell("/c", c.script)
-			tracker := open(t, "/proc").NewTracker(time.Minute)
-			defer tracker.Close()
-			cpus, _ := os.ReadFile("/sys/devices/system/cpu/possible")
-			if err := tracker.FollowExits(strings.TrimSpace(string(cpus))); err != nil {
-				nodetest.Skip(t, err.Error())
-			}
-			blind, blindTree := follow(t, w.PID)
-			tree := tracker.NewTree()
-			tree.Add(w.PID)
-			tracker.Update()
-			w.Resume()
-			w.Until(time.Second, func() { tracker.Update(); blind.Update() })
-			nodetest.WaitFor(t, "the tree to end", func() bool { tracker.Update(); return tree.Usage().Ended })
-			blind.Update()
-			w.Wait()
-
-			u, kernel := tree.Usage(), live.CPU("/c")
+			u, blind, kernel := followExits(t, c.script)
 			off := func(u Usage) float64 { return 100 * (float64(orZero(u.CPU))/1e9/kernel - 1) }
-			t.Logf("of the kernel's %.2f s: %+.2f%%, and %+.2f%% without exit accounting", kernel, off(u), off(blindTree.Usage()))
-			shortBy := max(1, 100*c.escaped*marginEach/kernel)
-			if off(u) < -shortBy || off(u) > 1 || !u.Complete || !u.Exact || u.ExitStatus != metric.Of(0) {
+			t.Logf("of the kernel's %.2f s: %+.2f%%, and %+.2f%% without exit accounting", kernel, off(u), off(blind))
+			if off(u) < -c.percent || off(u) > 1 || u.Complete != c.exact || u.Exact != c.exact || u.ExitStatus != metric.Of(0) {
 				t.Errorf("got %+v", u)
 			}
 		})
 	}
+}
+
+// Most of these children end before a scheduler tick has charged them anything.
+func TestRealBriefChildrenAreExactOnlyIfReaped(t *testing.T) {
+	for script, exact := range map[string]bool{
+		`for n in $(seq 500); do (:); done`:                   true,
+		`for n in $(seq 500); do (: &); done`:                 false,
+		`(: &); sleep 0.1`:                                    false,
+		`perl -e '$SIG{CHLD} = "IGNORE"; fork or exit; wait'`: false,
+	} {
+		t.Run(script, func(t *testing.T) {
+			u, _, kernel := followExits(t, script)
+			const rounding = 0.04 // of the shell's four counters
+			if got := float64(orZero(u.CPU)) / 1e9; u.Complete != exact || exact && math.Abs(got-kernel) > rounding+kernel/100 {
+				t.Errorf("got %v s of the kernel's %v s, complete: %v", got, kernel, u.Complete)
+			}
+		})
+	}
+}
+
+// followExits runs a script to its end. It returns its usage with and without
+// exit accounting, and the seconds of CPU time that a cgroup around it counted.
+func followExits(t *testing.T, script string) (with, without Usage, kernel float64) {
+	live := nodetest.NewCgroups(t)
+	w := live.Shell("/c", script)
+	tracker := open(t, "/proc").NewTracker(time.Minute)
+	defer tracker.Close()
+	cpus, _ := os.ReadFile("/sys/devices/system/cpu/possible")
+	if err := tracker.FollowExits(strings.TrimSpace(string(cpus))); err != nil {
+		nodetest.Skip(t, err.Error())
+	}
+	blind, blindTree := follow(t, w.PID)
+	tree := tracker.NewTree()
+	tree.Add(w.PID)
+	tracker.Update()
+	w.Resume()
+	w.Until(time.Second, func() { tracker.Update(); blind.Update() })
+	nodetest.WaitFor(t, "the tree to end", func() bool { tracker.Update(); return tree.Usage().Ended })
+	blind.Update()
+	w.Wait()
+
+	return tree.Usage(), blindTree.Usage(), live.CPU("/c")
 }

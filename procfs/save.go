@@ -7,6 +7,7 @@ type SavedTree struct {
 	Members []savedMember `json:"members"`
 	Total   tally         `json:"total"`
 	User    uint64        `json:"user"`
+	Escaped uint64        `json:"escaped,omitzero"`
 }
 
 type savedMember struct {
@@ -23,7 +24,7 @@ func (t *Tree) Save() *SavedTree {
 	if t.root == nil {
 		return t.saved // if it is yet to be resumed
 	}
-	saved := &SavedTree{Root: savedMember{PID: t.root.process.pid, Start: t.root.start}, Total: t.total, User: t.user}
+	saved := &SavedTree{Root: savedMember{PID: t.root.process.pid, Start: t.root.start}, Total: t.total, User: t.user, Escaped: t.escaped}
 	owed := map[*member]tally{}
 	for _, d := range t.debts {
 		if payer := d.parent.survivor(); payer != nil {
@@ -54,7 +55,7 @@ func (m *member) survivor() *member {
 // What its members did in between counts, as far as the kernel remembers it.
 func (t *Tracker) RestoreTree(saved *SavedTree) *Tree {
 	tree := t.NewTree()
-	tree.leaky = true
+	tree.leaky, tree.escaped = true, saved.Escaped
 	tree.saved, tree.total, tree.user = saved, saved.Total, min(saved.User, saved.Total[cpuTime])
 	return tree
 }

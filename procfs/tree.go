@@ -19,6 +19,7 @@ type Tree struct {
 	tracker *Tracker
 	closed  bool
 	leaky   bool      // there was a time when its exits were not followed
+	escaped uint64    // members that ended and that no member reaped
 	seeds   []int     // roots that have not been found yet
 	root    *member   // the first that was
 	hollow  bool      // see OmitRoot
@@ -45,10 +46,11 @@ type member struct {
 	account
 	memory
 
-	gone   bool // reaped, or its pid was reused
-	late   bool // see debt.late
-	unread bool // this round has no reading of it
-	ended  bool // a zombie
+	gone      bool // reaped, or its pid was reused
+	late      bool // it went during this round's reads, perhaps after its reaper's
+	unread    bool // this round has no reading of it
+	ended     bool // a zombie
+	neglected bool // and was one at the reading before
 
 	unseen bool         // known from its fork alone, and not read yet
 	exited bool         // its exit has been booked

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -32,11 +33,19 @@ func newRig(t testing.TB) *rig {
 
 // show makes processes all that exists, and updates.
 func (r *rig) show(processes ...proc) Usage {
+	stats := map[int]string{}
+	for _, p := range processes {
+		stats[p.PID] = p.String()
+	}
+	return r.showStats(stats)
+}
+
+func (r *rig) showStats(stats map[int]string) Usage {
 	old, _ := r.tracker.fs.PIDs()
-	r.Reap(slices.DeleteFunc(old, func(pid int) bool {
-		return slices.ContainsFunc(processes, func(p proc) bool { return p.PID == pid })
-	})...)
-	r.Set(processes...)
+	r.Reap(slices.DeleteFunc(old, func(pid int) bool { return stats[pid] != "" })...)
+	for pid, stat := range stats {
+		r.Write(strconv.Itoa(pid), nodetest.Files{"stat": stat})
+	}
 	r.tracker.Update()
 	return r.tree.Usage()
 }
@@ -105,6 +114,16 @@ func TestTreeCPU(t *testing.T) {
 			{[]proc{root(0, 0), child(200, 100, 40, 0)}, "40"},
 			{[]proc{root(0, 0), {PID: 200, PPID: 100, Session: 100, Start: 20, User: 40, State: 'X'}}, "40"},
 			{[]proc{root(0, 41)}, "41"},
+		},
+		"nor does one whose parent then takes it along": {
+			{[]proc{root(0, 0), child(200, 100, 0, 0), child(300, 200, 40, 0)}, "40"},
+			{[]proc{root(0, 0), {PID: 200, PPID: 100, Session: 100, Start: 20, ChildUser: 40, State: 'X'}}, "40"},
+			{[]proc{root(0, 41)}, "41"},
+		},
+		"nor does it take the gain of a sibling that went before": {
+			{[]proc{root(0, 0), child(200, 100, 40, 0), child(300, 100, 30, 0)}, "70"},
+			{[]proc{root(0, 30), {PID: 200, PPID: 100, Session: 100, Start: 20, User: 40, State: 'X'}}, "70"},
+			{[]proc{root(0, 71)}, "71"},
 		},
 		"a root that does not exist is gone, and stays so": {
 			{nil, "gone"},

@@ -10,11 +10,11 @@ import (
 // Usage is a reading of a tree.
 type Usage struct {
 	At time.Time // when the tree's own processes were read
-	// Ended is true when no member runs. Exact is true if, besides, they all
-	// were read after they had ended, so that nothing of theirs is missing.
+	// Ended is true when no member runs. Exact is true if, besides, the end of
+	// each was seen, and what that can have missed is negligible.
 	Ended, Exact bool
-	// Complete is true if no process has escaped the CPU time since the tree
-	// was first updated.
+	// Complete is true if the CPU time since the tree was first updated is known
+	// to be exact: every process that ended was reaped by a member.
 	Complete bool
 	// ExitStatus is the first root's, where exits are followed.
 	ExitStatus metric.Value
@@ -76,8 +76,11 @@ func (t *Tree) summarise(lostRunning bool) {
 	t.user = max(t.user, t.total[cpuTime]-min(t.total[systemTime], t.total[cpuTime]))
 	u := &t.usage
 	u.At = at
-	u.Exact = running == 0 && (u.Exact || !u.Ended && !lostRunning)
-	u.Ended, u.Complete, u.ExitStatus = running == 0, !t.leaky, t.root.status
+	// Each can lack a tick. Beside the root's, those may add up to 1%.
+	unreaped := t.unreaped(running == omitted)
+	negligible := unreaped <= 1+t.total[cpuTime]/100/t.tracker.fs.nanosPerTick()
+	u.Exact = running == 0 && (u.Exact || !u.Ended && !lostRunning && negligible)
+	u.Ended, u.Complete, u.ExitStatus = running == 0, !t.leaky && unreaped == 0, t.root.status
 	u.CPU = metric.CountOf(t.total[cpuTime])
 	u.User, u.System = metric.CountOf(t.user), metric.CountOf(t.total[cpuTime]-t.user)
 	u.RSSBytes = metric.CountOf(pages).Times(t.tracker.fs.pageSize).Value()
@@ -86,6 +89,23 @@ func (t *Tree) summarise(lostRunning bool) {
 		u.ReadBytes, u.WriteBytes = t.ioCount(0, bytesRead), t.ioCount(1, bytesWritten)
 		t.wantIO = false
 	}
+}
+
+// unreaped counts the processes that have ended and whose last moments no reaper
+// in the tree has shown. While the tree runs, a reaper gets a round to do so.
+func (t *Tree) unreaped(ended bool) uint64 {
+	n := t.escaped
+	for _, m := range t.members {
+		if m != t.root && (ended || m.neglected || m.ended && m.parent == nil) {
+			n++
+		}
+	}
+	for _, d := range t.debts {
+		if ended && d.unreaped(t.tracker.fs.nanosPerTick()) {
+			n++
+		}
+	}
+	return n
 }
 
 // ioCount returns an I/O counter, unless a member withholds its share.

@@ -19,6 +19,7 @@ import (
 
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
+	"jiffymon/monitor"
 )
 
 // A runScript is a shell script, in a session and a directory of its own, that
@@ -165,6 +166,29 @@ func TestRunCountsDaemonsAsTheKernelDoes(t *testing.T) {
 	rec := s.record()
 	if got, want := numberOf(rec.Metrics.CPUSeconds), cgroups.CPU("/job")+outside.Seconds(); !rec.Complete || !(math.Abs(got-want) < want*0.02) || want < 1 {
 		t.Errorf("got %v s, and the cgroup has %v s: %v", got, want, rec)
+	}
+}
+
+func TestRunCallsCPUTimeCompleteOnlyIfEveryProcessWasReaped(t *testing.T) {
+	nodetest.NeedRoot(t)
+	m, err := monitor.New(monitor.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer m.Close()
+	if m.ExitAccounting() != nil {
+		nodetest.Skip(t, m.ExitAccounting().Error())
+	}
+	for command, want := range map[string]bool{
+		`-- sh -c 'for n in $(seq 300); do (: &); done'`:         true, // run adopts them
+		`-- perl -e '$SIG{CHLD} = "IGNORE"; fork or exit; wait'`: false,
+		`--max-wait 0 -- sh -c 'exec 3<&0; cat <&3 2>&- &'`:      false,
+	} {
+		s := startScript(t, "exec $J run "+command)
+		s.expectStatus(0)
+		if got := s.record().Metrics.CPUComplete; got != metric.Flag(want) {
+			t.Errorf("%s: cpu_complete = %v", command, got)
+		}
 	}
 }
 

@@ -78,7 +78,7 @@ func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, err
 // setCounters takes each counter from the better of its two sources.
 func setCounters(f, sampled *metric.LifetimeMetrics, reaped *unix.Rusage, allReaped bool) {
 	user, system := time.Duration(reaped.Utime.Nano()), time.Duration(reaped.Stime.Nano())
-	f.CPUComplete = sampled.CPUComplete
+	f.CPUComplete = metric.Flag(allReaped && sampled.CPUComplete == metric.Of(1))
 	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = metric.Of((user + system).Seconds()), metric.Of(user.Seconds()), metric.Of(system.Seconds())
 	// Samples also see what still runs, and children whose parent ignores
 	// SIGCHLD, which the kernel adds to nobody's account.

@@ -51,15 +51,17 @@ func (p *parent) work(t *testing.T) time.Duration {
 	return p.CPU(t, sharedCgroup) - before
 }
 
+const exact, lowerBound = "complete", "lower bound"
+
 // complete returns whether jiffymon calls a container's CPU time complete.
 func complete(p page, id string) string {
 	switch value, ok := p.values("jiffymon_container_cpu_complete", "id")[id]; {
 	case !ok:
 		return "-"
 	case value == 1:
-		return "complete"
+		return exact
 	}
-	return "lower bound"
+	return lowerBound
 }
 
 func withAndWithoutExits() []contender {
@@ -74,7 +76,8 @@ func TestAccuracy(t *testing.T) {
 	for _, c := range []struct {
 		mode      string
 		tolerance float64 // percent
-	}{{"waited", 1}, {"orphaned", 5}, {"ignored", 5}} {
+		says      string
+	}{{"waited", 1, exact}, {"orphaned", 5, lowerBound}, {"ignored", 5, lowerBound}} {
 		scenario(t, "accuracy-"+c.mode, func(t *testing.T) {
 			p := startParent(t, a, c.mode, int(*duration/(100*time.Millisecond)))
 			entrants := enter(t, p.node, append(withAndWithoutExits(), processExporter("process-exporter"))...)
@@ -91,11 +94,17 @@ func TestAccuracy(t *testing.T) {
 				after := e.scrape(t)
 				reported := after.values(e.cpu, e.idLabel)[p.id] - before[e]
 				percent, target := 100*(reported-kernel)/kernel, "-"
+				says := complete(after, p.id)
 				if e.name == "jiffymon" {
-					target = fmt.Sprintf("%g%%: %s", c.tolerance, verdict(math.Abs(percent) <= c.tolerance))
+					met := math.Abs(percent) <= c.tolerance
+					if target = fmt.Sprintf("%g%%: %s", c.tolerance, verdict(met)); !met || says != c.says {
+						t.Errorf("%s is %+.1f%% off and says %q, want %g%% and %q", e.name, percent, says, c.tolerance, c.says)
+					}
+				} else if says == exact {
+					t.Errorf("%s follows no exits, and says %q", e.name, says)
 				}
 				out.add(c.mode, e.name, fmt.Sprintf("%.2f", kernel), fmt.Sprintf("%.2f", reported),
-					fmt.Sprintf("%+.1f%%", percent), complete(after, p.id), target)
+					fmt.Sprintf("%+.1f%%", percent), says, target)
 			}
 		})
 	}
@@ -141,13 +150,24 @@ func TestStorm(t *testing.T) {
 					watched = startNode(t, a, shape{trees: true, containers: 1, processes: 1, mode: "idle"})
 				}
 				e := enter(t, watched, c)[0]
+				counted := e.scrape(t).values(e.cpu, e.idLabel)[storm.id]
 				start, before := time.Now(), e.used(t)
 				forking := storm.work(t)
 				elapsed, agent := time.Since(start).Seconds(), e.used(t)-before
 				time.Sleep(catchUp)
+				after := e.scrape(t)
+				says := complete(after, storm.id)
+				counted = after.values(e.cpu, e.idLabel)[storm.id] - counted
+				if (says == exact) != (c.name == "jiffymon") {
+					t.Errorf("%s says %q of children that are all waited for", c.name, says)
+				}
+				const rounding = 0.04 // of the parent's four counters
+				if want := forking.Seconds(); where == "inside" && math.Abs(counted-want) > want/100+rounding {
+					t.Errorf("%s counts %.2f s of the kernel's %.2f s", c.name, counted, want)
+				}
 				perFork := func(d time.Duration) string { return fmt.Sprintf("%.1f", d.Seconds()*1e6/float64(forks)) }
 				out.add(where, e.name, fmt.Sprintf("%.0f", float64(forks)/elapsed), fmt.Sprintf("%.1f", milliseconds(agent)/elapsed),
-					perFork(agent), perFork(forking), fmt.Sprintf("%.1f", float64(arena.RSS(t, e.PID()))/mib), complete(e.scrape(t), storm.id))
+					perFork(agent), perFork(forking), fmt.Sprintf("%.1f", float64(arena.RSS(t, e.PID()))/mib), says)
 			})
 		}
 	}

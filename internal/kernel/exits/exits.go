@@ -43,7 +43,10 @@ type Event struct {
 	Status uint8
 	// SystemShare is the part of Nanos that was in kernel mode, of 65535.
 	SystemShare uint16
+	// Parent is the parent at the time. An orphan's exit names its adopter.
 	PID, Parent int32
+	// Faults is the minor page faults of the thread that exits.
+	Faults uint32
 	// Nanos is a fork's time since boot, or the CPU time at an exit. That lacks
 	// the exit itself and up to one scheduler tick before it.
 	Nanos uint64

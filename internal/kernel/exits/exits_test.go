@@ -46,7 +46,8 @@ func TestRealForksAndExits(t *testing.T) {
 		}
 		exit := events[len(events)-1]
 		cpu := time.Duration(exit.Nanos)
-		if exit.Kind != want.Kind || exit.Status != want.Status || cpu > total+time.Millisecond || cpu < total/2-50*time.Millisecond {
+		if exit.Kind != want.Kind || exit.Status != want.Status || int(exit.Parent) != os.Getpid() || exit.Faults == 0 ||
+			cpu > total+time.Millisecond || cpu < total/2-50*time.Millisecond {
 			t.Errorf("%s: got %+v, and the kernel's total is %v", script, exit, total)
 		}
 	}

@@ -26,8 +26,10 @@ const (
 
 	statsExitCode   = 4
 	statsRunVirtual = 72 // the scheduler's own count, unlike the sampled two below
+	statsParent     = 132
 	statsUserTime   = 152
 	statsSystemTime = 160
+	statsFaults     = 168
 	// statsReordered is the one version that moved fields. The next undid that.
 	statsReordered = 15
 )
@@ -64,7 +66,7 @@ func parseExit(msg []byte) (e Event, ok bool) {
 				stats = value
 			}
 		}
-		if len(id) != 4 || len(stats) < statsSystemTime+8 || order.Uint16(stats) == statsReordered {
+		if len(id) != 4 || len(stats) < statsFaults+8 || order.Uint16(stats) == statsReordered {
 			return e, false
 		}
 		e.Kind, e.PID, e.Nanos = GroupExit, int32(order.Uint32(id)), order.Uint64(stats[statsRunVirtual:])
@@ -72,6 +74,7 @@ func parseExit(msg []byte) (e Event, ok bool) {
 			continue
 		}
 		e.Kind, e.Status = ThreadExit, shellStatus(order.Uint32(stats[statsExitCode:]))
+		e.Parent, e.Faults = int32(order.Uint32(stats[statsParent:])), uint32(min(order.Uint64(stats[statsFaults:]), math.MaxUint32))
 		user, system := float64(order.Uint64(stats[statsUserTime:])), float64(order.Uint64(stats[statsSystemTime:]))
 		if user+system > 0 {
 			e.SystemShare = uint16(math.MaxUint16 * system / (user + system))
