@@ -42,7 +42,9 @@ type OTLPOptions struct {
 	Metrics []string
 	// Version is the agent's.
 	Version string
-	Logger  *slog.Logger
+	// BootTime is when the node's counters began. Left zero, that is sent as unknown.
+	BootTime time.Time
+	Logger   *slog.Logger
 
 	getenv func(string) string // in place of [os.Getenv]
 }
@@ -98,7 +100,7 @@ func NewOTLPExporter(source Source, opts OTLPOptions) (*OTLPExporter, error) {
 		source:   source,
 		settings: settings,
 		secrets:  secrets,
-		encoder:  newOTLPEncoder(figures, opts.Version, settings.resource),
+		encoder:  newOTLPEncoder(figures, settings.resource, opts.BootTime),
 		client: &http.Client{
 			Timeout: settings.timeout,
 			Transport: &http.Transport{
@@ -150,6 +152,9 @@ func (e *OTLPExporter) export(ctx context.Context, s *metric.Snapshot, next time
 		r := otlpRefused
 		if err == nil {
 			r, err = e.deliver(ctx, body, next)
+		}
+		if r == otlpUnreachable || r == otlpRefused {
+			e.encoder.lost()
 		}
 		if r == otlpUnreachable {
 			return

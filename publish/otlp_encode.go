@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -31,14 +32,19 @@ type otlpEncoder struct {
 	container   []otlpStream[metric.Container]
 	unavailable *instrument
 
+	// When the node booted, which may be unknown, and when the agent started.
+	booted, started time.Time
+
 	scope   metricspb.ScopeMetrics
 	filled  []*instrument
-	started map[string]time.Time // by container id, and "" for the node
+	sums    *sumStore
+	undated []*sum // those that begin, at an unknown time, in the latest request
 }
 
 // An instrument is a metric whose points are replaced for each resource.
 type instrument struct {
 	metric *metricspb.Metric
+	kind   instrumentKind
 	points *[]*metricspb.NumberDataPoint
 }
 
@@ -47,23 +53,30 @@ type otlpStream[S any] struct {
 	*instrument
 	attributes []*commonpb.KeyValue
 	value      func(*S, time.Time) metric.Value
+	origin     origin // of a counter
 }
 
-func newOTLPEncoder(figures selection, version string, attributes map[string]string) *otlpEncoder {
+func newOTLPEncoder(figures selection, attributes map[string]string, booted time.Time) *otlpEncoder {
 	e := &otlpEncoder{
 		figures:    figures,
 		configured: attributes,
-		node: otlpStreams("jiffymon.node.", figures.node, nodeConventions,
+		node: otlpStreams("jiffymon.node.", figures.node, nodeConventions, nodeOrigin,
 			func(n *metric.Node) *metric.NodeMetrics { return &n.Metrics }),
-		container: otlpStreams("jiffymon.container.", figures.container, containerConventions,
+		container: otlpStreams("jiffymon.container.", figures.container, containerConventions, containerOrigin,
 			func(c *metric.Container) *metric.ContainerMetrics { return &c.Metrics }),
 		unavailable: newInstrument("jiffymon.unavailable_figures", "", unavailableHelp, gauge),
+		booted:      booted,
+		started:     time.Now(),
+		sums:        newSumStore(),
 	}
-	e.scope.Scope = &commonpb.InstrumentationScope{Name: "jiffymon", Version: version}
+	// With a version here, an upgrade would make every stream a new one.
+	e.scope.Scope = &commonpb.InstrumentationScope{Name: "jiffymon"}
 	return e
 }
 
-func otlpStreams[S, M any](prefix string, defs []metric.Def[M], conventions []convention[S], figures func(*S) *M) []otlpStream[S] {
+func otlpStreams[S, M any](
+	prefix string, defs []metric.Def[M], conventions []convention[S], originOf func(key string) origin, figures func(*S) *M,
+) []otlpStream[S] {
 	var streams []otlpStream[S]
 	instruments := map[string]*instrument{}
 	for _, d := range defs {
@@ -83,7 +96,7 @@ func otlpStreams[S, M any](prefix string, defs []metric.Def[M], conventions []co
 				c.derive = func(subject *S, _ time.Time) metric.Value { return d.Get(figures(subject)) }
 			}
 			key, value, _ := strings.Cut(c.attribute, "=")
-			streams = append(streams, otlpStream[S]{instruments[c.name], keyValues(map[string]string{key: value}), c.derive})
+			streams = append(streams, otlpStream[S]{instruments[c.name], keyValues(map[string]string{key: value}), c.derive, originOf(d.Key)})
 		}
 	}
 	return streams
@@ -94,28 +107,23 @@ func newInstrument(name, unit, help string, kind instrumentKind) *instrument {
 	if kind == gauge {
 		data := &metricspb.Gauge{}
 		m.Data = &metricspb.Metric_Gauge{Gauge: data}
-		return &instrument{m, &data.DataPoints}
+		return &instrument{m, kind, &data.DataPoints}
 	}
 	data := &metricspb.Sum{
 		AggregationTemporality: metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_CUMULATIVE,
 		IsMonotonic:            kind == counter,
 	}
 	m.Data = &metricspb.Metric_Sum{Sum: data}
-	return &instrument{m, &data.DataPoints}
+	return &instrument{m, kind, &data.DataPoints}
 }
 
 // requests yields the bodies that together hold s.
 func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		e.noteStarts(s)
+		e.sums.begin(s)
+		e.undated = e.undated[:0]
 		node := nodeAttributes(&s.Node, e.configured)
-		for _, stream := range e.node {
-			e.add(stream.instrument, stream.value(&s.Node, s.Time), stream.attributes, e.started[""], s.Time)
-		}
-		e.figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
-			attributes := keyValues(map[string]string{"scope": scope, "figure": key, "reason": r.String()})
-			e.add(e.unavailable, metric.Of(n), attributes, e.started[""], s.Time)
-		})
+		e.addNode(s, node)
 		body, err := e.appendResource(nil, node)
 
 		for i := 0; i < len(s.Containers) && err == nil; i++ {
@@ -124,14 +132,11 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 					return
 				}
 				// The transport may still be reading the last body.
-				body = make([]byte, 0, cap(body))
+				body, e.undated = make([]byte, 0, cap(body)), e.undated[:0]
 			}
-			c := &s.Containers[i]
-			start := e.started[c.ID]
-			for _, stream := range e.container {
-				e.add(stream.instrument, stream.value(c, s.Time), stream.attributes, start, s.Time)
-			}
-			body, err = e.appendResource(body, containerAttributes(c, s.Node.Name, node))
+			attributes := containerAttributes(&s.Containers[i], s.Node.Name, node)
+			e.addContainer(&s.Containers[i], attributes, s.Time)
+			body, err = e.appendResource(body, attributes)
 		}
 		if err != nil || len(body) > 0 {
 			yield(body, err)
@@ -139,35 +144,75 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 	}
 }
 
-// noteStarts records when each subject's counters began. Where that is unknown
-// it is the time of the first point, which is how OTLP says "unknown".
-func (e *otlpEncoder) noteStarts(s *metric.Snapshot) {
-	started := make(map[string]time.Time, 1+len(s.Containers))
-	started[""] = cmp.Or(e.started[""], s.Time)
-	for i := range s.Containers {
-		c := &s.Containers[i]
-		started[c.ID] = cmp.Or(e.started[c.ID], s.Time)
-		if seconds, ok := c.Metrics.StartTimeSeconds.Float(); ok {
-			started[c.ID] = time.UnixMilli(int64(seconds * 1e3))
-		}
+// lost says that the latest request may not have arrived. Only its first point
+// tells a receiver that a stream's start is unknown, so those streams begin again.
+func (e *otlpEncoder) lost() {
+	for _, s := range e.undated {
+		s.last = math.Inf(1) // as if the counter fell
 	}
-	e.started = started
 }
 
-// add adds a point to the current resource, unless v is unavailable.
-func (e *otlpEncoder) add(in *instrument, v metric.Value, attributes []*commonpb.KeyValue, start, now time.Time) {
-	f, ok := v.Float()
-	if !ok {
-		return
+func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) {
+	resource, now := e.sums.identify(attributes), s.Time.UnixNano()
+	for i, stream := range e.node {
+		began := e.started
+		if stream.origin == fromBoot {
+			began = e.booted
+		}
+		switch v, ok := stream.value(&s.Node, s.Time).Float(); {
+		case ok && stream.kind == counter:
+			start, v := e.next(e.sums.of(sumOwner{}, i), resource, unixNano(began), now, v)
+			e.add(stream.instrument, v, stream.attributes, start, now)
+		case ok:
+			e.add(stream.instrument, v, stream.attributes, e.started.UnixNano(), now)
+		}
 	}
+	e.figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
+		attributes := keyValues(map[string]string{"scope": scope, "figure": key, "reason": r.String()})
+		e.add(e.unavailable, float64(n), attributes, e.started.UnixNano(), now)
+	})
+}
+
+func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]string, at time.Time) {
+	resource, started, now := e.sums.identify(attributes), unixNano(startOf(c)), at.UnixNano()
+	for i, stream := range e.container {
+		v, ok := stream.value(c, at).Float()
+		if !ok {
+			continue
+		}
+		start := cmp.Or(started, e.started.UnixNano())
+		if stream.kind == counter {
+			owner, began := sumOwner{container: c.ID}, int64(0)
+			switch stream.origin {
+			case fromContainer:
+				began = started
+			case fromNetworkNamespace:
+				owner = e.sums.networkOwner(c)
+			}
+			start, v = e.next(e.sums.of(owner, i), resource, began, now, v)
+		}
+		e.add(stream.instrument, v, stream.attributes, start, now)
+	}
+}
+
+// next is [sum.next], which also notes the streams for lost.
+func (e *otlpEncoder) next(s *sum, resource uint64, began, now int64, counter float64) (start int64, value float64) {
+	if start, value = s.next(resource, began, now, counter); start == now {
+		e.undated = append(e.undated, s)
+	}
+	return start, value
+}
+
+// add adds a point to the current resource.
+func (e *otlpEncoder) add(in *instrument, v float64, attributes []*commonpb.KeyValue, start, now int64) {
 	if len(*in.points) == 0 {
 		e.filled = append(e.filled, in)
 	}
 	*in.points = append(*in.points, &metricspb.NumberDataPoint{
 		Attributes:        attributes,
-		StartTimeUnixNano: uint64(min(start.UnixNano(), now.UnixNano())), // the clock may have stepped back
-		TimeUnixNano:      uint64(now.UnixNano()),
-		Value:             &metricspb.NumberDataPoint_AsDouble{AsDouble: f},
+		StartTimeUnixNano: uint64(min(start, now)), // the clock may have stepped back
+		TimeUnixNano:      uint64(now),
+		Value:             &metricspb.NumberDataPoint_AsDouble{AsDouble: v},
 	})
 }
 

@@ -23,7 +23,9 @@ func encoderOf(t tb, globs ...string) *otlpEncoder {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	return newOTLPEncoder(figures, "1.0", map[string]string{"cluster": "east"})
+	e := newOTLPEncoder(figures, map[string]string{"cluster": "east"}, time.Unix(100, 0))
+	e.started = time.Unix(900, 0)
+	return e
 }
 
 func encode(t tb, e *otlpEncoder, s *metric.Snapshot) (resources []*metricspb.ResourceMetrics) {
@@ -57,6 +59,8 @@ func TestGoldenOTLP(t *testing.T) {
 	s.Time = time.Unix(1000, 0)
 	pod := &s.Containers[0].Metrics
 	pod.StartTimeSeconds, pod.AllocatedVCores, pod.MemoryLimitBytes = metric.Of(400), metric.Of(0.25), metric.Of(8<<20)
+	pod.AllocatedMemoryBytes, pod.MemoryLimitPercent = metric.Of(6<<20), metric.Of(75) // with another container's 1 MiB
+	s.Containers[0].Labels[metric.LabelDesiredCPU] = "0.5"
 	pod.IOReadBytes, pod.IOWriteBytes = metric.Of(4096), metric.Of(0)
 	s.Containers[1].Metrics.AllocatedVCores = metric.Of(2)
 
@@ -80,8 +84,8 @@ func TestGoldenOTLP(t *testing.T) {
 }
 
 func TestOTLPHasAPointExactlyWhereAFigureIsANumber(t *testing.T) {
-	e := encoderOf(t)
 	rapid.Check(t, func(t *rapid.T) {
+		e := encoderOf(t)
 		s := metrictest.Snapshot().Draw(t, "snapshot")
 		got := map[string]metric.Value{} // by container, name and attribute
 		for _, r := range encode(t, e, s) {
@@ -145,20 +149,6 @@ func TestALargeNodeIsSentWholeInBoundedRequests(t *testing.T) {
 			t.Errorf("%d resources, want the node and 5000 containers", resources)
 		}
 	})
-}
-
-func TestAnUnknownStartIsTheFirstPointAndIsForgottenWithItsContainer(t *testing.T) {
-	e, s := encoderOf(t, "cpu_seconds"), example()
-	for _, now := range []int64{1000, 1015} {
-		s.Time = time.Unix(now, 0)
-		if p := pointsOf(encode(t, e, s)[1].ScopeMetrics[0].Metrics[0])[0]; p.StartTimeUnixNano != 1000e9 {
-			t.Errorf("at %d the start is %d", now, p.StartTimeUnixNano)
-		}
-	}
-	s.Containers = nil
-	if encode(t, e, s); len(e.started) != 1 {
-		t.Errorf("still remembered: %v", e.started)
-	}
 }
 
 func TestSplitImage(t *testing.T) {

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"maps"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,10 +54,7 @@ var containerConventions = []convention[metric.Container]{
 	{key: "memory_working_set_bytes", name: "container.memory.working_set", unit: "By", kind: upDownCounter},
 	{key: "memory_rss_bytes", name: "container.memory.rss", unit: "By", kind: upDownCounter},
 	{key: "memory_limit_bytes", name: "container.memory.available", unit: "By", kind: upDownCounter,
-		help: "The memory limit less the working set, and at least 0.",
-		derive: func(c *metric.Container, _ time.Time) metric.Value {
-			return c.Metrics.MemoryLimitBytes.Sub(c.Metrics.MemoryWorkingSetBytes).Max(metric.Of(0))
-		}},
+		help: "The memory limit less the working set of everything under it, and at least 0.", derive: memoryAvailable},
 
 	{key: "io_read_bytes", name: "container.disk.io", unit: "By", kind: counter, attribute: "disk.io.direction=read", help: diskHelp},
 	{key: "io_write_bytes", name: "container.disk.io", unit: "By", kind: counter, attribute: "disk.io.direction=write", help: diskHelp},
@@ -70,10 +68,14 @@ var containerConventions = []convention[metric.Container]{
 			return metric.Of(float64(now.UnixMilli()) / 1e3).Sub(c.Metrics.StartTimeSeconds).Max(metric.Of(0))
 		}},
 
+	{key: "allocated_vcores", name: "k8s.container.cpu.request.current", unit: "{cpu}", kind: upDownCounter,
+		help: "The CPU request in force.", derive: request(allocatedCPU, "")},
 	{key: "allocated_vcores", name: "k8s.container.cpu.request.desired", unit: "{cpu}", kind: upDownCounter,
-		help: "The container's CPU request.", derive: ifKubernetes(func(m *metric.ContainerMetrics) metric.Value { return m.AllocatedVCores })},
+		help: "The CPU request in the pod's spec.", derive: request(allocatedCPU, metric.LabelDesiredCPU)},
+	{key: "allocated_memory_bytes", name: "k8s.container.memory.request.current", unit: "By", kind: upDownCounter,
+		help: "The memory request in force.", derive: request(allocatedMemory, "")},
 	{key: "allocated_memory_bytes", name: "k8s.container.memory.request.desired", unit: "By", kind: upDownCounter,
-		help: "The container's memory request.", derive: ifKubernetes(func(m *metric.ContainerMetrics) metric.Value { return m.AllocatedMemoryBytes })},
+		help: "The memory request in the pod's spec.", derive: request(allocatedMemory, metric.LabelDesiredMemory)},
 }
 
 const (
@@ -90,12 +92,33 @@ func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) f
 	}
 }
 
-func ifKubernetes(get func(*metric.ContainerMetrics) metric.Value) func(*metric.Container, time.Time) metric.Value {
+// memoryAvailable allows for the other containers under an ancestor's limit.
+func memoryAvailable(c *metric.Container, _ time.Time) metric.Value {
+	m := &c.Metrics
+	shared := m.MemoryLimitBytes.Mul(m.MemoryLimitPercent).Div(metric.Of(100)).Add(metric.Of(0.5)).Floor()
+	used := m.MemoryWorkingSetBytes.Max(shared).Or(m.MemoryWorkingSetBytes)
+	return m.MemoryLimitBytes.Sub(used).Max(metric.Of(0))
+}
+
+func allocatedCPU(m *metric.ContainerMetrics) metric.Value    { return m.AllocatedVCores }
+func allocatedMemory(m *metric.ContainerMetrics) metric.Value { return m.AllocatedMemoryBytes }
+
+// request gives the request of a pod's container: the number in a label, if it
+// has that label, and otherwise the one in force.
+func request(inForce func(*metric.ContainerMetrics) metric.Value, label string) func(*metric.Container, time.Time) metric.Value {
 	return func(c *metric.Container, _ time.Time) metric.Value {
-		if c.Runtime != metric.Kubernetes {
+		text, pending := c.Labels[label]
+		switch {
+		case c.Runtime != metric.Kubernetes:
 			return metric.Absent(metric.Unsupported)
+		case !pending:
+			return inForce(&c.Metrics)
 		}
-		return get(&c.Metrics)
+		desired, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return metric.Absent(metric.Malformed)
+		}
+		return metric.Of(desired)
 	}
 }
 
@@ -146,6 +169,7 @@ func containerAttributes(c *metric.Container, nodeName string, node map[string]s
 			set(imageTags, tag)
 		case metric.LabelPodUID:
 			set("k8s.pod.uid", value)
+		case metric.LabelDesiredCPU, metric.LabelDesiredMemory: // these are sent as metrics
 		default:
 			set("container.label."+key, value)
 		}

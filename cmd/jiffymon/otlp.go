@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/spf13/pflag"
 
 	"jiffymon/internal/config"
@@ -27,6 +28,7 @@ func (p *otlpPart) start(a *agent) error {
 		p.opts.Interval = 0 // leave it to OTEL_METRIC_EXPORT_INTERVAL
 	}
 	p.opts.Metrics, p.opts.Version, p.opts.Logger = a.handler.Prometheus.Metrics, a.handler.Version, a.log
+	p.opts.BootTime = bootTime(a.sampling.monitor.ProcRoot)
 	exporter, err := publish.NewOTLPExporter(a.sampler, p.opts)
 	if err != nil {
 		return config.Errorf("%w", err)
@@ -39,4 +41,18 @@ func (p *otlpPart) start(a *agent) error {
 		})
 	}
 	return nil
+}
+
+// bootTime returns the kernel's own figure, which every agent reads the same, or
+// the zero time.
+func bootTime(procRoot string) time.Time {
+	fs, err := procfs.NewFS(procRoot)
+	if err != nil {
+		return time.Time{}
+	}
+	stat, err := fs.Stat()
+	if err != nil || stat.BootTime == 0 {
+		return time.Time{}
+	}
+	return time.Unix(int64(stat.BootTime), 0)
 }
