@@ -78,7 +78,7 @@ func (n *Node) Kernel(s *Section) {
 	}
 	switch {
 	case n.ExitAccounting == nil:
-		s.OK("forks and exits are followed, so the CPU time of process trees is complete")
+		s.OK("forks and exits are followed, so short processes count in process trees; cpu_complete says where that is exact")
 	case n.Options.NoExitAccounting:
 		s.Problem(false, "the CPU time of process trees is a lower bound", "turn --exit-accounting on")
 	default:
@@ -155,7 +155,7 @@ func (n *Node) glob(s *Section, glob string) {
 		return
 	}
 	group.Close()
-	s.Problem(false, fmt.Sprintf("--cgroup %s matches no cgroup that holds a process now", glob), "")
+	s.Problem(false, fmt.Sprintf("--cgroup %s matches no cgroup that is measured now: none holds a process, or it is filtered out", glob), "")
 }
 
 // forced reports a source that was forced and that gives some container nothing.

@@ -26,7 +26,7 @@ func WriteRecordText(w io.Writer, rec *metric.Record) error {
 		seconds(m.CPUSeconds), seconds(m.CPUUserSeconds), seconds(m.CPUSystemSeconds),
 		percent(m.CPUMeanPercent), percent(m.CPUP95Percent), percent(m.CPUPeakPercent),
 		bytes(m.MemoryMeanBytes), bytes(m.MemoryPeakBytes), bytes(m.IOReadBytes), bytes(m.IOWriteBytes))
-	if m.CPUComplete == metric.Of(0) {
+	if rec.Complete && m.CPUComplete == metric.Of(0) {
 		text += "  CPU time may be short for children whose parent ignores SIGCHLD\n"
 	}
 	if !rec.Complete {

@@ -1,0 +1,139 @@
+package check
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"jiffymon/internal/nodetest"
+	"jiffymon/metric"
+	"jiffymon/monitor"
+)
+
+func TestTheExampleOfAContainerWithoutACPULimitHasNone(t *testing.T) {
+	live := nodetest.NewCgroups(t)
+	if !live.Has("cpu") {
+		t.Skip("needs the cpu controller")
+	}
+	var targets []monitor.Target
+	for n := range 6 {
+		path := fmt.Sprint("/c", n)
+		live.Shell(path, "")
+		targets = append(targets, cgroupTarget(path))
+		if n < 2 && live.Layout == "v2" {
+			live.Set(path, "cpu.max", "50000 100000")
+		} else if n < 2 {
+			live.Set(path, "cpu.cfs_quota_us", "50000")
+		}
+	}
+	got, _ := examine(t, Facts{Options: monitor.Options{ProcRoot: "/proc", CgroupRoot: live.Root}}, targets...)
+	wantAll(t, got, "unlimited for 4 containers, such as /c2: cpu_limit_cores")
+}
+
+func nodeOf(t *testing.T, containers ...metric.Container) *Node {
+	t.Helper()
+	nodetest.NeedLinux(t)
+	n, err := Open(Facts{Options: v2(t, nil), YARN: true, Snapshot: &metric.Snapshot{Containers: containers}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+// whole returns a container with every figure, less some.
+func whole(id string, runtime metric.Runtime, reason metric.Reason, lacking ...string) metric.Container {
+	c := metric.Container{Identity: metric.Identity{ID: id, Runtime: runtime, Cgroup: "/" + id}, Source: metric.Source{CPU: metric.FromCgroup, Memory: metric.FromCgroup}}
+	for def := range metric.ContainerCatalogue().All() {
+		if def.Set(&c.Metrics, metric.Of(1)); slices.Contains(lacking, def.Key) {
+			def.Set(&c.Metrics, metric.Absent(reason))
+		}
+	}
+	return c
+}
+
+func TestEveryCountAndExampleHoldsForEveryFigureNamed(t *testing.T) {
+	n, defs := nodeOf(t), slices.Collect(metric.ContainerCatalogue().All())
+	statement := regexp.MustCompile(`^(\w+) for (?:(\d+) containers, such as )?(\d): (.*)$`)
+	rapid.Check(t, func(t *rapid.T) {
+		all, unstated := make([]metric.Container, 6), map[string]int{} // by reason and key
+		for i := range all {
+			all[i] = whole(strconv.Itoa(i), metric.Cgroup, 0)
+			for _, at := range rapid.SliceOfDistinct(rapid.IntRange(0, len(defs)-1), rapid.ID).Draw(t, "lacking") {
+				reason := rapid.SampledFrom([]metric.Reason{metric.Unlimited, metric.Unsupported}).Draw(t, "reason")
+				defs[at].Set(&all[i].Metrics, metric.Absent(reason))
+				unstated[reason.String()+" "+defs[at].Key]++
+			}
+		}
+		var s Section
+		n.Snapshot.Containers = all
+		n.Gaps(&s)
+		for _, f := range s.findings {
+			parts := statement.FindStringSubmatch(f.text)
+			if parts == nil {
+				continue // about the node
+			}
+			count, _ := strconv.Atoi(parts[2])
+			example, _ := strconv.Atoi(parts[3])
+			for _, def := range defs {
+				if slices.ContainsFunc(strings.Fields(parts[4]), func(p string) bool { ok, _ := path.Match(p, def.Key); return ok }) {
+					if unstated[parts[1]+" "+def.Key] -= max(1, count); def.Get(&all[example].Metrics).String() != parts[1] {
+						t.Fatalf("%q is false of %s", f.text, def.Key)
+					}
+				}
+			}
+		}
+		for what, left := range unstated {
+			if left != 0 {
+				t.Fatalf("%s: the counts are off by %d", what, left)
+			}
+		}
+	})
+}
+
+func TestNamesakesAreToldApart(t *testing.T) {
+	limited, free := whole("a", metric.Docker, 0), whole("b", metric.Docker, metric.Unlimited, "cpu_limit_cores")
+	limited.Name, free.Name = "web", "web"
+	var s Section
+	nodeOf(t, limited, free).Gaps(&s)
+	wantAll(t, fmt.Sprint(s.findings), "unlimited for web (b): cpu_limit_cores")
+}
+
+func TestACauseAgreesWithTheContainersOtherFigures(t *testing.T) {
+	n := nodeOf(t)
+	n.hidden, n.Snapshot.Node.Metrics.CPUPressure.Some = true, metric.Of(1)
+	for _, c := range []struct {
+		reason  metric.Reason
+		lacking string // the first is the one to explain
+		want    string
+	}{
+		{metric.Unlimited, "cpu_quota_seconds", "no quota of its own"},
+		{metric.Unlimited, "cpu_period_seconds cpu_limit_cores", "no limit is set"},
+		{metric.Unlimited, "memory_own_limit_bytes", "that of an ancestor"},
+		{metric.Unlimited, "threads_refused threads_limit", "no limit is set"},
+		{metric.Unsupported, "threads_refused", "pids.events"},
+		{metric.Unsupported, "threads_limit_percent threads_limit", "the pids controller is off"},
+		{metric.Unsupported, "cpu_quota_seconds cpu_weight cpu_shares", "the cpu controller is off"},
+		{metric.Unsupported, "cpu_throttled_seconds", "no file or key"},
+		{metric.Unsupported, "memory_limit_hits memory_usage_bytes", "the memory controller is off"},
+		{metric.Unsupported, "memory_allocation_percent allocated_memory_bytes", "the NodeManager has not given"},
+		{metric.Malformed, "memory_allocation_percent memory_footprint_bytes", "makes no sense"},
+		{metric.Unsupported, "yarn_over_physical_limit allocated_memory_bytes", "the NodeManager has not given"},
+		{metric.Unsupported, "yarn_over_physical_limit yarn_settled_rss_bytes memory_virtual_bytes", "they come from processes"},
+		{metric.Denied, "memory_usage_bytes", "the read was refused"},
+		{metric.Denied, "memory_virtual_bytes", "its processes are hidden"},
+		{metric.Unsupported, "cpu_pressure_full_seconds", "Linux 5.13"},
+		{metric.Unsupported, "cpu_pressure_full_seconds cpu_pressure_some_seconds", "no pressure files"},
+	} {
+		keys := strings.Fields(c.lacking)
+		container := whole("c", metric.YARN, c.reason, keys...)
+		if got := n.diagnose(&container, keys[0], c.reason).cause; !strings.Contains(got, c.want) {
+			t.Errorf("%s %s: got %q, want %q", c.reason, c.lacking, got, c.want)
+		}
+	}
+}
