@@ -52,8 +52,8 @@ func TestCgroupLivesWhileAnyHierarchyHasIt(t *testing.T) {
 	if got := f.latest().Targets; !got[0].Fresh || got[1].Fresh {
 		t.Errorf("only the new one should be fresh: %+v", got)
 	}
-	if f.tree.size != 2 {
-		t.Errorf("the tree holds %d nodes, want 2", f.tree.size)
+	if len(f.tree.root.children) != 2 {
+		t.Errorf("the tree holds %d nodes, want 2", len(f.tree.root.children))
 	}
 }
 

@@ -4,12 +4,14 @@ package discover
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"jiffymon/internal/nodetest"
+	"jiffymon/monitor"
 )
 
 func TestDepthIsLimited(t *testing.T) {
@@ -24,36 +26,72 @@ func TestDepthIsLimited(t *testing.T) {
 	})
 }
 
-// The cgroups go straight into the tree: so many directories would take minutes to make.
+// fill gives a directory children until one is refused, and returns how many it
+// has. They go straight into the tree: so many directories would take minutes to make.
+func fill(tree *tree, parent *node, format string) int {
+	for i := range maxCgroups + 1 {
+		if tree.add(0, parent, fmt.Sprintf(format, i)) == nil {
+			break
+		}
+	}
+	return len(parent.children)
+}
+
 func TestNumberOfCgroupsIsLimited(t *testing.T) {
 	nodetest.Capped(t, 96, func(t *testing.T) {
-		const offered = 1_000_000
 		tree := newTree([]string{"unread"}, nil, []Matcher{jobs})
-		fill := func(parent *node) int {
-			for i := range offered {
-				tree.add(0, parent, fmt.Sprint("job_", i))
+		for _, c := range []struct {
+			parent string
+			want   int
+		}{{"host_a", maxHosted}, {"host_b", maxHosted}, {"host_c", maxAllHosted - 2*maxHosted}, {"leaks", maxUnknown}} {
+			if n := fill(tree, tree.add(0, tree.root, c.parent), "x%d"); n != c.want {
+				t.Errorf("%s got %d cgroups, want %d", c.parent, n, c.want)
 			}
-			return len(parent.children)
 		}
-		if n := fill(tree.add(0, tree.root, "host_a")); n != maxHosted {
-			t.Errorf("a host got %d cgroups, want %d", n, maxHosted)
-		}
-		if n := fill(tree.root); n != maxCgroups-maxHosted || tree.leftOut != 2*offered+1-maxCgroups {
-			t.Errorf("the rest got %d cgroups, with %d left out", n, tree.leftOut)
+		// A container counts twice, and so do the three hosts.
+		room := maxCgroups - maxAllHosted - maxUnknown - 3*2 - 1
+		if n := fill(tree, tree.add(0, tree.root, "batch"), "job_%d"); n != room/2 || tree.leftOut == 0 {
+			t.Errorf("there was room for %d containers, want %d", n, room/2)
 		}
 	})
 }
 
-func TestLongPathsCountForMore(t *testing.T) {
-	nodetest.Capped(t, 96, func(t *testing.T) {
-		tree := newTree([]string{"unread"}, nil, []Matcher{jobs})
-		for i := range maxCgroups {
-			tree.add(0, tree.root, fmt.Sprintf("%04000d", i))
-		}
-		if kept := len(tree.root.children); kept != maxCgroups/8 || tree.leftOut != maxCgroups-kept {
-			t.Errorf("%d cgroups were kept, and %d left out", kept, tree.leftOut)
+func TestFullTreeAndItsInventoryFitTheirMemory(t *testing.T) {
+	const limit = 72 << 20
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	named := decoratorFunc(func(inventory *monitor.Inventory) {
+		for i := range inventory.Targets {
+			inventory.Targets[i].Name = "named"
 		}
 	})
+	for name, format := range map[string]string{
+		"unknown":    "%0240d.slice",
+		"long paths": "%04000d",
+		"Docker":     "docker-%064x.scope",
+		"Kubernetes": "kubepods-burstable-pod%036[1]d.slice:cri-containerd:%064[1]x",
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, Options{Matchers: Matchers(Runtimes()), Decorators: []Decorator{named}}, v2)
+			f.tree.settled = false
+			before := heap()
+			fill(f.tree, f.tree.root, format)
+			f.send(f.assemble())
+			used := heap() - before
+			if t.Logf("%d cgroups in %d MiB", len(f.tree.root.children), used>>20); used > limit || f.tree.size < maxCgroups {
+				t.Errorf("a tree of size %d takes %d bytes", f.tree.size, used)
+			}
+		})
+	}
+}
+
+func TestParentStandsInForCgroupsThatAreLeftOut(t *testing.T) {
+	f := newFixture(t, everything(), v2, "cgroup"+strings.Repeat("/d", maxDepth+1))
+	f.want(strings.Repeat("/d", maxDepth))
 }
 
 func TestWatchesAreLimited(t *testing.T) {

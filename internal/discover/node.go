@@ -98,6 +98,19 @@ func (n *node) hostOfChildren() *node {
 	return n.host
 }
 
+// weight is how many times n counts against the limits on cgroups. Each time
+// stands for about 600 bytes, in the tree and in the inventory.
+func (n *node) weight() int {
+	weight := 1 + len(n.path)/pathUnit
+	if n.named || n.hasID() {
+		weight += 1 + len(n.path)/pathUnit
+	}
+	if n.match != nil && n.match.Labels != nil {
+		weight += 2
+	}
+	return weight
+}
+
 func (n *node) in(h int) bool { return n.present&(1<<h) != 0 }
 
 // firstHierarchy is for a node that is present.

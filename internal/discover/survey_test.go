@@ -139,7 +139,7 @@ func TestContainerThatGainsContainersIsFollowed(t *testing.T) {
 	cgroups.Create(outer)
 	f := newFixture(t, Options{CgroupRoot: cgroups.Root, Matchers: Matchers(Runtimes())})
 	cgroups.Create(outer + "/docker")
-	f.step()
+	f.catchUp()
 	cgroups.Create(outer + expand("/docker/<ID2>"))
 	cgroups.Remove(outer + expand("/docker/<ID2>"))
 	f.step()

@@ -9,16 +9,19 @@ import (
 )
 
 const (
-	maxDepth   = 32
+	maxDepth = 32
+	// maxCgroups bounds memory: see [node.weight].
 	maxCgroups = 100_000
 	// maxHosted bounds the cgroups below one container or service, whose owner
 	// may be free to create them, so that it cannot crowd out the others.
 	// maxAllHosted does the same for all of them together.
 	maxHosted    = 20_000
 	maxAllHosted = maxCgroups / 2
-	// pathUnit is the length of path for which a cgroup counts once more against
-	// those, so that they bound memory whatever the names.
-	pathUnit = 512
+	// maxUnknown bounds the children of a directory that has no containers, in
+	// which a runtime may leak cgroups for ever.
+	maxUnknown = 20_000
+	// pathUnit is the length of path for which a cgroup counts once more.
+	pathUnit = 256
 
 	// walkBudget is the number of directories after which a walk starts on no
 	// further hierarchy. On v1 most hierarchies repeat the first.
@@ -118,18 +121,18 @@ func (t *tree) visit(h int, n *node) bool {
 		return true
 	case !n.entered():
 		return true
-	case n.worthWatching(info.subdirs) && t.watches.add(place{n, h}, dir, info.inode):
+	case (place{n, h}).worthWatching(info.subdirs) && t.watches.add(place{n, h}, dir, info.inode):
 		info.subdirs = -1 // what came between the stat and the watch must be listed
 	}
 	_, watched := t.watches.byPlace[place{n, h}]
 	if !watched && h == n.firstHierarchy() && n.isGroup() && len(t.unwatched) <= maxUnwatched {
 		t.unwatched = append(t.unwatched, n)
 	}
-	crowded := h > 0 && len(t.watches.byPlace) >= maxWatches // the first hierarchy took them all
+	crowded := h > 0 && len(t.watches.byPlace) >= place{n, h}.watchLimit() // the rest are for the first hierarchy
 	trusted := (watched || crowded) && !t.thorough && n.childrenIn(h) == info.subdirs
 	known := 0
 	for _, child := range n.children {
-		if child.in(h) && (trusted && !child.entered() || t.visit(h, child)) {
+		if child.in(h) && (trusted && t.watches.covers(place{child, h}) || t.visit(h, child)) {
 			known++
 		}
 	}
@@ -200,6 +203,7 @@ func (t *tree) appeared(n *node) {
 func (t *tree) newNode(parent *node, name string) *node {
 	host := parent.hostOfChildren()
 	if t.size >= maxCgroups || host != nil && (host.hosted >= maxHosted || t.hosted >= maxAllHosted) ||
+		parent.loose != nil && parent != t.root && !parent.loose.hostsKnown && len(parent.children) >= maxUnknown ||
 		strings.Count(parent.path, "/") >= maxDepth {
 		return nil
 	}
@@ -213,7 +217,7 @@ func (t *tree) newNode(parent *node, name string) *node {
 }
 
 func (t *tree) count(n *node, delta int) {
-	delta *= 1 + len(n.path)/pathUnit
+	delta *= n.weight()
 	t.size += delta
 	if n.host != nil {
 		n.host.hosted += delta

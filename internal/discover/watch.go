@@ -39,11 +39,37 @@ type event struct {
 	created, ended bool
 }
 
-// worthWatching leaves out containers, and the units in them, until they have
-// subdirectories, or every one of them would take a watch.
-func (n *node) worthWatching(subdirs int) bool {
-	seldomHosts := n.is(Container) || n.inContainer && n.isGuest()
-	return len(n.globs) > 0 || n.hosts() && (subdirs > 0 || !seldomHosts)
+// seldomHosts is true of containers and of the units in them. They are many,
+// and nearly all stay leaves.
+func (n *node) seldomHosts() bool {
+	return len(n.globs) == 0 && (n.is(Container) || n.inContainer && n.isGuest())
+}
+
+// worthWatching gives a leaf that seldom hosts a watch in the first hierarchy only.
+func (at place) worthWatching(subdirs int) bool {
+	return at.hierarchy == 0 || subdirs > 0 || !at.node.seldomHosts()
+}
+
+// watchLimit is the number of watches from which a place gets none. The last are
+// kept for where most containers appear.
+func (at place) watchLimit() int {
+	switch n := at.node; {
+	case at.hierarchy != n.firstHierarchy():
+		return maxWatches / 2
+	case !n.isGroup() && !n.is(Service):
+		return maxWatches * 3 / 4
+	}
+	return maxWatches
+}
+
+// covers reports whether a directory need not be visited to learn of its children.
+func (w *watches) covers(at place) bool {
+	n := at.node
+	if !n.entered() || len(n.children) > 0 || !n.seldomHosts() {
+		return !n.entered()
+	}
+	_, watched := w.byPlace[at]
+	return watched || at.hierarchy != n.firstHierarchy()
 }
 
 // add watches a directory, or its successor if the inode has changed. It
@@ -52,11 +78,10 @@ func (w *watches) add(at place, dir string, inode uint64) bool {
 	if old, watched := w.byPlace[at]; w.inotify == nil || watched && old.inode == inode {
 		return false
 	}
-	switch w.drop(at); {
-	case len(w.byPlace) >= maxWatches/2 && !at.node.isGroup() && !at.node.is(Service):
-		return false // the rest are kept for where most containers appear
-	case len(w.byPlace) >= maxWatches:
-		w.err = errTooManyWatches
+	if w.drop(at); len(w.byPlace) >= at.watchLimit() {
+		if at.watchLimit() == maxWatches {
+			w.err = errTooManyWatches
+		}
 		return false
 	}
 	id, err := w.inotify.add(dir)
