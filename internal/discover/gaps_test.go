@@ -77,10 +77,7 @@ func TestJobsThatEndUnseenAreCounted(t *testing.T) {
 func TestDirectoryWithoutAWatchIsAGapOnlyIfSomethingRuns(t *testing.T) {
 	cgroups := nodetest.NewCgroups(t)
 	f := newFixture(t, Options{CgroupRoot: cgroups.Root, Matchers: Matchers(Runtimes())})
-	inotify := f.tree.watches.inotify
-	working := inotify.fd
-	inotify.fd = -1
-	defer func() { inotify.fd = working }()
+	f.breakInotify()
 	cgroups.Create("/slurm/uid_1")
 	f.step()
 	f.step()

@@ -149,7 +149,8 @@ func (s *survey) visitChildren(n *node) (standIn bool) {
 		case child.loose.listed || !s.list || s.cpuOnly && !child.in(0):
 		case standsIn:
 			ancestors = append(ancestors, child)
-		case child.loose.found == uncounted && !(n.standsIn(s.now) && child.youngerThan(churnWindow, s.now)):
+		case n.standsIn(s.now) && child.youngerThan(churnWindow, s.now): // it may be one more brief one
+		case child.loose.found == uncounted:
 			holders = append(holders, child)
 		}
 	}

@@ -38,6 +38,14 @@ func (f *fixture) kernelWatches() int {
 	return strings.Count(string(info), "inotify wd:")
 }
 
+// breakInotify makes new watches fail, and the old ones fall silent.
+func (f *fixture) breakInotify() {
+	inotify := f.tree.watches.inotify
+	working := inotify.fd
+	inotify.fd = -1
+	f.t.Cleanup(func() { inotify.fd = working })
+}
+
 // No walk could find these: each is gone within microseconds.
 func TestCgroupRemovedAtOnceIsHandedOnOnce(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, cgroups *nodetest.Cgroups) {
@@ -95,10 +103,7 @@ func TestCgroupMadeTwiceIsFreshTwice(t *testing.T) {
 
 func TestWalkFindsWhatInotifyCannot(t *testing.T) {
 	f := newFixture(t, Options{Globs: []string{"/*/*"}}, v2)
-	inotify := f.tree.watches.inotify
-	working := inotify.fd
-	inotify.fd = -1
-	defer func() { inotify.fd = working }()
+	f.breakInotify()
 	f.make("cgroup/a/b")
 	f.step()
 	f.step()
