@@ -59,7 +59,7 @@ type Root struct {
 	// recovers. It may be called from any goroutine.
 	Fault func(metric.Reason, *fs.PathError)
 
-	holdBelow int
+	descriptors *descriptors
 }
 
 // OpenRoot checks that dir is a directory. The root is live if dir, or one of
@@ -77,15 +77,8 @@ func OpenRoot(dir string, inside ...string) (Root, error) {
 	}
 	live := onKernelFS(abs) ||
 		slices.ContainsFunc(inside, func(name string) bool { return onKernelFS(abs + "/" + name) })
-	// The kernel hands out the lowest free descriptor. So if only low ones are
-	// kept, the rest of the limit stays free for sockets and passing reads,
-	// and no count has to be shared between the users of this package.
-	limit := descriptorLimit()
-	return Root{Path: abs, Live: live, holdBelow: limit - min(limit/2, 1024)}, nil
+	return Root{Path: abs, Live: live, descriptors: newDescriptors(descriptorLimit())}, nil
 }
-
-// MayHold reports whether a descriptor is low enough to be kept open.
-func (r *Root) MayHold(fd int) bool { return fd < r.holdBelow }
 
 // A File is the state of one file between reads: a descriptor, while the
 // open-file limit allows, and whether its failure has been reported. The zero
@@ -94,6 +87,8 @@ type File struct {
 	fd      int32
 	held    bool
 	failing bool
+	// Watched marks a file that events are awaited on. It is held before others.
+	Watched bool
 }
 
 // Descriptor returns the descriptor, if one is held.
@@ -161,9 +156,9 @@ func (r *Root) fetch(f *File, dir, name string, buf *Buffer, list bool) ([]byte,
 			return nil, err
 		}
 		f.fd, f.held = int32(fd), true
-		if !r.Live || !r.MayHold(fd) {
-			defer f.Close()
-		}
+	}
+	if fd := int(f.fd); !r.Live || !r.MayHold(fd) && !(f.Watched && r.MayWatch(fd)) {
+		defer f.Close()
 	}
 	data, err := buf.fill(int(f.fd), list)
 	if err != nil {
