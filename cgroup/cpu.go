@@ -35,17 +35,30 @@ func (g *Group) readCPUTotal(r *Reader) {
 // readCPUDetail reads what v1 keeps apart from the total.
 func (g *Group) readCPUDetail(r *Reader, full bool) {
 	c := &g.stats.CPU
-	var v [3]metric.Count
 	if g.anchor == cpuacct {
-		g.keys(r, cpuSplitFile, cpuacct, "cpuacct.stat", []string{"user", "system"}, v[:2])
+		var v [2]metric.Count
+		g.keys(r, cpuSplitFile, cpuacct, "cpuacct.stat", []string{"user", "system"}, v[:])
 		tick := uint64(g.fs.tick)
 		c.User, c.System = v[0].Times(tick), v[1].Times(tick)
 	}
 	// Without a quota there are no periods.
-	if g.fs.home(cpu) == cpu && (full || c.Quota != metric.Absent(metric.Unlimited)) {
-		g.keys(r, cpuThrottleFile, cpu, "cpu.stat", []string{"nr_periods", "nr_throttled", "throttled_time"}, v[:])
-		c.Periods, c.ThrottledPeriods, c.Throttled = v[0], v[1], v[2]
+	if g.fs.home(cpu) == cpu && (full || c.Own.Quota != metric.Absent(metric.Unlimited)) {
+		c.Throttling = g.fs.readThrottling(r, &g.files[cpuThrottleFile], g.dirs[cpu], "cpu.stat")
 	}
+}
+
+// readThrottling reads cpu.stat or cpu.stat.local in a directory that may be "".
+func (f *FS) readThrottling(r *Reader, file *kernel.File, dir, name string) Throttling {
+	if dir == "" {
+		return Throttling{}
+	}
+	key, unit := "throttled_time", uint64(1)
+	if f.home(cpu) == unified {
+		key, unit = "throttled_usec", microsecond
+	}
+	var v [3]metric.Count
+	f.root.ReadKeys(file, dir, name, &r.buf, []string{"nr_periods", "nr_throttled", key}, v[:])
+	return Throttling{v[0], v[1], v[2].Times(unit)}
 }
 
 // withholdUnaccountedCPU withdraws a CPU time of zero that says nothing, because

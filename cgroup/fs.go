@@ -3,7 +3,7 @@
 // has it, as shown by what lies under the root, so a host mount in a pod and a
 // copied tree read like the live one.
 //
-// It only reads, and touches nothing outside the root that it is given.
+// It only reads, and touches nothing outside the roots that it is given.
 package cgroup
 
 import (
@@ -59,7 +59,8 @@ type FS struct {
 	root    kernel.Root
 	mounts  [hierarchyCount]string // empty where there is none
 	tick    time.Duration
-	seesAll bool // cgroup.procs hides no process from us
+	disks   *disks // nil unless stacked devices are to be resolved
+	seesAll bool   // cgroup.procs hides no process from us
 }
 
 // Open finds the hierarchies under root.
@@ -117,6 +118,9 @@ func (f *FS) WithFaults(report func(metric.Reason, *fs.PathError)) *FS {
 	clone.root.Fault = report
 	return &clone
 }
+
+// ReserveWatches keeps enough of the open-file limit free to watch n groups.
+func (f *FS) ReserveWatches(n int) { f.root.Reserve(n) }
 
 // Live reports whether the root is the kernel's, not a copy.
 func (f *FS) Live() bool { return f.root.Live }

@@ -22,11 +22,12 @@ const errNoFile = syscall.ENOENT
 // Reader is ready.
 type Reader struct {
 	buf         kernel.Buffer
-	ancestors   map[string]limits
+	ancestors   map[string]*ancestor
+	stacks      stackCache
 	descendants int // seen in the current walk of a subtree
 }
 
-// Forget drops the limits of ancestors, which the reader remembers so that
+// Forget drops the readings of ancestors, which the reader remembers so that
 // siblings share one reading of them. Call it before each round of reads.
 func (r *Reader) Forget() { clear(r.ancestors) }
 
@@ -38,16 +39,19 @@ const (
 	cpuUsageFile file = iota
 	cpuSplitFile
 	cpuThrottleFile
+	cpuLocalFile
 	cpuWeightFile
 	memoryUsageFile
 	memoryStatFile
 	memorySwapFile
 	memoryPeakFile
 	memoryEventsFile
+	memoryHitsFile
 	ioBytesFile
 	ioOperationsFile
 	eventsFile
 	threadsFile
+	threadsEventsFile
 	procsFile
 	cpuPressureFile
 	memoryPressureFile
@@ -72,15 +76,16 @@ type Group struct {
 	// unaccounted is set while its processes have only been in other hierarchies.
 	unaccounted bool
 
-	files      [fileCount]kernel.File
-	limitFiles limitFiles
-	inner      inner
-	traffic    kernel.Sum[[2]int] // by device number
-	kills      kernel.Sum[string] // of its v1 descendants, by directory
-	killsBelow uint64             // their total
-	stats      Stats
-	primed     bool         // stats holds a full reading
-	listedAt   metric.Count // CPU usage when stats.PIDs was listed
+	files                     [fileCount]kernel.File
+	limitFiles                limitFiles
+	inner                     inner
+	quotaFiles                map[string]*quotaFile // by the ancestor's path
+	traffic                   traffic
+	killsBelow, refusalsBelow descendantSum
+
+	stats    Stats
+	primed   bool         // stats holds a full reading
+	listedAt metric.Count // CPU usage when stats.PIDs was listed
 
 	watch              watch
 	eventsSayPopulated bool // on a hybrid host its processes may be in v1 alone
@@ -93,6 +98,7 @@ func (f *FS) Group(name string, r *Reader) (*Group, error) {
 		return nil, fmt.Errorf("cgroup path %q is not clean and absolute: %w", name, fs.ErrInvalid)
 	}
 	g := &Group{fs: f, path: name, anchor: hierarchyCount}
+	g.files[eventsFile].Watched = true
 	if err := g.locate(r); g.anchor == hierarchyCount {
 		return nil, &fs.PathError{Op: "open cgroup", Path: name, Err: err}
 	}
@@ -144,6 +150,9 @@ func (g *Group) Close() {
 	for i := range g.files {
 		g.files[i].Close()
 	}
+	for _, file := range g.quotaFiles {
+		file.Close()
+	}
 	g.limitFiles.close()
 	g.inner.close()
 	g.watch.close()
@@ -191,6 +200,7 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 		g.primed = true
 	}
 	g.addInnerThrottling(r)
+	g.readAncestorThrottling(r)
 	g.withholdUnaccountedCPU()
 
 	if r.buf.Opens != opens {
@@ -208,6 +218,7 @@ func (g *Group) readSlowFigures(r *Reader) {
 	g.readMemoryHistory(r)
 	g.readMembers(r) // which finds the inner cgroup
 	g.readLimits(r)
+	g.readEvents(r)
 	g.readIO(r)
 	if dir := g.dirs[unified]; dir != "" {
 		s.CPUPressure = g.fs.root.ReadPressure(&g.files[cpuPressureFile], dir, "cpu.pressure", &r.buf)
@@ -225,7 +236,7 @@ func (f *FS) home(controller hierarchy) hierarchy {
 	return unified
 }
 
-// count, keys and read are the kernel.Root readers for a file of this group,
+// count, key, keys and read are the kernel.Root readers for a file of this group,
 // which is unsupported if the group is not in hierarchy h.
 
 func (g *Group) count(r *Reader, slot file, h hierarchy, name string) metric.Count {
@@ -233,6 +244,12 @@ func (g *Group) count(r *Reader, slot file, h hierarchy, name string) metric.Cou
 		return metric.NoCount(metric.Unsupported)
 	}
 	return g.fs.root.ReadCount(&g.files[slot], g.dirs[h], name, &r.buf)
+}
+
+func (g *Group) key(r *Reader, slot file, h hierarchy, name, key string) metric.Count {
+	var v [1]metric.Count
+	g.keys(r, slot, h, name, []string{key}, v[:])
+	return v[0]
 }
 
 func (g *Group) keys(r *Reader, slot file, h hierarchy, name string, keys []string, values []metric.Count) {

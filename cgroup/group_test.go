@@ -144,12 +144,30 @@ func TestChangesToACapture(t *testing.T) {
 			want{"read": "11", "written": "22"}},
 		"v1 I/O counts once a row moves": {"v1-kubelet", files{"blkio/c/blkio.throttle.io_service_bytes_recursive": "8:0 Read 0\n8:0 Write 4096\n8:0 Total 4096\nTotal 4096\n"}, nil,
 			want{"read": "0", "written": "4096"}},
-		"v1 kills are summed over the subtree": {"v1-kubelet", files{"memory/c/step/memory.oom_control": "oom_kill 2\n"}, nil, want{"kills": "2"}},
-		"descendants' processes count once":    {"v2-kubelet", files{"c/cgroup.procs": "5\n", `c/"\/cgroup.procs`: "5\n6\n", "c/threaded/x": ""}, nil, want{"processes": "2"}},
-		"hidden processes are not counted":     {"v2-kubelet", files{"c/cgroup.procs": "0\n0\n"}, nil, want{"processes": "denied", "empty": "0"}},
-		"an empty list proves nothing on v1":   {"v1-kubelet", files{"cpu,cpuacct/c/cgroup.procs": ""}, []string{"pids/c"}, want{"processes": "denied", "empty": "0"}},
-		"v2 says when it is empty":             {"v2-kubelet", files{"c/cgroup.events": "populated 0\n"}, nil, want{"empty": "1"}},
-		"v1 says when it is empty":             {"v1-kubelet", files{"pids/c/pids.current": "0\n"}, nil, want{"empty": "1"}},
+		"a partition's CPUs are not the root's":           {"v2-kubelet", files{"cpuset.cpus.effective": "0-1\n", "c/cpuset.cpus.effective": "2-15\n"}, nil, want{"cpuset": "14"}},
+		"without the controller a cpuset is the parent's": {"v2-kubelet", files{"cpuset.cpus.effective": "0-2\n"}, []string{"c/cpuset.cpus.effective"}, want{"cpuset": "3"}},
+		"Linux 3.10 has no effective cpuset":              {"v1-kubelet", files{"cpuset/c/cpuset.cpus": "4-5\n"}, nil, want{"cpuset": "2"}},
+		"an odd row of I/O costs only itself": {"v2-kubelet",
+			files{"c/io.stat": "8:0 rbytes=1 wbytes=2\n(unknown) rbytes=500 wbytes=500\n8:32 rbytes=x wbytes=7\n8:48 rbytes=9\n8:16 rbytes=10 wbytes=20\n"}, nil,
+			want{"read": "11", "written": "22"}},
+		"a removed device alone is no fault": {"v2-kubelet", files{"c/io.stat": "(unknown) rbytes=5 wbytes=5\n"}, nil, want{"written": "0"}},
+		"an odd row of v1 I/O costs only itself": {"v1-kubelet",
+			files{"blkio/c/blkio.throttle.io_service_bytes_recursive": "(unknown) Write 7\n8:0 Read 1\njunk\n8:0 Write 4096\nTotal 4104\n"}, nil,
+			want{"read": "1", "written": "4096"}},
+		"before Linux 4.16 I/O is summed over the subtree": {"v1-kubelet", files{
+			"blkio/c/blkio.throttle.io_service_bytes":      "8:0 Read 1\n8:0 Write 4096\nTotal 4097\n",
+			"blkio/c/step/blkio.throttle.io_service_bytes": "8:0 Read 2\n8:0 Write 4\nTotal 6\n",
+		}, []string{"blkio/c/blkio.throttle.io_service_bytes_recursive"}, want{"read": "3", "written": "4100"}},
+		"a group kill's first victim counts once":                {"v2-kubelet", files{"c/memory.events": "oom_kill 2\noom_group_kill 1\n"}, nil, want{"kills": "1"}},
+		"a victim that the group kill did not meet again counts": {"v2-kubelet", files{"c/memory.events": "oom_kill 1\noom_group_kill 1\n"}, nil, want{"kills": "1"}},
+		"before Linux 5.17 the setting shows a group kill":       {"v2-kubelet", files{"c/memory.events": "oom_kill 4\n", "c/memory.oom.group": "1\n"}, nil, want{"kills": "3"}},
+		"other kills stand as they are":                          {"v2-kubelet", files{"c/memory.events": "oom_kill 2\n", "c/memory.oom.group": "0\n"}, nil, want{"kills": "2"}},
+		"v1 kills are summed over the subtree":                   {"v1-kubelet", files{"memory/c/step/memory.oom_control": "oom_kill 2\n"}, nil, want{"kills": "2"}},
+		"descendants' processes count once":                      {"v2-kubelet", files{"c/cgroup.procs": "5\n", `c/"\/cgroup.procs`: "5\n6\n", "c/threaded/x": ""}, nil, want{"processes": "2"}},
+		"hidden processes are not counted":                       {"v2-kubelet", files{"c/cgroup.procs": "0\n0\n"}, nil, want{"processes": "denied", "empty": "0"}},
+		"an empty list proves nothing on v1":                     {"v1-kubelet", files{"cpu,cpuacct/c/cgroup.procs": ""}, []string{"pids/c"}, want{"processes": "denied", "empty": "0"}},
+		"v2 says when it is empty":                               {"v2-kubelet", files{"c/cgroup.events": "populated 0\n"}, nil, want{"empty": "1"}},
+		"v1 says when it is empty":                               {"v1-kubelet", files{"pids/c/pids.current": "0\n"}, nil, want{"empty": "1"}},
 		"hybrid takes pressure and spare CPU time from the unified tree": {"v1-kubelet",
 			files{"unified/c/cpu.stat": "usage_usec 7\n", "unified/c/cpu.pressure": "some avg10=0.00 total=1000000\n"}, []string{"cpu,cpuacct/c"},
 			want{"usage": "7000", "cpu some": "1", "cpu full": "unsupported", "memory": "28545024"}},
@@ -254,7 +272,8 @@ func FuzzParsersGiveNoNegativeFigure(f *testing.F) {
 		var io IO
 		io.parseV2(data)
 		io.parseV1(data, func(d *Device) (_, _ *metric.Value) { return &d.Reads, &d.Writes })
-		values := []metric.Value{parseLimit(data), parseBandwidth(data), parseCPUList(data)}
+		quota, period := parseBandwidth(data)
+		values := []metric.Value{parseLimit(data), quota, period, parseCPUList(data)}
 		for _, d := range io.Devices {
 			values = append(values, d.ReadBytes, d.WriteBytes, d.Reads, d.Writes)
 		}

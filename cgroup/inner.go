@@ -19,7 +19,7 @@ type inner struct {
 
 	// These outlast the child, which is removed just before its parent.
 	limits     limits
-	throttling [3]metric.Count // periods, throttled periods and nanoseconds
+	throttling Throttling
 }
 
 // setInner says whether the group has an inner.
@@ -46,7 +46,7 @@ func (g *Group) innerLimits(r *Reader) limits {
 	in := &g.inner
 	now := g.fs.readLimits(r, &in.limitFiles, &in.dirs)
 	in.limits = limits{
-		quota: cmp.Or(now.quota, in.limits.quota), cpuset: cmp.Or(now.cpuset, in.limits.cpuset),
+		bandwidth: cmp.Or(now.bandwidth, in.limits.bandwidth), cpuset: cmp.Or(now.cpuset, in.limits.cpuset),
 		memory: cmp.Or(now.memory, in.limits.memory), threads: cmp.Or(now.threads, in.limits.threads),
 	}
 	return in.limits
@@ -54,20 +54,15 @@ func (g *Group) innerLimits(r *Reader) limits {
 
 // addInnerThrottling raises the group's throttling counters to its inner's.
 func (g *Group) addInnerThrottling(r *Reader) {
-	in, c, h := &g.inner, &g.stats.CPU, g.fs.home(cpu)
-	var v [3]metric.Count
-	if in.dirs[h] != "" {
-		key, unit := "throttled_time", uint64(1)
-		if h == unified {
-			key, unit = "throttled_usec", microsecond
-		}
-		g.fs.root.ReadKeys(&in.statFile, in.dirs[h], "cpu.stat", &r.buf, []string{"nr_periods", "nr_throttled", key}, v[:])
-		v[2] = v[2].Times(unit)
-	}
-	for i, own := range [...]*metric.Count{&c.Periods, &c.ThrottledPeriods, &c.Throttled} {
-		raise(&in.throttling[i], v[i])
-		raise(own, in.throttling[i])
-	}
+	in := &g.inner
+	in.throttling.raise(g.fs.readThrottling(r, &in.statFile, in.dirs[g.fs.home(cpu)], "cpu.stat"))
+	g.stats.CPU.raise(in.throttling)
+}
+
+func (t *Throttling) raise(to Throttling) {
+	raise(&t.Periods, to.Periods)
+	raise(&t.ThrottledPeriods, to.ThrottledPeriods)
+	raise(&t.Throttled, to.Throttled)
 }
 
 // onlyInnerCopied reports whether a copied tree has the files of a group's

@@ -16,12 +16,11 @@ func (g *Group) readIO(r *Reader) {
 	if v2 {
 		err = g.read(r, ioBytesFile, unified, "io.stat", io.parseV2)
 	} else {
-		err = g.read(r, ioBytesFile, blkio, "blkio.throttle.io_service_bytes_recursive", func(data []byte) bool {
-			return io.parseV1(data, func(d *Device) (_, _ *metric.Value) { return &d.ReadBytes, &d.WriteBytes })
-		})
+		err = g.readV1IO(r, ioBytesFile, "blkio.throttle.io_service_bytes_recursive", (*Device).bytes)
 	}
 	if err == nil {
-		err = g.sumIO()
+		io.Devices = slices.DeleteFunc(io.Devices, func(d Device) bool { return !d.ReadBytes.Add(d.WriteBytes).Available() })
+		err = g.traffic.add(io, g.fs.disks, &r.stacks)
 	}
 
 	// Some kernels count v1 traffic only in cgroups that have a throttle rule,
@@ -34,53 +33,63 @@ func (g *Group) readIO(r *Reader) {
 		*io = IO{ReadBytes: absent, WriteBytes: absent, Devices: io.Devices[:0]}
 	} else if !v2 {
 		// On failure the devices' operation counts stay unavailable.
-		_ = g.read(r, ioOperationsFile, blkio, "blkio.throttle.io_serviced_recursive", func(data []byte) bool {
-			return io.parseV1(data, func(d *Device) (_, _ *metric.Value) { return &d.Reads, &d.Writes })
-		})
+		_ = g.readV1IO(r, ioOperationsFile, "blkio.throttle.io_serviced_recursive", (*Device).operations)
 	}
 }
 
-// sumIO sets the totals, which keep the traffic of devices that were detached.
-func (g *Group) sumIO() error {
-	io := &g.stats.IO
-	g.traffic.Begin()
-	for _, d := range io.Devices {
-		read, readOK := d.ReadBytes.Float()
-		written, writtenOK := d.WriteBytes.Float()
-		if !readOK || !writtenOK {
-			return kernel.ErrMalformed
-		}
-		g.traffic.Add([2]int{d.Major, d.Minor}, kernel.Counters{uint64(read), uint64(written)})
+// columns picks the two figures of a device that a v1 file holds.
+type columns func(*Device) (read, write *metric.Value)
+
+func (d *Device) bytes() (read, write *metric.Value)      { return &d.ReadBytes, &d.WriteBytes }
+func (d *Device) operations() (read, write *metric.Value) { return &d.Reads, &d.Writes }
+
+// readV1IO reads a recursive file. Before Linux 4.16 there is none, and it adds
+// up the plain files of the subtree.
+func (g *Group) readV1IO(r *Reader, slot file, name string, fields columns) error {
+	parse := func(data []byte) bool { return g.stats.IO.parseV1(data, fields) }
+	err := g.read(r, slot, blkio, name, parse)
+	if err == nil || !kernel.Absent(err) || g.dirs[blkio] == "" {
+		return err
 	}
-	total := g.traffic.Total()
-	io.ReadBytes, io.WriteBytes = metric.Of(total[0]), metric.Of(total[1])
-	return nil
+	name = name[:len(name)-len("_recursive")]
+	if err := g.fs.root.ReadList(&g.files[slot], g.dirs[blkio], name, &r.buf, parse); err != nil {
+		return err
+	}
+	return r.descend(g.dirs[blkio], 0, func(dir string) error {
+		if err := g.fs.root.ReadOnce(dir, name, &r.buf, parse); err != nil && !kernel.Absent(err) {
+			return err
+		}
+		return nil
+	})
 }
 
 // parseV2 parses lines such as "8:0 rbytes=1 wbytes=2 rios=3 wios=4". A device
-// without traffic may have other keys only, or share a line with the next.
+// without traffic may have other keys only, or share a line with the next. One
+// that is being removed is called "(unknown)", and is skipped like any other
+// row that makes no sense.
 func (io *IO) parseV2(data []byte) bool {
 	var name []byte
+	understood := len(bytes.TrimSpace(data)) == 0
 	for word, rest := kernel.Word(data); len(word) > 0; word, rest = kernel.Word(rest) {
 		key, number, isPair := bytes.Cut(word, []byte("="))
 		if !isPair {
-			if _, _, ok := parseDevice(word); !ok {
-				return false
-			}
 			name = word
 			continue
 		}
-		var unknown Device
-		if unknown.field(key) == nil {
+		value := kernel.Count(number).Value()
+		if new(Device).field(key) == nil || !value.Available() {
 			continue
 		}
-		d, value := io.device(name), kernel.Count(number).Value()
-		if d == nil || !value.Available() {
+		d, room := io.device(name)
+		if !room {
 			return false
 		}
-		*d.field(key) = value
+		if understood = true; d != nil {
+			*d.field(key) = value
+		}
 	}
-	return true
+	_, _, named := parseDevice(name)
+	return understood || named && !bytes.Contains(data, []byte("bytes="))
 }
 
 func (d *Device) field(key []byte) *metric.Value {
@@ -97,46 +106,53 @@ func (d *Device) field(key []byte) *metric.Value {
 	return nil
 }
 
-// parseV1 parses lines such as "8:0 Read 4096" and a closing "Total 4096".
-func (io *IO) parseV1(data []byte, fields func(*Device) (read, write *metric.Value)) bool {
+// parseV1 adds lines such as "8:0 Read 4096" to the devices. It skips the
+// closing "Total 4096", and rows that make no sense.
+func (io *IO) parseV1(data []byte, fields columns) bool {
+	understood := len(bytes.TrimSpace(data)) == 0
 	for line := range bytes.Lines(data) {
 		name, rest := kernel.Word(line)
-		if len(name) == 0 || string(name) == "Total" {
-			continue
-		}
 		operation, rest := kernel.Word(rest)
 		number, _ := kernel.Word(rest)
-		d, value := io.device(name), kernel.Count(number).Value()
-		if d == nil || !value.Available() {
+		value := kernel.Count(number).Value()
+		understood = understood || value.Available() || string(name) == "Total"
+		if !value.Available() {
+			continue
+		}
+		d, room := io.device(name)
+		if !room {
 			return false
+		}
+		if d == nil {
+			continue
 		}
 		switch read, write := fields(d); string(operation) {
 		case "Read":
-			*read = value
+			*read = read.Add(value).Or(value)
 		case "Write":
-			*write = value
+			*write = write.Add(value).Or(value)
 		}
 	}
-	return true
+	return understood
 }
 
-// device finds or adds the device with a name such as "8:0". It returns nil
-// for a bad name or one device too many.
-func (io *IO) device(name []byte) *Device {
+// device finds or adds the device with a name such as "8:0". It is nil for any
+// other name, or if there is no room.
+func (io *IO) device(name []byte) (_ *Device, room bool) {
 	major, minor, ok := parseDevice(name)
 	if !ok {
-		return nil
+		return nil, true
 	}
 	for i, d := range slices.Backward(io.Devices) {
 		if d.Major == major && d.Minor == minor {
-			return &io.Devices[i]
+			return &io.Devices[i], true
 		}
 	}
 	if len(io.Devices) == kernel.MaxParts {
-		return nil
+		return nil, false
 	}
 	io.Devices = append(io.Devices, Device{Major: major, Minor: minor})
-	return &io.Devices[len(io.Devices)-1]
+	return &io.Devices[len(io.Devices)-1], true
 }
 
 func parseDevice(name []byte) (major, minor int, ok bool) {

@@ -50,7 +50,6 @@ func (g *Group) hasV2Parent() bool {
 func (f *FS) subtreeOOMKills(r *Reader, dir string) metric.Value {
 	var file kernel.File
 	defer file.Close()
-	var v [1]metric.Count
-	f.root.ReadKeys(&file, dir, "memory.events", &r.buf, []string{"oom_kill"}, v[:])
-	return v[0].Value()
+	kills, _ := f.readMemoryEvents(r, &file, dir)
+	return kills
 }

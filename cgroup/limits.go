@@ -2,14 +2,17 @@ package cgroup
 
 import (
 	"bytes"
-	"strings"
+	"cmp"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
 )
 
 // limits are the limits that one cgroup sets, or the tightest along a path.
-type limits struct{ quota, cpuset, memory, threads metric.Value }
+type limits struct {
+	bandwidth               Bandwidth
+	cpuset, memory, threads metric.Value
+}
 
 type limitFiles struct{ quota, period, cpuset, memory, threads kernel.File }
 
@@ -21,55 +24,47 @@ func (l *limitFiles) close() {
 
 func (g *Group) readLimits(r *Reader) {
 	own := g.fs.readLimits(r, &g.limitFiles, &g.dirs)
-	all := own.within(g.innerLimits(r)).within(g.fs.inherited(r, g.path))
-	// A cgroup that is not in a controller's hierarchy has its processes
-	// somewhere else there, so its would-be ancestors say nothing.
-	effective := func(controller hierarchy, limit metric.Value) metric.Value {
-		if g.dirs[g.fs.home(controller)] == "" {
-			return metric.Absent(metric.Unsupported)
-		}
-		return limit
-	}
+	// The kernel has applied the ancestors' cpusets already. They are no bound
+	// either: a partition's CPUs are missing from the sets of those above it.
+	cpus, inner := own.cpuset, g.innerLimits(r)
+	own = own.within(inner)
+	all := own.within(g.readAncestors(r))
+
 	s := &g.stats
-	s.CPU.Quota = effective(cpu, all.quota)
-	s.CPU.Cpuset = effective(cpuset, all.cpuset)
-	s.Memory.Limit = effective(memory, all.memory)
-	s.ThreadsLimit = effective(pids, all.threads)
+	s.CPU.Cpuset, s.CPU.CpusetOwner = g.effectiveCpuset(r, cmp.Or(inner.cpuset, cpus))
+	s.CPU.Own, s.Memory.OwnLimit, s.OwnThreadsLimit = own.bandwidth, own.memory, own.threads
+	s.CPU.Quota, s.Memory.Limit, s.ThreadsLimit = all.bandwidth.Cores(), all.memory, all.threads
 }
 
-// inherited returns the tightest limits among the ancestors of a cgroup.
-func (f *FS) inherited(r *Reader, path string) limits {
-	if path == "/" {
-		return limits{}
+// in reports whether the group is in the hierarchy that has a controller.
+func (g *Group) in(controller hierarchy) bool { return g.dirs[g.fs.home(controller)] != "" }
+
+// effectiveCpuset returns the number of CPUs that the group may run on, given
+// what its own file says, and the highest cgroup that has no more of them.
+func (g *Group) effectiveCpuset(r *Reader, cpus metric.Value) (_ metric.Value, owner string) {
+	if !g.in(cpuset) {
+		return metric.Absent(metric.Unsupported), ""
 	}
-	parent := path[:max(1, strings.LastIndexByte(path, '/'))]
-	if l, ok := r.ancestors[parent]; ok {
-		return l
-	}
-	var dirs [hierarchyCount]string
-	for h, mount := range f.mounts {
-		if mount != "" {
-			dirs[h] = mount + parent
+	owner = g.path
+	for a := g.fs.parent(r, g.path); a != nil; a = a.parent {
+		switch {
+		case a.cpuset == metric.Absent(metric.Unsupported):
+		case cpus == metric.Absent(metric.Unsupported), cpus == a.cpuset:
+			cpus, owner = a.cpuset, a.Path
+		default:
+			return cpus, owner
 		}
 	}
-	var files limitFiles
-	l := f.readLimits(r, &files, &dirs)
-	files.close()
-	l = l.within(f.inherited(r, parent))
-	if r.ancestors == nil {
-		r.ancestors = map[string]limits{}
-	}
-	r.ancestors[parent] = l
-	return l
+	return cpus, owner
 }
 
+// within returns the tighter of each limit but the cpuset.
 func (l limits) within(outer limits) limits {
-	return limits{
-		quota:   tighter(l.quota, outer.quota),
-		cpuset:  tighter(l.cpuset, outer.cpuset),
-		memory:  tighter(l.memory, outer.memory),
-		threads: tighter(l.threads, outer.threads),
+	if tighter(l.bandwidth.Cores(), outer.bandwidth.Cores()) != l.bandwidth.Cores() {
+		l.bandwidth = outer.bandwidth
 	}
+	l.memory, l.threads = tighter(l.memory, outer.memory), tighter(l.threads, outer.threads)
+	return l
 }
 
 // tighter returns the lower of two limits. One that is not set, or cannot be,
@@ -105,12 +100,24 @@ func (f *FS) readLimits(r *Reader, files *limitFiles, dirs *[hierarchyCount]stri
 		}
 		return v
 	}
-	if f.home(cpu) == unified {
-		l.quota = read(&files.quota, cpu, "", "cpu.max", parseBandwidth)
-	} else if l.quota = read(&files.quota, cpu, "cpu.cfs_quota_us", "", parseLimit); l.quota.Available() {
-		l.quota = l.quota.Div(read(&files.period, cpu, "cpu.cfs_period_us", "", parseLimit))
+	var period metric.Value
+	quota := read(&files.quota, cpu, "cpu.cfs_quota_us", "cpu.max", func(data []byte) (quota metric.Value) {
+		quota, period = parseBandwidth(data)
+		return quota
+	})
+	if f.home(cpu) == cpu && quota.Available() {
+		period = read(&files.period, cpu, "cpu.cfs_period_us", "", parseLimit)
+	} else if !quota.Available() {
+		period = quota
 	}
+	l.bandwidth = Bandwidth{quota, period}
+
 	l.cpuset = read(&files.cpuset, cpuset, "cpuset.effective_cpus", "cpuset.cpus.effective", parseCPUList)
+	if l.cpuset == metric.Absent(metric.Unsupported) && f.home(cpuset) == cpuset { // before Linux 3.17
+		files.cpuset.Close()
+		l.cpuset = read(&files.cpuset, cpuset, "cpuset.cpus", "", parseCPUList)
+		files.cpuset.Close()
+	}
 	l.memory = read(&files.memory, memory, "memory.limit_in_bytes", "memory.max", parseLimit)
 	l.threads = read(&files.threads, pids, "pids.max", "pids.max", parseLimit)
 	return l
@@ -125,11 +132,11 @@ func parseLimit(word []byte) metric.Value {
 	return kernel.Count(word).Value()
 }
 
-// parseBandwidth turns cpu.max's "quota period" into cores.
-func parseBandwidth(data []byte) metric.Value {
-	quota, rest := kernel.Word(data)
-	period, _ := kernel.Word(rest)
-	return parseLimit(quota).Div(kernel.Count(period).Value())
+// parseBandwidth parses a quota, and the period that follows it in cpu.max.
+func parseBandwidth(data []byte) (quota, period metric.Value) {
+	first, rest := kernel.Word(data)
+	second, _ := kernel.Word(rest)
+	return parseLimit(first), kernel.Count(second).Value()
 }
 
 // parseCPUList counts the CPUs in a list such as "0-3,8". The list is empty in

@@ -2,6 +2,7 @@ package cgroup
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,7 +17,10 @@ const (
 	maxDescendants = 10_000
 )
 
-var errTooLarge = errors.New("too many or too deeply nested cgroups")
+var (
+	errTooLarge = errors.New("too many or too deeply nested cgroups")
+	errHidden   = fmt.Errorf("some processes are outside our pid namespace: %w", syscall.EACCES)
+)
 
 // populated asks each source that can tell. cgroup.events and pids.current
 // come first, because cgroup.procs hides what is outside our pid namespace.
@@ -120,7 +124,7 @@ func (g *Group) listProcesses(r *Reader) error {
 	slices.Sort(found)
 	g.stats.PIDs = slices.Compact(found)
 	if err == nil && hidden {
-		return syscall.EACCES
+		return errHidden
 	}
 	return err
 }

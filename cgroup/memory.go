@@ -1,9 +1,6 @@
 package cgroup
 
-import (
-	"jiffymon/internal/kernel"
-	"jiffymon/metric"
-)
+import "jiffymon/metric"
 
 // readMemory reads usage and, if that changed or force is set, its breakdown.
 // memory.stat costs the kernel seven times what usage does.
@@ -33,50 +30,13 @@ func (g *Group) readMemory(r *Reader, force bool) {
 	m.WorkingSet = m.Usage.Sub(v[3].Value()).Max(metric.Of(0))
 }
 
-// readMemoryHistory reads the figures that the kernel remembers for us.
+// readMemoryHistory reads the figures that change seldom.
 func (g *Group) readMemoryHistory(r *Reader) {
 	m := &g.stats.Memory
 	if g.fs.home(memory) == unified {
 		m.Swap = g.count(r, memorySwapFile, unified, "memory.swap.current").Value()
 		m.Peak = g.count(r, memoryPeakFile, unified, "memory.peak").Value()
-		m.OOMKills = g.ownOOMKills(r, unified, "memory.events")
-		return
+	} else {
+		m.Peak = g.count(r, memoryPeakFile, memory, "memory.max_usage_in_bytes").Value()
 	}
-	m.Peak = g.count(r, memoryPeakFile, memory, "memory.max_usage_in_bytes").Value()
-
-	m.OOMKills = g.ownOOMKills(r, memory, oomControl)
-	if m.OOMKills.Available() {
-		m.OOMKills = m.OOMKills.Add(metric.Of(g.descendantOOMKills(r)))
-	}
-}
-
-const oomControl = "memory.oom_control"
-
-// descendantOOMKills returns the kills that have been seen below a v1 group. v1
-// counts a kill only in the victim's own cgroup, and forgets it with that cgroup.
-func (g *Group) descendantOOMKills(r *Reader) uint64 {
-	g.kills.Begin()
-	err := r.descend(g.dirs[memory], 0, func(dir string) error {
-		var v [1]metric.Count
-		err := g.fs.root.ReadOnce(dir, oomControl, &r.buf, func(data []byte) bool {
-			return kernel.ParseKeys(data, []string{"oom_kill"}, v[:])
-		})
-		if n, _ := v[0].Uint(); n > 0 && !g.kills.Add(dir, kernel.Counters{n}) {
-			return errTooLarge
-		}
-		if err != nil && !kernel.Absent(err) {
-			return err
-		}
-		return nil
-	})
-	if err == nil { // else what was seen before stands
-		g.killsBelow = g.kills.Total()[0]
-	}
-	return g.killsBelow
-}
-
-func (g *Group) ownOOMKills(r *Reader, h hierarchy, name string) metric.Value {
-	var v [1]metric.Count
-	g.keys(r, memoryEventsFile, h, name, []string{"oom_kill"}, v[:])
-	return v[0].Value()
 }

@@ -19,25 +19,68 @@ type Stats struct {
 
 	// PIDs are the processes that our pid namespace can see, in ascending
 	// order. The next read reuses the slice.
-	PIDs                             []int
-	Processes, Threads, ThreadsLimit metric.Value
+	PIDs               []int
+	Processes, Threads metric.Value
+	// ThreadsLimit is the tightest among the cgroup and its ancestors.
+	ThreadsLimit, OwnThreadsLimit metric.Value
+	// ThreadsRefused counts failed forks. From Linux 6.11, v2 counts them with
+	// the limit instead, so those that an ancestor refused are in its reading.
+	ThreadsRefused metric.Value
+
+	// Ancestors are the cgroups above that set a limit, the nearest first. The
+	// next read reuses the slice.
+	Ancestors []Ancestor
 
 	CPUPressure, MemoryPressure, IOPressure metric.Pressure
 }
 
-// CPU holds the figures of the CPU controllers. Limits are the tightest among
-// the cgroup and its ancestors.
+// CPU holds the figures of the CPU controllers.
 type CPU struct {
 	At time.Time // when Usage was read
 
-	Usage, User, System, Throttled metric.Count // nanoseconds
-	Periods, ThrottledPeriods      metric.Count
+	Usage, User, System metric.Count // nanoseconds
+	Throttling                       // by the cgroup's own quota
+	// ThrottledLocal is the nanoseconds that the cgroup was held back by any quota.
+	// It needs Linux 6.6, and is read only below an ancestor that has a quota.
+	ThrottledLocal metric.Count
 
-	Quota  metric.Value // cores
-	Cpuset metric.Value // CPUs that the cgroup may run on
+	Own         Bandwidth
+	Quota       metric.Value // cores; the tightest among the cgroup and its ancestors
+	Cpuset      metric.Value // CPUs that the cgroup may run on
+	CpusetOwner string       // the path of the cgroup that they are inherited from, or its own
 	// Weight is v2's and Shares is v1's. Runtimes disagree on how one maps to
 	// the other, so neither is converted.
 	Weight, Shares metric.Value
+}
+
+// Throttling holds the counters of one CPU quota.
+type Throttling struct {
+	Periods, ThrottledPeriods metric.Count
+	Throttled                 metric.Count // nanoseconds
+}
+
+// A Bandwidth is a CPU quota and its period, in microseconds.
+type Bandwidth struct{ Quota, Period metric.Value }
+
+// Cores returns the quota in cores.
+func (b Bandwidth) Cores() metric.Value { return b.Quota.Div(b.Period) }
+
+// An Ancestor is a cgroup whose limits bind all those below it together.
+type Ancestor struct {
+	Path string
+	At   time.Time // of all but Throttling, which is as fresh as CPU time
+
+	Quota metric.Value // cores
+	Throttling
+	Memory  SharedLimit // bytes of working set
+	Threads SharedLimit
+}
+
+// A SharedLimit is an ancestor's limit on memory or on threads.
+type SharedLimit struct {
+	Limit, Used metric.Value
+	Others      metric.Value // the part of Used that is outside the cgroup that was read
+	Refused     metric.Value // times that use ran into the limit
 }
 
 // Memory holds the figures of the memory controller, in bytes.
@@ -48,12 +91,13 @@ type Memory struct {
 	RSS, Cache, Shared, Slab, Swap metric.Value
 	Peak                           metric.Value
 	Limit                          metric.Value // the tightest among the cgroup and its ancestors
-	OOMKills                       metric.Value // a count
+	OwnLimit                       metric.Value
+	OOMKills, LimitHits            metric.Value // counts
 }
 
 // IO holds the figures of the block I/O controller.
 type IO struct {
-	ReadBytes, WriteBytes metric.Value // including devices that an earlier read saw
+	ReadBytes, WriteBytes metric.Value // see [FS.WithDisks]; they keep the traffic of detached devices
 	Devices               []Device     // reused by the next read
 }
 
@@ -61,4 +105,6 @@ type IO struct {
 type Device struct {
 	Major, Minor                         int
 	ReadBytes, WriteBytes, Reads, Writes metric.Value
+	// Stacked says that the traffic went on to another device of the list.
+	Stacked bool
 }

@@ -108,7 +108,7 @@ func (g *Group) arm(w *Watcher, token uint64) bool {
 		return false
 	}
 	g.watch.pid, g.watch.pidfd = pid, pidfd
-	if !g.fs.root.MayHold(pidfd) || !w.add(pidfd, unix.EPOLLIN, token) {
+	if !g.fs.root.MayWatch(pidfd) || !w.add(pidfd, unix.EPOLLIN, token) {
 		g.watch.close()
 	}
 	return g.watch.pid != 0

@@ -1,0 +1,122 @@
+package cgroup
+
+import (
+	"path"
+	"time"
+
+	"jiffymon/internal/kernel"
+	"jiffymon/metric"
+)
+
+// This file reads the limits that a group shares with its neighbours.
+
+// An ancestor is one round's reading of a cgroup above some groups.
+type ancestor struct {
+	Ancestor
+	limits
+	parent *ancestor
+}
+
+// parent returns the reading of a cgroup's parent, or nil for the root.
+func (f *FS) parent(r *Reader, name string) *ancestor {
+	if name == "/" {
+		return nil
+	}
+	name = name[:len(path.Dir(name))] // the same string, without a copy
+	a := r.ancestors[name]
+	if a == nil {
+		a = f.readAncestor(r, name)
+		a.parent = f.parent(r, name)
+		if r.ancestors == nil {
+			r.ancestors = map[string]*ancestor{}
+		}
+		r.ancestors[name] = a
+	}
+	return a
+}
+
+func (f *FS) readAncestor(r *Reader, name string) *ancestor {
+	g := Group{fs: f, path: name}
+	defer g.Close()
+	for h, mount := range f.mounts {
+		if mount != "" {
+			g.dirs[h] = mount + name
+		}
+	}
+	a := &ancestor{limits: f.readLimits(r, &g.limitFiles, &g.dirs)}
+	a.Path, a.At, a.Quota = name, time.Now(), a.bandwidth.Cores()
+
+	a.Memory = unused(a.memory)
+	if a.memory.Available() {
+		g.readMemory(r, true)
+		a.Memory.Used, a.Memory.Refused = g.stats.Memory.WorkingSet, g.localLimitHits(r)
+	}
+	a.Threads = unused(a.threads)
+	if a.threads.Available() {
+		a.Threads.Used = g.count(r, threadsFile, f.home(pids), "pids.current").Value()
+		// Before Linux 6.11, and on v1, a refusal counts only in the cgroup that forked.
+		a.Threads.Refused = g.key(r, threadsEventsFile, f.home(pids), "pids.events.local", "max").Value()
+	}
+	return a
+}
+
+// unused returns a limit whose use has not been read.
+func unused(limit metric.Value) SharedLimit { return SharedLimit{limit, limit, limit, limit} }
+
+// readAncestors fills stats.Ancestors, and returns the tightest of their limits.
+func (g *Group) readAncestors(r *Reader) (tightest limits) {
+	s := &g.stats
+	s.Ancestors = s.Ancestors[:0]
+	for a := g.fs.parent(r, g.path); a != nil; a = a.parent {
+		shared, l := a.Ancestor, a.limits
+		// A cgroup that is not in a controller's hierarchy has its processes
+		// somewhere else there, so its would-be ancestors say nothing.
+		if !g.in(cpu) {
+			shared.Quota, l.bandwidth = metric.Value{}, Bandwidth{}
+		}
+		if !g.in(memory) {
+			shared.Memory, l.memory = SharedLimit{}, metric.Value{}
+		}
+		if !g.in(pids) {
+			shared.Threads, l.threads = SharedLimit{}, metric.Value{}
+		}
+		tightest = tightest.within(l)
+		if shared.Quota.Available() || l.memory.Available() || l.threads.Available() {
+			shared.Memory.Others = shared.Memory.Used.Sub(s.Memory.WorkingSet).Max(metric.Of(0))
+			shared.Threads.Others = shared.Threads.Used.Sub(s.Threads).Max(metric.Of(0))
+			s.Ancestors = append(s.Ancestors, shared)
+		}
+	}
+	return tightest
+}
+
+// A quotaFile is the cpu.stat of an ancestor that has a quota.
+type quotaFile struct {
+	kernel.File
+	dir string
+}
+
+// readAncestorThrottling reads how much the ancestors' quotas have throttled,
+// and the time that this has cost the group itself.
+func (g *Group) readAncestorThrottling(r *Reader) {
+	s, h := &g.stats, g.fs.home(cpu)
+	s.CPU.ThrottledLocal = metric.Count{}
+	for i := range s.Ancestors {
+		a := &s.Ancestors[i]
+		if !a.Quota.Available() {
+			continue
+		}
+		file := g.quotaFiles[a.Path]
+		if file == nil {
+			file = &quotaFile{dir: g.fs.mounts[h] + a.Path}
+			if g.quotaFiles == nil {
+				g.quotaFiles = map[string]*quotaFile{}
+			}
+			g.quotaFiles[a.Path] = file
+		}
+		a.Throttling = g.fs.readThrottling(r, &file.File, file.dir, "cpu.stat")
+		if s.CPU.ThrottledLocal == (metric.Count{}) {
+			s.CPU.ThrottledLocal = g.fs.readThrottling(r, &g.files[cpuLocalFile], g.dirs[h], "cpu.stat.local").Throttled
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package cgroup
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// This file asks sysfs how block devices are stacked. Whatever cannot be read
+// there is taken for a disk of its own.
+
+type deviceNumber struct{ major, minor int }
+
+// A stack says where a block device sends its requests.
+type stack struct {
+	below   []deviceNumber // whole devices, at any depth
+	striped bool           // each write goes to one of them
+}
+
+// disks is where sysfs and procfs are mounted.
+type disks struct{ sys, proc string }
+
+// WithDisks returns an FS whose groups count I/O once where it crosses stacked
+// devices: device-mapper, RAID, bcache and loop. It reads how they are stacked
+// from the two roots. Without it, I/O is the sum over all devices.
+func (f *FS) WithDisks(sysRoot, procRoot string) *FS {
+	clone := *f
+	clone.disks = &disks{sysRoot, procRoot}
+	return &clone
+}
+
+// stackAge is how long a reader trusts what it has learnt of a device. The
+// kernel gives a removed device's number to the next.
+const stackAge = 30 * time.Second
+
+type stackCache struct {
+	stacks map[deviceNumber]stack
+	since  time.Time
+}
+
+func (c *stackCache) get(d *disks, number deviceNumber) stack {
+	if time.Since(c.since) > stackAge {
+		c.stacks, c.since = map[deviceNumber]stack{}, time.Now()
+	}
+	s, known := c.stacks[number]
+	if known {
+		return s
+	}
+	c.stacks[number] = s // ends a circle
+	lower := d.lowerDevices(number)
+	level := d.read(number, "md/level")
+	s.striped = len(lower) == 1 || level == "raid0" || level == "linear"
+	for _, next := range lower {
+		under := c.get(d, next)
+		s.striped = s.striped && (under.striped || len(under.below) == 0)
+		for _, n := range append([]deviceNumber{next}, under.below...) {
+			if n != number && !slices.Contains(s.below, n) {
+				s.below = append(s.below, n)
+			}
+		}
+	}
+	c.stacks[number] = s
+	return s
+}
+
+func (d *disks) dir(number deviceNumber) string {
+	return fmt.Sprintf("%s/dev/block/%d:%d", d.sys, number.major, number.minor)
+}
+
+func (d *disks) read(number deviceNumber, name string) string {
+	data, _ := os.ReadFile(d.dir(number) + "/" + name)
+	return string(bytes.TrimSpace(data))
+}
+
+// lowerDevices returns the whole devices directly below one.
+func (d *disks) lowerDevices(number deviceNumber) (lower []deviceNumber) {
+	dirs, _ := filepath.Glob(d.dir(number) + "/slaves/*")
+	if file := d.read(number, "loop/backing_file"); file != "" {
+		dirs = append(dirs, d.dir(d.deviceHolding(file)))
+	}
+	for _, dir := range dirs {
+		// The kernel charges a partition's traffic to its disk. The path goes
+		// through a link, so it must not be cleaned.
+		if _, err := os.Stat(dir + "/partition"); err == nil {
+			dir += "/.."
+		}
+		data, _ := os.ReadFile(dir + "/dev")
+		if major, minor, ok := parseDevice(bytes.TrimSpace(data)); ok {
+			lower = append(lower, deviceNumber{major, minor})
+		}
+	}
+	return lower
+}
+
+// deviceHolding returns the device of the host's deepest mount above a file. It
+// goes by names, because a stat could hang on a network file system.
+func (d *disks) deviceHolding(file string) (holder deviceNumber) {
+	mounts, _ := os.ReadFile(d.proc + "/1/mountinfo")
+	deepest := 0
+	for line := range bytes.Lines(mounts) {
+		fields := bytes.Fields(line)
+		if len(fields) < 5 {
+			continue
+		}
+		number, point := fields[2], fields[4]
+		dir := strings.TrimSuffix(strings.ReplaceAll(string(point), `\040`, " "), "/") + "/"
+		if major, minor, ok := parseDevice(number); ok && strings.HasPrefix(file, dir) && len(dir) >= deepest {
+			holder, deepest = deviceNumber{major, minor}, len(dir)
+		}
+	}
+	return holder
+}

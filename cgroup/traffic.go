@@ -1,0 +1,127 @@
+package cgroup
+
+import (
+	"cmp"
+	"slices"
+
+	"jiffymon/internal/kernel"
+	"jiffymon/metric"
+)
+
+// This file adds up a group's block I/O. The kernel charges a request to every
+// device that it passes, so LVM on RAID shows each byte three times.
+
+// The directions of traffic.
+const (
+	reads = iota
+	writes
+)
+
+// traffic remembers each device that a group has used, so that the totals keep
+// the bytes of one that is detached.
+type traffic struct {
+	devices []usedDevice // from the top of each stack down
+	total   [2]uint64
+}
+
+type usedDevice struct {
+	number deviceNumber
+	stack
+	last  [2]uint64 // the kernel's counters, which fall when a v1 descendant is removed
+	bytes [2]uint64
+}
+
+// add takes a reading of io.Devices, and sets io's totals.
+func (t *traffic) add(io *IO, disks *disks, cache *stackCache) error {
+	moved := false
+	for _, d := range io.Devices {
+		used := t.find(deviceNumber{d.Major, d.Minor})
+		if used == nil {
+			return kernel.ErrMalformed
+		}
+		for direction, counter := range [...]metric.Value{d.ReadBytes, d.WriteBytes} {
+			f, _ := counter.Float()
+			rise := uint64(f) - min(uint64(f), used.last[direction])
+			used.bytes[direction] += rise
+			used.last[direction], moved = uint64(f), moved || rise > 0
+		}
+	}
+	if moved {
+		t.restack(disks, cache)
+		// A request is charged to each layer in turn, so a reading can fall short of the last.
+		t.total = [...]uint64{max(t.total[reads], t.distinct(reads)), max(t.total[writes], t.distinct(writes))}
+	}
+	for i := range io.Devices {
+		d := &io.Devices[i]
+		d.Stacked = slices.ContainsFunc(t.find(deviceNumber{d.Major, d.Minor}).below, func(n deviceNumber) bool { return t.index(n) >= 0 })
+	}
+	io.ReadBytes, io.WriteBytes = metric.Of(t.total[reads]), metric.Of(t.total[writes])
+	return nil
+}
+
+func (t *traffic) index(number deviceNumber) int {
+	return slices.IndexFunc(t.devices, func(d usedDevice) bool { return d.number == number })
+}
+
+// find returns a device's entry, or nil if there is no room for another.
+func (t *traffic) find(number deviceNumber) *usedDevice {
+	i := t.index(number)
+	if i < 0 {
+		if i = len(t.devices); i == kernel.MaxParts {
+			return nil
+		}
+		t.devices = append(t.devices, usedDevice{number: number})
+	}
+	return &t.devices[i]
+}
+
+// restack learns what lies below each device. What lay there once stays, as its
+// counters still hold what came from above.
+func (t *traffic) restack(disks *disks, cache *stackCache) {
+	if len(t.devices) < 2 || disks == nil {
+		return
+	}
+	for i := range t.devices {
+		d := &t.devices[i]
+		now := cache.get(disks, d.number)
+		d.striped = d.striped || now.striped
+		for _, number := range now.below {
+			if !slices.Contains(d.below, number) {
+				d.below = append(d.below, number)
+			}
+		}
+	}
+	// A device has more below it than any device below it has.
+	slices.SortStableFunc(t.devices, func(a, b usedDevice) int { return cmp.Compare(len(b.below), len(a.below)) })
+}
+
+// distinct returns the bytes that the group issued in one direction. A device
+// adds only what the devices above it cannot explain, such as the traffic to a
+// partition beside an LVM volume.
+func (t *traffic) distinct(direction int) (total uint64) {
+	// The bytes that entered the stack at a device, and how many of those have not
+	// been met yet on a device at the bottom.
+	type entry struct {
+		*usedDevice
+		unmet uint64
+	}
+	var above []entry
+	for i := range t.devices {
+		d := &t.devices[i]
+		own := d.bytes[direction]
+		for j := range slices.Backward(above) { // first those that have the fewest places to go
+			if upper := &above[j]; slices.Contains(upper.below, d.number) {
+				passed := min(own, upper.unmet)
+				own -= passed
+				// A read comes from one disk. A write may go to each, as in a mirror.
+				if len(d.below) == 0 && (direction == reads || upper.striped) {
+					upper.unmet -= passed
+				}
+			}
+		}
+		if total += own; len(d.below) > 0 {
+			above = append(above, entry{d, own})
+		}
+	}
+	return total
+}
