@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"bytes"
+	"slices"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
@@ -40,56 +41,82 @@ func (r *NetworkReader) Namespace(pid int) metric.Count {
 }
 
 // A NetworkSum is what is remembered of one namespace between readings, so that
-// its counters do not fall when an interface is removed. The zero value is ready.
-type NetworkSum struct{ byName kernel.Sum[interfaceName] }
-
-type interfaceName [16]byte // IFNAMSIZ
-
-// Counters returns the sums over the interfaces of a process's namespace, but
-// for loopback.
-func (r *NetworkReader) Counters(pid int, sum *NetworkSum) (n metric.Network) {
-	err := r.fs.root.ReadOnce(r.fs.dir(pid), "net/dev", &r.buf, func(data []byte) (ok bool) {
-		n, ok = sum.parse(data)
-		return ok
-	})
-	switch {
-	case err == nil:
-		return n
-	case kernel.Absent(err):
-		return metric.NoNetwork(metric.Gone)
-	}
-	return metric.NoNetwork(kernel.Reason(err))
+// its counters do not fall when an interface is removed or stops counting. The
+// zero value is ready.
+type NetworkSum struct {
+	last, links []link
+	total       kernel.Counters
 }
 
-// parse parses two lines of headings and a line for each interface. An
-// interface's name cannot hold a colon.
-func (s *NetworkSum) parse(data []byte) (metric.Network, bool) {
+// Counters returns the traffic that has entered and left a process's namespace.
+func (r *NetworkReader) Counters(pid int, sum *NetworkSum) metric.Network {
+	dir := r.fs.dir(pid)
+	switch err := r.fs.root.ReadOnce(dir, "net/dev", &r.buf, sum.parse); {
+	case err == nil:
+	case kernel.Absent(err):
+		return metric.NoNetwork(metric.Gone)
+	default:
+		return metric.NoNetwork(kernel.Reason(err))
+	}
+	return sum.add(func(name string, visit func([]byte)) {
+		// A file is absent where the kernel lacks the protocol.
+		_ = r.fs.root.ReadOnce(dir, "net/"+name, &r.buf, func(data []byte) bool {
+			visit(data)
+			return true
+		})
+	})
+}
+
+// parse parses two lines of headings and a line for each interface, and keeps
+// those that have carried anything, but for loopback. A name cannot hold a colon.
+func (s *NetworkSum) parse(data []byte) bool {
 	_, data = kernel.Line(data)
 	headings, data := kernel.Line(data)
-	ok := bytes.Contains(headings, []byte("bytes"))
-	s.byName.Begin()
+	s.links = s.links[:0]
 	for line := range bytes.Lines(data) {
-		text, columns, _ := bytes.Cut(line, []byte(":"))
-		var name interfaceName
-		if copy(name[:], bytes.TrimSpace(text)); name == (interfaceName{'l', 'o'}) {
-			continue
-		}
+		name, columns, _ := bytes.Cut(line, []byte(":"))
+		name = bytes.TrimSpace(name)
 		var n [12]uint64
-		for i := range n {
+		valid := true
+		for i := 0; i < len(n) && valid; i++ {
 			var word []byte
-			var valid bool
 			word, columns = kernel.Word(columns)
 			n[i], valid = kernel.Uint(word)
-			ok = ok && valid
 		}
-		ok = ok && s.byName.Add(name, kernel.Counters{n[0], n[1], n[3], n[8], n[9], n[11]})
+		l := link{counters: kernel.Counters{n[0], n[1], n[3], n[8], n[9], n[11]}}
+		if !valid || string(name) == "lo" || l.counters == (kernel.Counters{}) {
+			continue
+		}
+		if len(s.links) == kernel.MaxParts {
+			return false
+		}
+		copy(l.name[:], name)
+		s.links = append(s.links, l)
 	}
-	if !ok {
-		return metric.Network{}, false
+	return bytes.Contains(headings, []byte("bytes"))
+}
+
+// add adds what the uplinks have carried since the last reading to the totals.
+func (s *NetworkSum) add(read netFileReader) metric.Network {
+	unchanged := slices.EqualFunc(s.links, s.last, func(a, b link) bool { return a.name == b.name && a.counters == b.counters })
+	if !unchanged {
+		for _, l := range uplinks(s.links, read) {
+			var before kernel.Counters
+			if i := slices.IndexFunc(s.last, func(old link) bool { return old.name == l.name }); i >= 0 {
+				before = s.last[i].counters
+			}
+			for i, n := range l.counters {
+				if n >= before[i] { // else it is a new interface with an old name
+					n -= before[i]
+				}
+				s.total[i] += n
+			}
+		}
 	}
-	n := s.byName.Total()
+	s.last, s.links = s.links, s.last
+	n := &s.total
 	return metric.Network{
 		ReceiveBytes: metric.Of(n[0]), ReceivePackets: metric.Of(n[1]), ReceiveDrops: metric.Of(n[2]),
 		TransmitBytes: metric.Of(n[3]), TransmitPackets: metric.Of(n[4]), TransmitDrops: metric.Of(n[5]),
-	}, true
+	}
 }

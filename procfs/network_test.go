@@ -15,16 +15,19 @@ const netDev = `Inter-|   Receive                                               
   eth1:   10 20 0 30 0 0 0 0 40 50 0 60 0 0 0 0
 `
 
-func TestInterfacesAreSummedWithoutLoopback(t *testing.T) {
-	got, ok := new(NetworkSum).parse([]byte(netDev))
-	if want := (metric.Network{
+func noFiles(string, func([]byte)) {}
+
+func TestInterfacesAreSummedWithoutLoopbackOrOddRows(t *testing.T) {
+	var sum NetworkSum
+	ok := sum.parse([]byte(netDev + "eth2: 1 2\n"))
+	if got, want := sum.add(noFiles), (metric.Network{
 		ReceiveBytes: metric.Of(11), ReceivePackets: metric.Of(22), ReceiveDrops: metric.Of(33),
 		TransmitBytes: metric.Of(44), TransmitPackets: metric.Of(55), TransmitDrops: metric.Of(66),
 	}); !ok || got != want {
 		t.Errorf("got %+v, %v", got, ok)
 	}
-	for _, bad := range []string{"", "junk", netDev + "eth2: 1 2\n"} {
-		if _, ok := new(NetworkSum).parse([]byte(bad)); ok {
+	for _, bad := range []string{"", "junk"} {
+		if new(NetworkSum).parse([]byte(bad)) {
 			t.Errorf("%q was accepted", bad)
 		}
 	}
@@ -36,8 +39,8 @@ func TestTooManyInterfacesAreRefused(t *testing.T) {
 		for i := range 300_000 {
 			data = fmt.Appendf(data, "v%d: 1 0 0 0 0 0 0 0 0 0 0 0\n", i)
 		}
-		if got, ok := new(NetworkSum).parse(data); ok {
-			t.Errorf("got %+v", got)
+		if new(NetworkSum).parse(data) {
+			t.Error("they were accepted")
 		}
 	})
 }
@@ -45,7 +48,9 @@ func TestTooManyInterfacesAreRefused(t *testing.T) {
 func FuzzNetDev(f *testing.F) {
 	f.Add([]byte(netDev))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if n, ok := new(NetworkSum).parse(data); ok && !n.ReceiveBytes.Add(n.TransmitDrops).Available() {
+		var sum NetworkSum
+		ok := sum.parse(data)
+		if n := sum.add(func(_ string, visit func([]byte)) { visit(data) }); ok && !n.ReceiveBytes.Add(n.TransmitDrops).Available() {
 			t.Errorf("%q gives %+v", data, n)
 		}
 	})

@@ -1,0 +1,90 @@
+package procfs
+
+import (
+	"os/exec"
+	"testing"
+
+	"jiffymon/internal/nodetest"
+	"jiffymon/metric"
+)
+
+// The container has eth0, whose other end is on a host, and a guest that it can
+// link to. Each is a network namespace. A datagram of 958 bytes is a frame of 1,000.
+const threeNamespaces = `
+quiet() { [ ! -e /proc/sys/net/ipv6 ] || echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6; }
+quiet
+spawn() {
+	unshare --net sleep 120 >/dev/null &
+	until [ "$(readlink /proc/$!/ns/net)" != "$(readlink /proc/$$/ns/net)" ]; do sleep 0.01; done
+	nsenter -n -t $! bash -c "$(declare -f quiet); quiet"
+}
+spawn; host=$!
+spawn; guest=$!
+on() { nsenter -n -t "$@"; }
+# pair NAME PID joins NAME to a namespace, where its peer is p-NAME.
+pair() {
+	ip link add "$1" address 02:00:00:00:00:01 type veth peer name "p-$1" address 02:00:00:00:00:02 netns "$2"
+	ip link set "$1" up; on "$2" ip link set "p-$1" up
+	until ip link show "$1" | grep -q "state UP"; do sleep 0.01; done
+}
+# send PID DEVICE ADDRESS COUNT [MAC] sends datagrams to which no ARP or ICMP is added.
+send() {
+	on "$1" ip neighbour replace "$3" lladdr "${5:-02:00:00:00:00:99}" dev "$2"
+	on "$1" bash -c "for i in \$(seq $4); do head -c 958 /dev/zero >/dev/udp/$3/9; done"
+}
+bridge() {
+	ip link add "$1" type bridge; ip link set "$2" master "$1"; ip link set "$1" up
+	until ip link show "$1" | grep -q "state UP"; do sleep 0.01; done
+}
+# forward DEVICE has the host send 100 frames through the container to its guest.
+forward() {
+	ip address add 10.1.0.1/24 dev "$1"; ip neighbour add 10.1.0.2 lladdr 02:00:00:00:00:99 dev "$1"
+	echo 1 >/proc/sys/net/ipv4/ip_forward
+	on $host ip route add 10.1.0.0/24 dev p-eth0; send $host p-eth0 10.1.0.2 100 02:00:00:00:00:01
+}
+pair eth0 $host; on $host ip address add 10.0.0.1/24 dev p-eth0
+address() { ip address add 10.0.0.2/24 dev "$1"; }
+`
+
+func TestRealBytesThatCrossInnerLinksCountOnce(t *testing.T) {
+	nodetest.NeedRoot(t)
+	for _, tool := range []string{"ip", "unshare", "nsenter", "bash"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			nodetest.Skip(t, "needs "+tool)
+		}
+	}
+	// In each, 3 frames of 1,000 bytes leave the container.
+	for name, c := range map[string]struct {
+		script   string
+		received int // frames
+	}{
+		"a guest behind a bridge": {`address eth0; pair to-guest $guest; bridge anything to-guest; forward anything; send $$ eth0 10.0.0.1 3`, 100},
+		"named like cards":        {`address eth0; pair eth2 $guest; bridge eth1 eth2; forward eth1; send $$ eth0 10.0.0.1 3`, 100},
+		"a routed guest":          {`address eth0; pair to-guest $guest; forward to-guest; send $$ eth0 10.0.0.1 3`, 100},
+		"an uplink of any name": {`address eth0; pair to-guest $guest; forward to-guest; ip link set eth0 down name wan; ip link set wan up
+			until ip link show wan | grep -q "state UP"; do sleep 0.01; done
+			ip route add default via 10.0.0.1; send $$ wan 10.0.0.1 3`, 100},
+		"a macvlan": {`address eth0; ip link add link eth0 name upper type macvlan; ip address add 10.2.0.2/24 dev upper; ip link set upper up
+			send $$ upper 10.2.0.1 3`, 0},
+		"an overlay": {`address eth0; ip link add overlay type vxlan id 1 remote 10.0.0.1 dstport 4789 dev eth0; ip link set overlay up
+			ip address add 10.2.0.2/24 dev overlay; ip neighbour add 10.0.0.1 lladdr 02:00:00:00:00:99 dev eth0; send $$ overlay 10.2.0.1 3`, 0},
+		"two networks": {`address eth0; pair storage $guest; ip address add 10.2.0.2/24 dev storage; ip route add default via 10.0.0.1
+			send $$ eth0 10.0.0.1 1; send $$ storage 10.2.0.1 2`, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("SCRIPT", threeNamespaces+c.script+"\necho ready; read -r _")
+			w := nodetest.Shell(t, `exec unshare --net bash -ec "$SCRIPT"`)
+			if w.Resume(); w.Line() != "ready" {
+				t.Fatal("could not set up the namespaces")
+			}
+			proc, err := Open("/proc")
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := proc.NewNetworkReader().Counters(w.PID, new(NetworkSum))
+			if got.TransmitPackets != metric.Of(3) || got.ReceivePackets != metric.Of(c.received) || got.ReceiveBytes != metric.Of(1000*c.received) {
+				t.Errorf("got %+v, want 3 frames sent and %d received", got, c.received)
+			}
+		})
+	}
+}
