@@ -18,6 +18,7 @@ func TestEachFieldHasExactlyOneRow(t *testing.T) {
 	checkRows(t, metric.NodeCatalogue(), 1) // CPUPressure.Full
 	checkRows(t, metric.LifetimeCatalogue(), 0)
 	checkRows(t, metric.UsageCatalogue(), 0)
+	checkRows(t, metric.LimitCatalogue(), 0)
 }
 
 func checkRows[M any](t *testing.T, catalogue metric.Catalogue[M], unused int) {
@@ -44,6 +45,7 @@ func TestMetricsPageIsCurrent(t *testing.T) {
 	head, _, _ := strings.Cut(string(old), marker)
 	want := head + marker +
 		table("Containers", metric.ContainerCatalogue()) +
+		table("Shared limits", metric.LimitCatalogue()) +
 		table("The node", metric.NodeCatalogue()) +
 		table("Finished containers", metric.LifetimeCatalogue())
 	if *update {

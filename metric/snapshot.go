@@ -18,7 +18,9 @@ type Snapshot struct {
 	// IntervalSeconds is the time after which the next snapshot is due.
 	IntervalSeconds float64     `json:"interval_seconds"`
 	Node            Node        `json:"node"`
-	Containers      []Container `json:"containers"` // sorted by ID, which is unique
+	Containers      []Container `json:"containers"`                 // sorted by ID, which is unique
+	Limits          []Limit     `json:"limits,omitempty"`           // sorted by Cgroup
+	OOMKills        []OOMKill   `json:"recent_oom_kills,omitempty"` // of the last 15 minutes, one for each ID
 	Sampler         Sampler     `json:"sampler"`
 }
 
@@ -33,7 +35,7 @@ func (s *Snapshot) MaxAge() time.Duration {
 func (s *Snapshot) Expired() *Snapshot {
 	out := *s
 	out.Node.Metrics = NodeCatalogue().Absent(Stale)
-	out.Node.Windows = nil
+	out.Node.Windows, out.Limits = nil, nil
 	out.Containers = slices.Clone(s.Containers)
 	stale := ContainerCatalogue().Absent(Stale)
 	for i := range out.Containers {
@@ -85,9 +87,10 @@ type Summary struct {
 // A Container is a running container and its figures.
 type Container struct {
 	Identity
-	Source  Source           `json:"source"`
-	Disks   []Disk           `json:"disks,omitempty"`
-	Metrics ContainerMetrics `json:"-"`
+	Source       Source           `json:"source"`
+	LimitCgroups LimitCgroups     `json:"limit_cgroups,omitzero"`
+	Disks        []Disk           `json:"disks,omitempty"`
+	Metrics      ContainerMetrics `json:"-"`
 }
 
 // A Disk is a cgroup's traffic to one block device.
@@ -97,6 +100,8 @@ type Disk struct {
 	WriteBytes Value  `json:"write_bytes"`
 	Reads      Value  `json:"reads"`
 	Writes     Value  `json:"writes"`
+	// Stacked says that the traffic went on to another of the container's disks.
+	Stacked bool `json:"stacked,omitempty"`
 }
 
 // Source says where a container's figures come from, per resource.

@@ -36,6 +36,9 @@ type container struct {
 
 	explainedKills metric.Value // see explainKills
 
+	parents    parents
+	placement  placement
+	quota      quotaShare
 	network    network
 	meter      meter
 	throttling [2]metric.Count // periods and throttled periods at the meter's baseline
@@ -60,6 +63,7 @@ func (c *container) retarget(t *Target) bool {
 	}
 	earlier := old.Identity
 	*old = *t
+	old.Parents = earlier.Parents
 	c.keepName(&earlier)
 	old.PID, old.CgroupPath, old.Cgroup, old.Fresh = cmp.Or(pid, t.PID), path, cleanPath, fresh || t.Fresh
 	return true
@@ -101,7 +105,7 @@ func (m *Monitor) release(c *container) {
 	if c.released {
 		return
 	}
-	c.released = true
+	c.released, c.life = true, nil
 	delete(m.bySlot, c.slot)
 	m.disown(c)
 	if c.probe != nil {

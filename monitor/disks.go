@@ -23,6 +23,7 @@ func (d *diskNames) describe(proc *procfs.FS, old []metric.Disk, devices []cgrou
 		return metric.Disk{
 			Device:    d.name(proc, dev.Major, dev.Minor),
 			ReadBytes: dev.ReadBytes, WriteBytes: dev.WriteBytes, Reads: dev.Reads, Writes: dev.Writes,
+			Stacked: dev.Stacked,
 		}
 	}
 	if slices.EqualFunc(old, devices, func(a metric.Disk, b cgroup.Device) bool { return a == disk(b) }) {

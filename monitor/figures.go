@@ -11,7 +11,7 @@ func (m *Monitor) measure(c *container, s *sighting) {
 	if out.Source.CPU != "" && out.Source.CPU != s.source.CPU {
 		c.meter.restart()
 	}
-	out.Identity, out.Source = c.target.Identity, s.source
+	out.Identity, out.Source, out.LimitCgroups = c.target.Identity, s.source, metric.LimitCgroups{}
 	f := &out.Metrics
 	*f = metric.ContainerMetrics{
 		AllocatedVCores:      c.target.AllocatedVCores,
@@ -19,9 +19,9 @@ func (m *Monitor) measure(c *container, s *sighting) {
 	}
 	if s.stats != nil {
 		m.fromCgroup(out, s.stats)
+		m.countThrottling(c, s.stats)
 	}
 	fromTree(f, s)
-	f.MemoryLimitPercent = share(f.MemoryFootprintBytes, f.MemoryLimitBytes)
 	f.MemoryAllocationPercent = share(f.MemoryFootprintBytes, f.AllocatedMemoryBytes)
 }
 
@@ -30,8 +30,7 @@ func (m *Monitor) fromCgroup(out *metric.Container, s *cgroup.Stats) {
 	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = seconds(s.CPU.Usage), seconds(s.CPU.User), seconds(s.CPU.System)
 	f.CPULimitCores = m.scale.cpuLimit(s.CPU.Quota, s.CPU.Cpuset)
 	f.CPUWeight, f.CPUShares = s.CPU.Weight, s.CPU.Shares
-	f.CPUPeriods, f.CPUThrottledPeriods = s.CPU.Periods.Value(), s.CPU.ThrottledPeriods.Value()
-	f.CPUThrottledSeconds = seconds(s.CPU.Throttled)
+	f.CPUQuotaSeconds, f.CPUPeriodSeconds = s.CPU.Own.Quota.Div(metric.Of(1e6)), s.CPU.Own.Period.Div(metric.Of(1e6))
 
 	mem := &s.Memory
 	f.MemoryUsageBytes, f.MemoryWorkingSetBytes, f.MemoryFootprintBytes = mem.Usage, mem.WorkingSet, mem.WorkingSet
@@ -39,11 +38,11 @@ func (m *Monitor) fromCgroup(out *metric.Container, s *cgroup.Stats) {
 	f.MemorySlabBytes, f.MemorySwapBytes = mem.Slab, mem.Swap
 	// The kernel's mark is read less often than usage, which must not pass it.
 	f.MemoryPeakBytes = mem.Peak.Max(mem.Usage).Or(mem.Peak)
-	f.MemoryLimitBytes, f.OOMKills = mem.Limit, mem.OOMKills
+	f.MemoryLimitBytes, f.MemoryOwnLimitBytes, f.MemoryLimitHits, f.OOMKills = mem.Limit, mem.OwnLimit, mem.LimitHits, mem.OOMKills
 
 	f.IOReadBytes, f.IOWriteBytes = s.IO.ReadBytes, s.IO.WriteBytes
 	out.Disks = m.disks.describe(m.proc, out.Disks, s.IO.Devices)
-	f.Processes, f.Threads, f.ThreadsLimit = s.Processes, s.Threads, s.ThreadsLimit
+	f.Processes, f.Threads, f.ThreadsLimit, f.ThreadsRefused = s.Processes, s.Threads, s.ThreadsLimit, s.ThreadsRefused
 	f.CPUPressure, f.MemoryPressure, f.IOPressure = s.CPUPressure, s.MemoryPressure, s.IOPressure
 }
 
@@ -54,10 +53,9 @@ func (m *Monitor) rate(c *container, s *sighting) {
 	f.CPUPerCorePercent, f.CPUWindowSeconds = c.meter.percent, c.meter.window
 	f.CPUTotalCoresPercent, f.CPUYARNCappedPercent, f.CPUVCores = m.scale.convert(f.CPUPerCorePercent)
 	cores := f.CPUPerCorePercent.Div(metric.Of(100))
-	f.CPULimitPercent = share(cores, f.CPULimitCores)
 	f.CPUAllocationPercent = share(cores.Mul(m.vcoresPerCore(c)), f.AllocatedVCores)
 	if s.stats != nil {
-		f.CPUThrottledPercent = c.throttledPercent(&s.stats.CPU)
+		f.CPUThrottledPercent = throttledPercent(&c.throttling, &s.stats.CPU.Throttling)
 	}
 	if closed {
 		c.life.cpu.add(f.CPUPerCorePercent)
@@ -72,15 +70,6 @@ func (m *Monitor) rate(c *container, s *sighting) {
 	if c.target.Runtime == metric.YARN && c.tree != nil {
 		m.yarn.judgeMemory(f, c.tree, s.at)
 	}
-}
-
-func (c *container) throttledPercent(cpu *cgroup.CPU) metric.Value {
-	periods, throttled := cpu.Periods.Since(c.throttling[0]), cpu.ThrottledPeriods.Since(c.throttling[1])
-	c.throttling = [2]metric.Count{cpu.Periods, cpu.ThrottledPeriods}
-	if periods == metric.Of(0) {
-		return periods // it wanted nothing, so was refused nothing
-	}
-	return throttled.PercentOf(periods)
 }
 
 // vcoresPerCore converts cores into the unit of a container's allocation.
@@ -107,7 +96,7 @@ func share(use, limit metric.Value) metric.Value {
 // withhold makes every measured figure of a container unavailable.
 func (c *container) withhold(reason metric.Reason) {
 	out := &c.current
-	out.Identity, out.Disks = c.target.Identity, nil
+	out.Identity, out.Disks, out.LimitCgroups = c.target.Identity, nil, metric.LimitCgroups{}
 	out.Metrics = metric.ContainerCatalogue().Absent(reason)
 	if reason != metric.Gone {
 		out.Metrics.AllocatedVCores, out.Metrics.AllocatedMemoryBytes = c.target.AllocatedVCores, c.target.AllocatedMemoryBytes

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"path"
 
 	"jiffymon/cgroup"
@@ -85,7 +86,10 @@ func (m *Monitor) recoverKills(c *container) {
 // A killTally counts the OOM kills of a lifetime: those in its own cgroup's
 // counter, and those of the containers inside it. The first should include the
 // second, but v1 forgets a kill with the cgroup that it was in.
-type killTally struct{ own, nested float64 }
+type killTally struct {
+	own, nested float64
+	outer       *lifetime // whose memory includes this one's, once a tick has shown that
+}
 
 // add returns by how much the kills are now known to have risen.
 func (t *killTally) add(own, nested float64) (rise float64) {
@@ -98,8 +102,12 @@ func (t *killTally) add(own, nested float64) (rise float64) {
 // container around it has reported.
 func (m *Monitor) countKills(c *container, kills float64) {
 	kills = c.life.kills.add(kills, 0)
-	for outer := range c.life.outers {
-		kills = outer.kills.add(0, kills)
+	for l, depth := c.life, 0; depth < maxNesting; depth++ {
+		if l = cmp.Or(l.kills.outer, l.outer); l == nil {
+			break
+		}
+		kills = l.kills.add(0, kills)
 	}
 	m.ended.oomKills += kills
+	m.suspect(c)
 }

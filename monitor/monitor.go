@@ -80,6 +80,7 @@ type Monitor struct {
 	bySlot        map[uint64]*container
 	watcher       *cgroup.Watcher // nil unless Run watches live cgroups
 	networkOwners map[metric.Count]*container
+	limitOwners   map[string]*limitOwner // by path
 	unsorted      bool
 	epoch         uint64 // counts inventories
 	admitted      uint64
@@ -91,6 +92,7 @@ type Monitor struct {
 	seq          uint64
 	missedTicks  uint64
 	ended        endedTotals
+	victims      []*victim
 	journal      journalling
 	lifetimeDefs []metric.Def[metric.LifetimeMetrics]
 }
@@ -103,6 +105,7 @@ func New(opts Options) (*Monitor, error) {
 	m := &Monitor{
 		opts: opts, faults: newFaults(opts.Logger), agenda: agenda{},
 		byID: map[string]*container{}, bySlot: map[uint64]*container{}, networkOwners: map[metric.Count]*container{},
+		limitOwners: map[string]*limitOwner{},
 	}
 	m.inbox.arrived = make(chan struct{}, 1)
 	m.lifetimeDefs = slices.Collect(metric.LifetimeCatalogue().All())
@@ -114,7 +117,7 @@ func New(opts Options) (*Monitor, error) {
 	m.proc = proc.WithFaults(m.faults.report)
 	switch cgroups, err := cgroup.Open(cmp.Or(opts.CgroupRoot, "/sys/fs/cgroup")); {
 	case err == nil:
-		m.cgroups = cgroups.WithFaults(m.faults.report)
+		m.cgroups = cgroups.WithFaults(m.faults.report).WithDisks(opts.SysRoot, opts.ProcRoot)
 	case opts.CgroupRoot != "":
 		return nil, err
 	}
@@ -253,6 +256,7 @@ func (m *Monitor) Sample() *metric.Snapshot {
 		c.slowTurn, c.wakes = m.slowTurn(c.slot), 0
 	}
 	m.readCgroups(m.containers)
+	m.gatherLimits()
 	for _, c := range m.containers {
 		m.prepareTree(c)
 	}
@@ -261,6 +265,8 @@ func (m *Monitor) Sample() *metric.Snapshot {
 		m.observe(c, true)
 	}
 	m.nest()
+	m.bindLimits(snap)
+	snap.OOMKills = m.nameVictims()
 	m.sampleNetworks()
 	for _, c := range m.containers {
 		if c.shown() {

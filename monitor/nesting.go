@@ -5,54 +5,178 @@ import (
 	"slices"
 	"sync"
 
+	"jiffymon/cgroup"
+	"jiffymon/metric"
 	"jiffymon/procfs"
 )
 
-// This file keeps a container inside another from being counted twice.
+// This file keeps a container inside another from being counted twice. Whether
+// it is inside is decided for each resource.
 
-// nest finds the containers that lie within others' process trees, and forgets
-// parents that are not running, so that sums can leave out the rest.
+// parents are, for each resource, the nearest container whose figures include
+// another's.
+type parents [cgroup.ResourceCount]*container
+
+// nest finds the parents of every running container.
 func (m *Monitor) nest() {
-	owners := sync.OnceValue(m.treeOwners)
+	treeOwners, cgroupOwners := sync.OnceValue(m.treeOwners), sync.OnceValue(m.cgroupOwners)
+	m.place(treeOwners)
 	for _, c := range m.containers {
-		if !c.running() {
-			continue
-		}
-		parent := m.byID[c.target.Parent]
-		if c.probe == nil && c.tree != nil && c.tree.Within() != nil {
-			parent = cmp.Or(owners()[c.tree.Within()], parent)
-		}
-		c.current.Parent = ""
-		c.setParent(parent)
+		c.parents = parents{}
 	}
-	// A launcher's tree includes the children that it has put into a cgroup. That
-	// matters only if the tree is summed, and not already left out for its parent.
 	for _, c := range m.containers {
-		stats, _ := c.probe.reading()
-		if !c.running() || c.current.Parent != "" || stats == nil || len(stats.PIDs) == 0 {
-			continue
-		}
-		for tree := range m.tracker.TreesOf(stats.PIDs[0]) {
-			root, _ := tree.Root()
-			if outer := owners()[tree]; outer != nil && outer.current.Parent == "" && m.pidsAgree() && !slices.Contains(stats.PIDs, root.PID) {
-				c.setParent(outer)
+		if c.running() && (c.target.Parent != "" || c.placement.hosts != nil) {
+			for resource := range cgroup.ResourceCount {
+				c.setParent(resource, m.cgroupParent(c, resource, cgroupOwners))
 			}
+		}
+	}
+	for _, c := range m.containers {
+		if c.running() && (c.probe == nil || m.cgroups != nil && m.pidsAgree()) {
+			m.nestInTrees(c, treeOwners)
+		}
+	}
+	for _, c := range m.containers {
+		if c.running() {
+			c.showParents()
 		}
 	}
 }
 
-func (c *container) setParent(parent *container) {
-	if parent != nil && parent != c && parent.running() {
-		c.current.Parent = parent.target.ID
-		c.life.nestIn(parent)
+// origin returns where a container's figures for a resource come from, or "" if
+// it has none.
+func (c *container) origin(resource cgroup.Resource) metric.Origin {
+	f := &c.current.Metrics
+	figure := [...]metric.Value{
+		cgroup.CPUTime: f.CPUSeconds, cgroup.MemoryUse: f.MemoryFootprintBytes, cgroup.BlockIO: f.IOReadBytes, cgroup.Tasks: f.Threads,
+	}[resource]
+	stats, _ := c.probe.reading()
+	switch {
+	case !c.running() || figure == metric.Absent(metric.Unsupported):
+		return ""
+	case resource == cgroup.CPUTime:
+		return c.current.Source.CPU
+	case resource == cgroup.MemoryUse:
+		return c.current.Source.Memory
+	case c.instance == 0, resource == cgroup.Tasks && stats != nil && stats.Threads == metric.Absent(metric.Unsupported):
+		return metric.FromProcfs
+	}
+	return metric.FromCgroup
+}
+
+// cgroupParent returns the nearest container whose cgroup holds c's processes.
+func (m *Monitor) cgroupParent(c *container, resource cgroup.Resource, owners func() map[string]*container) *container {
+	hosts := c.placement.hosts
+	if hosts != nil {
+		for _, dir := range hosts[resource] {
+			if host := owners()[dir]; host != nil && host.origin(resource) == metric.FromCgroup {
+				return host
+			}
+		}
+	}
+	// A path says nothing of a hierarchy that the cgroup is not in.
+	elsewhere := hosts != nil && c.instance != 0 && c.origin(resource) == metric.FromProcfs
+	outer := m.byID[c.target.Parent]
+	for depth := 0; outer != nil && depth < maxNesting; outer, depth = m.byID[outer.target.Parent], depth+1 {
+		if origin := outer.origin(resource); origin == metric.FromProcfs || origin == metric.FromCgroup && !elsewhere {
+			return outer
+		}
+	}
+	return nil
+}
+
+// nestInTrees makes the innermost process tree around c its parent, for each
+// resource that the tree is the source of. A launcher's tree includes the
+// children that it has put into a cgroup, but the cgroup around the launcher
+// does not. So the tree counts only if both are in the same place.
+func (m *Monitor) nestInTrees(c *container, owners func() map[*procfs.Tree]*container) {
+	var outers []*container
+	for tree := range m.tracker.TreesOf(c.firstPID()) {
+		if tree != c.tree && owners()[tree] != nil && m.encloses(owners()[tree], c) {
+			outers = append(outers, owners()[tree])
+		}
+	}
+	for resource := range cgroup.ResourceCount {
+		var nearest *container
+		for _, outer := range outers {
+			if outer.origin(resource) == metric.FromProcfs && outer.hostOf(resource) == c.hostOf(resource) &&
+				(nearest == nil || m.encloses(nearest, outer)) {
+				nearest = outer
+			}
+		}
+		c.setParent(resource, nearest)
+	}
+}
+
+// encloses reports whether a tree that has inner's first process begins outside
+// inner. Of two trees with one root, the one that was named first is the outer.
+func (m *Monitor) encloses(outer, inner *container) bool {
+	root := outer.rootPID()
+	if stats, _ := inner.probe.reading(); stats != nil {
+		return !contains(stats.PIDs, root)
+	}
+	if root == inner.rootPID() {
+		return outer.slot < inner.slot
+	}
+	return !slices.Contains(slices.Collect(m.tracker.TreesOf(root)), inner.tree)
+}
+
+// setParent does nothing without a parent, or if that would close a circle.
+func (c *container) setParent(resource cgroup.Resource, parent *container) {
+	for outer := parent; outer != nil; outer = outer.parents[resource] {
+		if outer == c {
+			return
+		}
+	}
+	c.parents[resource] = cmp.Or(parent, c.parents[resource])
+}
+
+// hostOf returns the nearest container around c that has a cgroup for a resource.
+func (c *container) hostOf(resource cgroup.Resource) *container {
+	host := c.parents[resource]
+	for host != nil && host.origin(resource) != metric.FromCgroup {
+		host = host.parents[resource]
+	}
+	return host
+}
+
+func (c *container) showParents() {
+	id := func(resource cgroup.Resource) string {
+		if parent := c.parents[resource]; parent != nil {
+			return parent.target.ID
+		}
+		return ""
+	}
+	all := metric.Parents{CPU: id(cgroup.CPUTime), Memory: id(cgroup.MemoryUse), IO: id(cgroup.BlockIO), PIDs: id(cgroup.Tasks)}
+	c.current.Parents, c.current.Parent = all, cmp.Or(all.CPU, all.Memory, all.IO, all.PIDs)
+	// The record of a parent that has ended holds this one's time until then.
+	if outer := c.life.outer; outer == nil || outer.end.IsZero() {
+		c.life.nestIn(c.parents[cgroup.CPUTime])
+	}
+	if parent := c.parents[cgroup.MemoryUse]; parent != nil {
+		c.life.kills.outer = parent.life
+	}
+	// The record keeps a parent that ends first.
+	if c.current.Parent != "" {
+		c.life.parent, c.target.Parents = c.current.Parent, all
 	}
 }
 
 func (m *Monitor) treeOwners() map[*procfs.Tree]*container {
 	owners := map[*procfs.Tree]*container{}
 	for _, c := range m.byID {
-		if c.tree != nil && c.probe == nil {
+		if c.tree != nil {
 			owners[c.tree] = c
+		}
+	}
+	return owners
+}
+
+func (m *Monitor) cgroupOwners() map[string]*container {
+	owners := map[string]*container{}
+	for _, c := range m.byID {
+		if c.probe != nil {
+			owners[c.target.CgroupPath] = c
 		}
 	}
 	return owners
@@ -61,7 +185,7 @@ func (m *Monitor) treeOwners() map[*procfs.Tree]*container {
 // maxNesting bounds a walk along outer, which an inventory can make a circle.
 const maxNesting = 32
 
-// nestIn notes that a container's figures are part of another's.
+// nestIn notes that a container's CPU time is part of another's.
 func (l *lifetime) nestIn(parent *container) {
 	if parent != nil && parent.life != nil && parent.life != l {
 		l.outer, l.parent = parent.life, parent.target.ID

@@ -72,7 +72,7 @@ func (m *Monitor) hostedPIDs() map[string][][]int {
 // firstOwn returns the first of pids that none of the sorted lists has, or 0.
 func firstOwn(pids []int, others [][]int) int {
 	for _, pid := range pids {
-		if !slices.ContainsFunc(others, func(list []int) bool { _, found := slices.BinarySearch(list, pid); return found }) {
+		if !slices.ContainsFunc(others, func(list []int) bool { return contains(list, pid) }) {
 			return pid
 		}
 	}

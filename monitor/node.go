@@ -125,8 +125,10 @@ func (m *Monitor) sumContainers(snap *metric.Snapshot) {
 			continue
 		}
 		running++
-		if c.current.Parent == "" {
+		if c.current.Parents.CPU == "" {
 			cpu.Add(c.current.Metrics.CPUPerCorePercent)
+		}
+		if c.current.Parents.Memory == "" {
 			memory.Add(c.current.Metrics.MemoryFootprintBytes)
 		}
 	}

@@ -59,6 +59,10 @@ func (p *probe) close() {
 
 // readCgroups reads the cgroups of those containers that have one.
 func (m *Monitor) readCgroups(containers []*container) {
+	if m.watcher != nil {
+		m.cgroups.ReserveWatches(len(m.containers))
+		m.proc.ReserveDescriptors(len(m.containers))
+	}
 	m.probes = m.probes[:0]
 	for _, c := range containers {
 		if p := c.probe; p != nil && !c.released {
@@ -79,10 +83,7 @@ func (m *Monitor) readCgroups(containers []*container) {
 func (m *Monitor) sweep(probes ...*probe) {
 	round := time.Now()
 	kernel.Sweep(&m.sweeper, probes, func(p *probe, s *scratch) {
-		if s.round != round {
-			s.round = round
-			s.cgroups.Forget()
-		}
+		s.begin(round)
 		m.readProbe(p, &s.cgroups)
 		p.watched = p.watch && p.stats != nil && p.group.Watch(m.watcher, p.token)
 	})
@@ -92,9 +93,18 @@ func (m *Monitor) sweep(probes ...*probe) {
 type scratch struct {
 	round   time.Time
 	cgroups cgroup.Reader
+	members map[memberKey][]int
 
 	network     *procfs.NetworkReader
 	hostNetwork metric.Count
+}
+
+// begin forgets what earlier rounds of reads have learnt.
+func (s *scratch) begin(round time.Time) {
+	if s.round != round {
+		s.round, s.members = round, map[memberKey][]int{}
+		s.cgroups.Forget()
+	}
 }
 
 func (m *Monitor) readProbe(p *probe, r *cgroup.Reader) {

@@ -91,7 +91,7 @@ func TestEachGapHasItsCauseAndFix(t *testing.T) {
 		}},
 		"an old kernel": {memory, []string{
 			"CPU time 2.00s, memory 4.0Ki", "memory_peak_bytes cause: cgroup v2 has memory.peak from Linux 5.19",
-			"memory_swap_bytes cause: swap is not accounted", "unlimited for /job: memory_limit_bytes memory_limit_percent cause: no limit is set",
+			"memory_swap_bytes cause: swap is not accounted", "unlimited for /job: memory_limit_bytes memory_own_limit_bytes memory_limit_percent cause: no limit is set",
 		}},
 		"junk":                    {nodetest.Files{"memory.current": "junk\n"}, []string{"malformed for /job: memory_footprint_bytes"}},
 		"containerd's false zero": {nodetest.Files{"memory.current": "4096\n"}, []string{"disagrees on cgroup /job: it reads CPU time 2.00s, memory 0B, and jiffymon"}},

@@ -1,0 +1,79 @@
+package monitor
+
+import (
+	"slices"
+	"time"
+
+	"jiffymon/metric"
+)
+
+// This file names the containers that lose processes to the OOM killer, in the
+// log and in snapshots. Such a container often ends before the next scrape.
+
+const (
+	// victimAge is how long a victim is listed: long enough for any scrape and alert.
+	victimAge  = 15 * time.Minute
+	maxVictims = 256
+	// victimLogGap keeps a container that is killed over and over from filling the log.
+	victimLogGap = time.Minute
+)
+
+// A victim is a container whose count of kills has risen.
+type victim struct {
+	container *container
+	life      *lifetime
+	seq       uint64  // the last tick before the rise was seen
+	named     float64 // kills that have been put down to it
+	killed    time.Time
+	logged    time.Time
+}
+
+// suspect notes that a container's count of kills has risen.
+func (m *Monitor) suspect(c *container) {
+	i := slices.IndexFunc(m.victims, func(v *victim) bool { return v.container.target.ID == c.target.ID })
+	v := &victim{}
+	if i >= 0 {
+		v = m.victims[i]
+		m.victims = slices.Delete(m.victims, i, i+1)
+	}
+	if v.life != c.life {
+		v.container, v.life, v.named = c, c.life, 0
+	}
+	if v.seq == 0 {
+		v.seq = m.seq
+	}
+	m.victims = append(m.victims[max(0, len(m.victims)+1-maxVictims):], v)
+}
+
+// nameVictims returns the recent victims. A kill also counts in the containers
+// around the victim, which may be read first. So each rise waits for one more
+// tick, and is a container's own if none inside it has reported it by then.
+func (m *Monitor) nameVictims() (named []metric.OOMKill) {
+	now := time.Now()
+	m.victims = slices.DeleteFunc(m.victims, func(v *victim) bool {
+		if v.seq != 0 && v.seq < m.seq {
+			m.judge(v, now)
+		}
+		if now.Sub(v.killed) < victimAge {
+			id := &v.container.target.Identity
+			named = append(named, metric.OOMKill{ID: id.ID, Runtime: id.Runtime, Name: id.Name, App: id.App, Queue: id.Queue, Time: v.killed})
+			return false
+		}
+		return v.seq == 0
+	})
+	return named
+}
+
+func (m *Monitor) judge(v *victim, now time.Time) {
+	kills := v.life.kills.own - v.life.kills.nested
+	// Where a neighbour may as well have had the kill, the figure is unknown.
+	if kills > v.named && v.life.last.OOMKills.Available() {
+		if id := &v.container.target.Identity; now.Sub(v.logged) >= victimLogGap {
+			m.opts.Logger.Warn("a process was killed for lack of memory",
+				"container", id.ID, "name", id.Name, "app", id.App, "queue", id.Queue, "kills", kills)
+			v.logged = now
+		}
+		v.named, v.killed = kills, now
+	}
+	v.seq = 0
+}
