@@ -66,6 +66,8 @@ func newExposition(opts PrometheusOptions) (*exposition, error) {
 func (e *exposition) write(w *familyWriter, s *metric.Snapshot) {
 	e.writeNode(w, &s.Node)
 	e.writeContainers(w, s.Containers)
+	e.writeLimits(w, s)
+	writeOOMKills(w, s.OOMKills)
 	e.writeUnavailable(w, s)
 	writeSampler(w, s)
 	if e.cadvisor {
@@ -142,9 +144,10 @@ func (e *exposition) writeContainers(w *familyWriter, containers []metric.Contai
 }
 
 func infoLabels(c *metric.Container) []*dto.LabelPair {
-	list := append(make([]string, 0, 20+2*len(c.Labels)),
+	list := append(make([]string, 0, 28+2*len(c.Labels)),
 		"id", c.ID, "runtime", string(c.Runtime), "name", c.Name, "app", c.App, "queue", c.Queue, "user", c.User,
-		"parent", c.Parent, "cgroup", c.Cgroup,
+		"parent", c.Parent, "cpu_parent", c.Parents.CPU, "memory_parent", c.Parents.Memory,
+		"io_parent", c.Parents.IO, "pids_parent", c.Parents.PIDs, "cgroup", c.Cgroup,
 		"cpu_source", string(c.Source.CPU), "memory_source", string(c.Source.Memory))
 	// Keys such as "a.b" and "a/b" give one name, and a repeated name would
 	// fail the whole scrape. The first in order wins.

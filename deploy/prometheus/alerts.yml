@@ -48,15 +48,19 @@ groups:
           severity: info
         annotations:
           summary: "{{ or $labels.name $labels.id }} on {{ $labels.instance }} runs out of CPU quota in {{ $value | humanizePercentage }} of its periods."
+          description: >-
+            {{ with printf "jiffymon_container_limit_info{instance=%q, id=%q, resource='cpu'}" $labels.instance $labels.id | query -}}
+            The quota is set on the cgroup {{ . | first | label "cgroup" }}.
+            {{- end }}
 
-      # An OOM kill often ends the container before its own counter is scraped.
-      # The node's counter includes such containers.
+      # The first series names the container for 15 minutes, even if it has ended.
+      # The node's counter covers a kill that cannot be put down to one container.
+      # The agent counts a kill a tick before it names it, hence the offset.
       - alert: ContainerOOMKilled
         expr: |
-          (increase(jiffymon_container_oom_kills_total[10m]) > 0)
-            * on (job, instance, id) group_left (name, app, queue) jiffymon_container_info
+          jiffymon_oom_kill_time_seconds
           or on (job, instance)
-          increase(jiffymon_node_containers_oom_kills_total[10m]) > 0
+          increase(jiffymon_node_containers_oom_kills_total[10m] offset 1m) > 0
         labels:
           severity: warning
         annotations:
@@ -71,4 +75,22 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ or $labels.name $labels.id }} on {{ $labels.instance }} uses {{ $value | printf "%.0f" }}% of its memory limit.'
+          summary: '{{ or $labels.name $labels.id }} on {{ $labels.instance }} is under a memory limit that is {{ $value | printf "%.0f" }}% full.'
+          description: >-
+            {{ with printf "jiffymon_container_limit_info{instance=%q, id=%q, resource='memory'}" $labels.instance $labels.id | query -}}
+            The limit is set on the cgroup {{ . | first | label "cgroup" }}.
+            {{- end }}
+
+      - alert: ContainerNearPIDsLimit
+        expr: |
+          (jiffymon_container_threads_limit_percent > 90)
+            * on (job, instance, id) group_left (name, app, queue) jiffymon_container_info
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ or $labels.name $labels.id }} on {{ $labels.instance }} is under a pids limit that is {{ $value | printf "%.0f" }}% full.'
+          description: >-
+            {{ with printf "jiffymon_container_limit_info{instance=%q, id=%q, resource='pids'}" $labels.instance $labels.id | query -}}
+            The limit is set on the cgroup {{ . | first | label "cgroup" }}.
+            {{- end }}

@@ -56,6 +56,7 @@ tests:
       - { series: 'jiffymon_container_info{instance="a", id="1", name="web", app="shop"}', values: "1x20" }
       - { series: 'jiffymon_container_cpu_periods_total{instance="a", id="1"}', values: "0+600x20" }
       - { series: 'jiffymon_container_cpu_throttled_periods_total{instance="a", id="1"}', values: "0+300x20" }
+      - { series: 'jiffymon_container_limit_info{instance="a", id="1", resource="cpu", cgroup="/shop.slice"}', values: "1x20" }
       - { series: 'jiffymon_container_info{instance="a", id="mild"}', values: "1x20" }
       - { series: 'jiffymon_container_cpu_periods_total{instance="a", id="mild"}', values: "0+600x20" }
       - { series: 'jiffymon_container_cpu_throttled_periods_total{instance="a", id="mild"}', values: "0+120x20" }
@@ -68,42 +69,60 @@ tests:
         alertname: ContainerCPUThrottled
         exp_alerts:
           - exp_labels: { severity: info, instance: a, id: "1", name: web, app: shop }
-            exp_annotations: { summary: "web on a runs out of CPU quota in 50% of its periods." }
+            exp_annotations:
+              summary: "web on a runs out of CPU quota in 50% of its periods."
+              description: "The quota is set on the cgroup /shop.slice."
 
-  - name: an OOM kill is one alert, whether or not the container survives
+  - name: an OOM kill is one alert, which names the container where that is known
     interval: 1m
     input_series:
-      - { series: 'jiffymon_container_info{instance="survived", id="1", name="web"}', values: "1x20" }
-      - { series: 'jiffymon_container_oom_kills_total{instance="survived", id="1"}', values: "0 0 1x18" }
-      - { series: 'jiffymon_node_containers_oom_kills_total{instance="survived"}', values: "0 0 1x18" }
-      - { series: 'jiffymon_container_info{instance="ended", id="2"}', values: "1 1 stale" }
-      - { series: 'jiffymon_container_oom_kills_total{instance="ended", id="2"}', values: "0 0 stale" }
-      - { series: 'jiffymon_node_containers_oom_kills_total{instance="ended"}', values: "0 0 1x18" }
+      - { series: 'jiffymon_node_containers_oom_kills_total{instance="named"}', values: "0 0 1x18" }
+      - { series: 'jiffymon_oom_kill_time_seconds{instance="named", id="1", name="web"}', values: "_ _ _ 121x13 stale" }
+      - { series: 'jiffymon_node_containers_oom_kills_total{instance="unnamed"}', values: "0 0 1x18" }
     alert_rule_test:
-      - { eval_time: 1m, alertname: ContainerOOMKilled }
+      - { eval_time: 2m, alertname: ContainerOOMKilled }
       - eval_time: 3m
         alertname: ContainerOOMKilled
         exp_alerts:
-          - exp_labels: { severity: warning, instance: survived, id: "1", name: web }
+          - exp_labels: { severity: warning, instance: named, id: "1", name: web }
             exp_annotations:
-              summary: "web on survived had a process killed for lack of memory."
+              summary: "web on named had a process killed for lack of memory."
               description: "If the container has ended, `jiffymon report` on the node has its record."
-          - exp_labels: { severity: warning, instance: ended }
+          - exp_labels: { severity: warning, instance: unnamed }
             exp_annotations:
-              summary: "A container on ended had a process killed for lack of memory."
+              summary: "A container on unnamed had a process killed for lack of memory."
               description: "If the container has ended, `jiffymon report` on the node has its record."
-      - { eval_time: 15m, alertname: ContainerOOMKilled }
+      - { eval_time: 17m, alertname: ContainerOOMKilled }
 
-  - name: memory that stays near the limit, and not a spike
+  - name: a pod's memory that stays near its limit, and not a spike
     interval: 1m
     input_series:
-      - { series: 'jiffymon_container_info{instance="a", id="job_7"}', values: "1x10" }
-      - { series: 'jiffymon_container_memory_limit_percent{instance="a", id="job_7"}', values: "95.2x10" }
+      - { series: 'jiffymon_container_info{instance="a", id="we\"b"}', values: "1x10" }
+      - { series: 'jiffymon_container_memory_limit_percent{instance="a", id="we\"b"}', values: "95.2x10" }
+      - { series: 'jiffymon_container_limit_info{instance="a", id="we\"b", resource="memory", cgroup="/pod"}', values: "1x10" }
       - { series: 'jiffymon_container_info{instance="a", id="spike"}', values: "1x10" }
       - { series: 'jiffymon_container_memory_limit_percent{instance="a", id="spike"}', values: "50x7 99x2" }
     alert_rule_test:
       - eval_time: 10m
         alertname: ContainerNearMemoryLimit
         exp_alerts:
+          - exp_labels: { severity: warning, instance: a, id: 'we"b' }
+            exp_annotations:
+              summary: 'we"b on a is under a memory limit that is 95% full.'
+              description: "The limit is set on the cgroup /pod."
+
+  - name: threads near a pids limit
+    interval: 1m
+    input_series:
+      - { series: 'jiffymon_container_info{instance="a", id="job_7"}', values: "1x10" }
+      - { series: 'jiffymon_container_threads_limit_percent{instance="a", id="job_7"}', values: "100x10" }
+      - { series: 'jiffymon_container_limit_info{instance="a", id="job_7", resource="pids", cgroup="/slurm"}', values: "1x10" }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: ContainerNearPIDsLimit }
+      - eval_time: 10m
+        alertname: ContainerNearPIDsLimit
+        exp_alerts:
           - exp_labels: { severity: warning, instance: a, id: job_7 }
-            exp_annotations: { summary: "job_7 on a uses 95% of its memory limit." }
+            exp_annotations:
+              summary: "job_7 on a is under a pids limit that is 100% full."
+              description: "The limit is set on the cgroup /slurm."
