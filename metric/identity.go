@@ -49,7 +49,8 @@ const (
 // A Runtime is what started a container.
 type Runtime string
 
-// The runtimes. The first two are for containers that the operator names.
+// The runtimes. Process is for trees that the operator names, and Cgroup for
+// cgroups that are known by their path.
 const (
 	Process    Runtime = "process"
 	Cgroup     Runtime = "cgroup"

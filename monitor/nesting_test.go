@@ -60,6 +60,30 @@ func TestNestingFollowsTheProcessesInEachHierarchy(t *testing.T) {
 	}
 }
 
+func TestPathsFromProcOnlySuggestWhereATreeIs(t *testing.T) {
+	r := newRig(t, 1, Options{})
+	var targets []Target
+	for path, pids := range map[string]string{"/a": "12", "/a/b": "", "/c/b": "11"} {
+		r.use(path, 0)
+		r.groups.Write(path, files{"cgroup.procs": pids})
+		targets = append(targets, group(path))
+	}
+	r.groups.Write("/a/b/sub", files{"cgroup.procs": "10"})
+	trees := []struct{ id, cgroups, parent string }{
+		{"plain", "0::/a/b/sub", "/a/b"}, {"namespaced", "0::/../../b", "/c/b"}, {"v1", "2:cpu:/\n1:name=systemd:/a", "/a"}, {"outside", "0::/x/a", ""},
+	}
+	for i, c := range trees {
+		r.procs.Set(proc{PID: 10 + i})
+		r.procs.Write(strconv.Itoa(10+i), files{"cgroup": c.cgroups})
+		targets = append(targets, tree(c.id, 10+i))
+	}
+	r.track(targets...)
+	snap := r.Sample()
+	for _, c := range trees {
+		checkParents(t, snap, c.id, metric.Parents{CPU: c.parent, Memory: c.parent})
+	}
+}
+
 func TestHostThatLacksAFigureDoesNotHideItsContainers(t *testing.T) {
 	r := newRig(t, 1, Options{})
 	r.use("/host/c", 0)

@@ -24,7 +24,6 @@ type Discoverer struct {
 	tree      *tree
 	survey    survey
 	gaps      gaps
-	homes     homes
 	sandboxes sandboxes
 	sources   []*polled
 	answers   chan answer
@@ -58,12 +57,11 @@ func New(opts Options, publish func(monitor.Inventory)) (*Discoverer, error) {
 			return nil, fmt.Errorf("cgroup pattern %q: %w", pattern, err)
 		}
 	}
-	r := &reader{procRoot: opts.ProcRoot, proc: proc, cgroups: cgroups, pending: map[any]bool{}}
+	r := &reader{proc: proc, cgroups: cgroups, pending: map[any]bool{}}
 	d := &Discoverer{
 		opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), publish: publish,
 		reader:    r,
 		tree:      newTree(mounts, globs, opts.Matchers),
-		homes:     homes{reader: r},
 		sandboxes: sandboxes{reader: r},
 		answers:   make(chan answer, len(opts.Sources)+1),
 		news:      make(chan struct{}, 1),

@@ -95,16 +95,6 @@ func TestMatchersStopAtContainersAndWalkThroughHosts(t *testing.T) {
 	f.want("job_1", "/x/job_1/step in job_1", "host_a", "job_3 in host_a", "/job_4")
 }
 
-func TestProcessInsideATargetHasItAsParent(t *testing.T) {
-	f := newFixture(t, Options{
-		Globs: []string{"/a", "/a/b", "/c/b"},
-		PIDs:  []Process{{"plain", 10}, {"namespaced", 11}, {"v1", 12}, {"outside", 13}, {"ended", 14}},
-	}, v2,
-		"cgroup/a/cgroup.procs <- 12", "cgroup/a/b/cgroup.procs <- ", "cgroup/a/b/sub/cgroup.procs <- 10", "cgroup/c/b/cgroup.procs <- 11",
-		"proc/10/cgroup <- 0::/a/b/sub", "proc/11/cgroup <- 0::/../../b", "proc/12/cgroup <- 2:cpu:/\n1:name=systemd:/a", "proc/13/cgroup <- 0::/x/a")
-	f.want("/a", "/a/b in /a", "/c/b", "plain in /a/b", "namespaced in /c/b", "v1 in /a", "outside", "ended")
-}
-
 type sourceFunc func(context.Context) ([]monitor.Target, error)
 
 func (f sourceFunc) Targets(ctx context.Context) ([]monitor.Target, error) { return f(ctx) }

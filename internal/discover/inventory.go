@@ -36,7 +36,7 @@ func (d *Discoverer) assemble() *monitor.Inventory {
 	inventory.Targets = d.opts.filter(workloads, named)
 	d.filtered = len(inventory.Targets) < len(workloads)
 	slices.SortFunc(inventory.Targets, func(a, b monitor.Target) int { return strings.Compare(a.ID, b.ID) })
-	d.setParents(inventory.Targets, now)
+	setParents(inventory.Targets)
 	return inventory
 }
 

@@ -86,9 +86,7 @@ func (d *Discoverer) walk(all bool) {
 	d.note(t.err != nil, "cannot read a part of the cgroup tree; what was last seen there stands", "error", t.err)
 	d.note(t.leftOut > 0, "too many or too deeply nested cgroups; some count only in an ancestor's figures", "left_out", t.leftOut)
 	d.note(t.watches.err != nil, "new cgroups may take seconds to be found, and short-lived ones be missed", "error", t.watches.err)
-	now := time.Now()
-	d.runSurvey(now)
-	d.stale = d.stale || d.homes.due(now)
+	d.runSurvey(time.Now())
 }
 
 func (d *Discoverer) runSurvey(now time.Time) {

@@ -2,10 +2,7 @@ package discover
 
 import (
 	"bytes"
-	"io"
 	"os"
-	"path/filepath"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,9 +22,8 @@ const (
 // that is stuck in the kernel, and nothing frees the thread that waits there.
 // So the reader gives up on it, and does not ask again until it has returned.
 type reader struct {
-	procRoot string
-	proc     *procfs.FS
-	cgroups  *cgroup.FS
+	proc    *procfs.FS
+	cgroups *cgroup.FS
 
 	unanswered atomic.Uint64 // reads that were given up or refused
 
@@ -130,12 +126,5 @@ func (r *reader) name(pid int) string {
 
 // cgroupsOf returns the cgroups of a process, as our cgroup namespace sees them.
 func (r *reader) cgroupsOf(pid int) []string {
-	return patiently(r, pid, func() []string {
-		f, err := os.Open(filepath.Join(r.procRoot, strconv.Itoa(pid), "cgroup"))
-		if err != nil {
-			return nil
-		}
-		defer f.Close()
-		return parseCgroups(io.LimitReader(f, 64<<10))
-	})
+	return patiently(r, pid, func() []string { return r.proc.Cgroups(pid) })
 }

@@ -1,22 +1,6 @@
 package discover
 
-import (
-	"io"
-	"maps"
-	"slices"
-
-	"github.com/containerd/cgroups/v3"
-	"golang.org/x/sys/unix"
-)
-
-// parseCgroups returns the paths in a /proc/PID/cgroup, or none if it is malformed.
-func parseCgroups(r io.Reader) []string {
-	byController, unified, err := cgroups.ParseCgroupFromReaderUnified(r)
-	if err != nil {
-		return nil
-	}
-	return append(slices.Collect(maps.Values(byController)), unified)
-}
+import "golang.org/x/sys/unix"
 
 // statDir does not follow a link in the last component.
 func statDir(dir string) (dirInfo, error) {

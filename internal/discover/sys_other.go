@@ -2,12 +2,7 @@
 
 package discover
 
-import (
-	"errors"
-	"io"
-)
-
-func parseCgroups(io.Reader) []string { return nil }
+import "errors"
 
 func statDir(string) (dirInfo, error) { return dirInfo{}, errors.ErrUnsupported }
 
