@@ -75,7 +75,9 @@ func (w *CSVWriter) Write(s *metric.Snapshot) error {
 		w.started = true
 		titles := []string{"time", "seq", "node", "id", "runtime", "name", "app", "queue", "user", "parent",
 			"cpu_source", "memory_source"}
-		if err := w.out.Write(AppendCSVKeys(titles, catalogue)); err != nil {
+		titles = append(AppendCSVKeys(titles, catalogue), "cpu_parent", "memory_parent", "io_parent", "pids_parent",
+			"cpu_limit_cgroup", "memory_limit_cgroup", "pids_limit_cgroup")
+		if err := w.out.Write(titles); err != nil {
 			return err
 		}
 	}
@@ -88,6 +90,10 @@ func (w *CSVWriter) Write(s *metric.Snapshot) error {
 			row = append(row, CSVText(text))
 		}
 		row = AppendCSVValues(row, catalogue, &c.Metrics)
+		for _, text := range []string{c.Parents.CPU, c.Parents.Memory, c.Parents.IO, c.Parents.PIDs,
+			c.LimitCgroups.CPU, c.LimitCgroups.Memory, c.LimitCgroups.PIDs} {
+			row = append(row, CSVText(text))
+		}
 		if err := w.out.Write(row); err != nil {
 			return err
 		}
