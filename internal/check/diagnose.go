@@ -49,7 +49,7 @@ func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) d
 		return diagnosis{"the kernel does not count the I/O of processes", "use one built with CONFIG_TASK_IO_ACCOUNTING"}
 	case c.Cgroup == "":
 		return diagnosis{"it is a process tree, and only a cgroup has them", ownCgroup(c.Runtime)}
-	case c.Cgroup == "/":
+	case c.Cgroup == "/" && (n.cgroups.Layout() == cgroup.V2 || hasPrefix(key, "threads")):
 		return diagnosis{cause: "the root cgroup has no files for them"}
 	}
 	return n.diagnoseCgroup(&c.Metrics, key)

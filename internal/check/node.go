@@ -131,7 +131,7 @@ func (n *Node) Containers(s *Section) {
 	n.forced(s, "memory-source", n.Options.MemorySource, func(m *metric.ContainerMetrics) metric.Value { return m.MemoryFootprintBytes })
 	node := &n.Snapshot.Node.Metrics
 	if count, _ := node.UnmatchedCgroups.Float(); count > 0 {
-		s.Problem(false, fmt.Sprintf("cgroups that hold processes and belong to no known runtime: %.0f", count), "name any that are containers with --cgroup")
+		s.OK("cgroups that hold processes and belong to no known runtime: %.0f; to give any of them a row of its own, use --cgroup", count)
 	}
 	if count, _ := node.ContainersOmitted.Float(); count > 0 {
 		s.Problem(false, fmt.Sprintf("containers over the agent's limit, and not measured: %.0f", count), "drop some with --exclude")
