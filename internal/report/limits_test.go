@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -20,14 +21,20 @@ import (
 	"jiffymon/metric"
 )
 
-// manyJobs gives each of so many applications two records, far apart. Those of
+// manyJobs gives each of so many applications some records, far apart. Those of
 // application n last n seconds, so the last leaves the most unused.
-func manyJobs(apps int, padding string) Source {
+func manyJobs(apps, runs int, padding string) Source {
 	return func(visit func(*metric.Record) error) error {
-		for i := range 2 * apps {
+		random := rand.New(rand.NewPCG(1, 2))
+		for i := range runs * apps {
 			n := 1 + i*7919%apps // every number once, out of order
 			name := strconv.Itoa(n) + padding
-			rec := job(name, name, float64(n)/3600, func(r *metric.Record) { r.User, r.Queue = name, name })
+			rec := job(name, name, float64(n)/3600, func(r *metric.Record) {
+				r.User, r.Queue = name, name
+				// Real figures do not compress.
+				m, noise := &r.Metrics, func() metric.Value { return metric.Of(random.Float64()) }
+				m.CPUP95Percent, m.CPUPeakPercent, m.MemoryByteSeconds, m.MemoryNeedBytes, m.MemoryNeedMaxBytes = noise(), noise(), noise(), noise(), noise()
+			})
 			if err := visit(&rec); err != nil {
 				return err
 			}
@@ -58,18 +65,18 @@ func TestMemoryIsBoundedHoweverManyGroups(t *testing.T) {
 		}
 		r := New(Options{By: ByApp}) // with no disk
 		defer r.Close()
-		if err := r.Add(manyJobs(apps, "")); err != nil {
+		if err := r.Add(manyJobs(apps, 1, "")); err != nil {
 			t.Fatal(err)
 		}
 		next := apps + 1 // the header
 		eachLine(t, r.WriteCSV, func(line string) {
-			if next <= apps && !strings.HasPrefix(line, fmt.Sprintf("%d,yarn,%[1]d,,2,0,0,", next)) {
+			if next <= apps && !strings.HasPrefix(line, fmt.Sprintf("%d,yarn,%[1]d,,1,0,0,", next)) {
 				t.Fatalf("got %s, want application %d", line, next)
 			}
 			next--
 		})
 		hours, _ := r.total.values[usedCPU].Float()
-		if want := float64(apps) * float64(apps+1) / 3600; next != 0 || math.Abs(hours/want-1) > 1e-9 {
+		if want := float64(apps) * float64(apps+1) / 2 / 3600; next != 0 || math.Abs(hours/want-1) > 1e-9 {
 			t.Errorf("%d rows are missing, and the total is %v of %v", next, hours, want)
 		}
 	})
@@ -88,7 +95,7 @@ func TestATemporaryFileChangesNoOutput(t *testing.T) {
 	for _, by := range []Grouping{ByContainer, ByApp, ByUser, ByQueue} {
 		dir := t.TempDir()
 		roomy, r := New(Options{By: by}), cramped(t, Options{By: by, ScratchDirs: []string{filepath.Join(dir, "absent"), dir}})
-		for _, source := range []Source{manyJobs(apps, "-界"), sourceOf(known()...)} {
+		for _, source := range []Source{manyJobs(apps, 2, "-界"), sourceOf(known()...)} {
 			if err := errors.Join(roomy.Add(source), r.Add(source)); err != nil {
 				t.Fatal(err)
 			}
@@ -115,7 +122,7 @@ func TestATemporaryFileChangesNoOutput(t *testing.T) {
 
 func TestWithNowhereToWriteThereIsAnErrorAndNoPartialReport(t *testing.T) {
 	r := cramped(t, Options{By: ByApp, ScratchDirs: []string{filepath.Join(t.TempDir(), "absent")}})
-	if err := r.Add(manyJobs(300, "")); !errors.Is(err, errNoScratch) || !errors.Is(err, os.ErrNotExist) {
+	if err := r.Add(manyJobs(300, 1, "")); !errors.Is(err, errNoScratch) || !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -125,7 +132,7 @@ func TestLongNamesFitTheSameMemory(t *testing.T) {
 		const apps = 4000 // whose names take 120 MB
 		r := New(Options{By: ByApp})
 		defer r.Close()
-		if err := r.Add(manyJobs(apps, strings.Repeat("x", 30_000))); err != nil {
+		if err := r.Add(manyJobs(apps, 1, strings.Repeat("x", 30_000))); err != nil {
 			t.Fatal(err)
 		}
 		lines := 0

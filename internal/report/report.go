@@ -42,9 +42,9 @@ var ErrSameLedger = errors.New("it has the same records as an earlier source")
 
 const (
 	// MemoryBytes is more than a [Report] of any size keeps in memory.
-	MemoryBytes = 80 << 20
-	// spoolBytes is the part for sorted groups, of which it holds about 200,000.
-	spoolBytes = 28 << 20
+	MemoryBytes = 96 << 20
+	// spoolBytes is the part for sorted groups, of which it holds about 250,000.
+	spoolBytes = 56 << 20
 )
 
 // A Report holds a sum for each group, and no records. Its memory is bounded

@@ -13,45 +13,63 @@ import (
 	"jiffymon/metric"
 )
 
-// A spool stores batches of groups, compressed. Its start is in memory, so a
-// report on a ledger of the default size needs no disk. The rest goes to a
-// temporary file.
+// A spool stores batches of groups, compressed. It starts in memory, so a report
+// on a ledger of the default size needs no disk, and moves to a temporary file
+// when it outgrows its room.
 type spool struct {
-	room int      // for bytes in memory
+	room int64    // for bytes in memory
 	dirs []string // to try for the file
 
-	head []byte
-	file *os.File
-	size int64
+	chunks [][]byte // all but the last are full
+	file   *os.File
+	size   int64
 }
 
+const chunkBytes = 64 << 10
+
 // Write implements [io.Writer].
-func (s *spool) Write(p []byte) (n int, err error) {
-	if s.file == nil && len(s.head)+len(p) > s.room {
-		if s.file, err = createTemporary(s.dirs); err != nil {
+func (s *spool) Write(p []byte) (int, error) {
+	if s.file == nil && s.size+int64(len(p)) > s.room {
+		if err := s.moveToFile(); err != nil {
 			return 0, err
 		}
 	}
+	s.size += int64(len(p))
 	if s.file != nil {
-		n, err = s.file.Write(p)
-	} else {
-		if s.head == nil {
-			s.head = make([]byte, 0, s.room) // pages take memory only once they are used
-		}
-		s.head, n = append(s.head, p...), len(p)
+		return s.file.Write(p)
 	}
-	s.size += int64(n)
-	return n, err
+	for rest := p; len(rest) > 0; {
+		if len(s.chunks) == 0 || len(s.chunks[len(s.chunks)-1]) == chunkBytes {
+			s.chunks = append(s.chunks, make([]byte, 0, chunkBytes))
+		}
+		last := &s.chunks[len(s.chunks)-1]
+		n := min(len(rest), chunkBytes-len(*last))
+		*last, rest = append(*last, rest[:n]...), rest[n:]
+	}
+	return len(p), nil
 }
 
-// ReadAt implements [io.ReaderAt].
-func (s *spool) ReadAt(p []byte, offset int64) (n int, err error) {
-	head := int64(len(s.head))
-	if n = copy(p, s.head[min(offset, head):]); n == len(p) {
-		return n, nil
+func (s *spool) moveToFile() (err error) {
+	s.file, err = createTemporary(s.dirs)
+	for _, chunk := range s.chunks {
+		if err == nil {
+			_, err = s.file.Write(chunk)
+		}
 	}
-	more, err := s.file.ReadAt(p[n:], max(0, offset-head))
-	return n + more, err
+	s.chunks = nil
+	return err
+}
+
+// ReadAt implements [io.ReaderAt], for bytes that have been written.
+func (s *spool) ReadAt(p []byte, offset int64) (n int, err error) {
+	if s.file != nil {
+		return s.file.ReadAt(p, offset)
+	}
+	for n < len(p) {
+		at := offset + int64(n)
+		n += copy(p[n:], s.chunks[at/chunkBytes][at%chunkBytes:])
+	}
+	return n, nil
 }
 
 func (s *spool) close() {
