@@ -20,6 +20,7 @@ import (
 // of YARN's containers. docs/yarn.md describes its format.
 type Handover struct {
 	path  string
+	lock  lockFile
 	run   string    // tells this agent's counters from those of the one before
 	began time.Time // the zero of the file's monotonic clock
 	log   *slog.Logger
@@ -28,7 +29,7 @@ type Handover struct {
 
 // NewHandover checks that the file can be written, and by nobody else: its
 // figures can make the NodeManager kill a container. It creates the directory
-// if need be, and leaves the file alone: that may be a running agent's. The
+// if need be, and locks out other agents until [Handover.Run] returns. The
 // logger may be nil.
 func NewHandover(path string, log *slog.Logger) (*Handover, error) {
 	dir := filepath.Dir(path)
@@ -48,14 +49,11 @@ func NewHandover(path string, log *slog.Logger) (*Handover, error) {
 	if err := checkReplaceable(path); err != nil {
 		return nil, err
 	}
-	trial, err := os.CreateTemp(dir, filepath.Base(path)+".")
-	if err != nil {
+	h := &Handover{path: path, lock: lockFile{path: path + ".lock"}, run: rand.Text(), began: time.Now(), log: cmp.Or(log, slog.New(slog.DiscardHandler))}
+	if err := h.lock.hold(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(trial.Close(), os.Remove(trial.Name())); err != nil {
-		return nil, err
-	}
-	return &Handover{path: path, run: rand.Text(), began: time.Now(), log: cmp.Or(log, slog.New(slog.DiscardHandler))}, nil
+	return h, nil
 }
 
 const handoverMagic = "jiffymon-handover "
@@ -89,9 +87,10 @@ func checkReplaceable(path string) error {
 func (h *Handover) Run(ctx context.Context, snapshots <-chan *metric.Snapshot) {
 	written := false
 	defer func() {
-		if written {
+		if written && h.lock.held() {
 			_ = os.Remove(h.path)
 		}
+		h.lock.release()
 	}()
 	for failing := false; ; {
 		select {
@@ -103,7 +102,7 @@ func (h *Handover) Run(ctx context.Context, snapshots <-chan *metric.Snapshot) {
 			}
 			err := h.write(s)
 			if err != nil && !failing {
-				h.log.Warn("cannot write the hand-over file; the NodeManager will use its own figures", "error", err)
+				h.log.Warn("cannot write the hand-over file; unless another agent does, the NodeManager will use its own figures", "error", err)
 			} else if err == nil && failing {
 				h.log.Info("the hand-over file is written again")
 			}
@@ -115,6 +114,9 @@ func (h *Handover) Run(ctx context.Context, snapshots <-chan *metric.Snapshot) {
 // write replaces the file in one step. It does not sync: after a crash of the
 // machine, the content is of no use.
 func (h *Handover) write(s *metric.Snapshot) error {
+	if err := h.lock.hold(); err != nil {
+		return err
+	}
 	h.text = h.encode(h.text[:0], s)
 	temp := h.path + ".tmp"
 	create := func() (*os.File, error) { return os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644) }

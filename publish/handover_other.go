@@ -2,6 +2,12 @@
 
 package publish
 
-import "io/fs"
+import (
+	"errors"
+	"io/fs"
+	"os"
+)
 
 func foreignOwner(fs.FileInfo) (uid int, foreign bool) { return 0, false }
+
+func openLocked(string) (*os.File, error) { return nil, errors.ErrUnsupported }

@@ -126,3 +126,48 @@ func TestHandoverRefusesAnotherUsersDirectory(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOneAgentAtATimeWritesAHandoverFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "run", "handover")
+		start := func() (*Handover, chan *metric.Snapshot) {
+			t.Helper()
+			h, err := NewHandover(path, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			snapshots := make(chan *metric.Snapshot)
+			go h.Run(t.Context(), snapshots)
+			return h, snapshots
+		}
+		expectWriter := func(when string, h *Handover) {
+			t.Helper()
+			synctest.Wait()
+			if text, err := os.ReadFile(path); !strings.Contains(string(text), h.run) {
+				t.Errorf("%s: got %q, %v, want the run %s", when, text, err, h.run)
+			}
+			if _, err := NewHandover(path, nil); !errors.Is(err, errHandoverTaken) {
+				t.Errorf("%s: one more agent got %v", when, err)
+			}
+		}
+		first, toFirst := start()
+		toFirst <- handoverSnapshot()
+		expectWriter("at the start", first)
+
+		// The lock goes with the directory, so a second agent can come in between.
+		_ = os.RemoveAll(filepath.Dir(path))
+		second, toSecond := start()
+		toSecond <- handoverSnapshot()
+		synctest.Wait()
+		toFirst <- handoverSnapshot()
+		expectWriter("while both run", second)
+		close(toFirst)
+		expectWriter("after the first has stopped", second)
+
+		close(toSecond)
+		synctest.Wait()
+		third, toThird := start()
+		toThird <- handoverSnapshot()
+		expectWriter("after both have stopped", third)
+	})
+}

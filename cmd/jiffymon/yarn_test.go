@@ -84,6 +84,9 @@ func TestAgentHandsOverAContainerFromItsPIDFile(t *testing.T) {
 		text, _ := os.ReadFile(file)
 		return strings.Contains(string(text), fmt.Sprintf("\n%d %s procfs ", pid, yarnContainer))
 	})
+	if got := jiffymon(t, "agent", "--listen=127.0.0.1:0", "--yarn-conf=none", "--yarn-handover", file); got.status != exitUsage || !strings.Contains(got.stderr, "another agent writes it") {
+		t.Errorf("a second agent: got %+v", got)
+	}
 	agent.stop(t)
 	if _, err := os.Stat(file); err == nil {
 		t.Error("the file outlasts the agent")
