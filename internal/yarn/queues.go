@@ -1,6 +1,7 @@
 package yarn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +26,14 @@ const (
 	// keepQueue is how long an answer lasts at least, so that an application
 	// whose tasks come and go is not asked about for each.
 	keepQueue = 10 * time.Minute
+	// An application can be moved. At each recheckEvery, the running one with the
+	// oldest answer is asked about again, if that is older than recheckAge.
+	recheckEvery = 10 * time.Second
+	recheckAge   = 30 * time.Second
 )
 
 // Queues tells the queue of each container, which only the ResourceManager
-// knows. It asks once for each application.
+// knows.
 type Queues struct {
 	managers []*client // the active one and its standbys, in any order
 
@@ -111,15 +116,26 @@ func (q *Queues) Decorate(inventory *monitor.Inventory) {
 	}
 }
 
-// Run asks about new applications until ctx ends.
+// Run asks about applications until ctx ends.
 func (q *Queues) Run(ctx context.Context, changed func()) {
+	recheck := time.NewTicker(recheckEvery)
+	defer recheck.Stop()
 	for gap := roundGap; ctx.Err() == nil; {
 		apps := q.unknown()
+		select {
+		case <-recheck.C: // however many new ones keep coming
+			apps = append(apps, q.outdated()...)
+		default:
+		}
 		if len(apps) == 0 {
 			select {
 			case <-ctx.Done():
 			case <-q.wake:
+			case <-recheck.C:
+				apps = q.outdated()
 			}
+		}
+		if len(apps) == 0 {
 			continue
 		}
 		err := q.round(ctx, apps)
@@ -151,6 +167,17 @@ func (q *Queues) unknown() (apps []string) {
 	return apps
 }
 
+// outdated returns the application to ask about again, if there is one.
+func (q *Queues) outdated() (apps []string) {
+	known, oldest := *q.known.Load(), time.Now().Add(-recheckAge)
+	for _, app := range *q.wanted.Load() {
+		if answer := known[app]; answer.name != "" && answer.asked.Before(oldest) {
+			apps, oldest = []string{app}, answer.asked
+		}
+	}
+	return apps
+}
+
 func (q *Queues) round(ctx context.Context, apps []string) error {
 	known, wanted := maps.Clone(*q.known.Load()), *q.wanted.Load()
 	defer q.known.Store(&known)
@@ -160,11 +187,14 @@ func (q *Queues) round(ctx context.Context, apps []string) error {
 	})
 	for _, app := range apps {
 		name, err := q.ask(ctx, app)
+		// Without a new answer the old one stands, and the others have their turn first.
+		if old, asked := known[app]; asked || err == nil {
+			known[app] = queue{cmp.Or(name, old.name), time.Now()}
+		}
 		if err != nil {
 			q.failed = app
 			return err
 		}
-		known[app] = queue{name, time.Now()}
 	}
 	return nil
 }

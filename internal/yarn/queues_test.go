@@ -93,7 +93,7 @@ func queuesAfter(q *Queues, wait time.Duration, apps ...string) (names []string)
 	return names
 }
 
-func TestEachApplicationIsAskedAboutOnce(t *testing.T) {
+func TestANewApplicationIsAskedAboutAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, f := newFakeQueues(t, io.Discard, "http://a?user.name=ana", "http://b/")
 		go q.Run(t.Context(), func() {})
@@ -104,15 +104,46 @@ func TestEachApplicationIsAskedAboutOnce(t *testing.T) {
 		}{
 			{time.Hour, "", "", "", "b"},
 			{0, "x x y", "of x for us,of x for us,of y for us", "a:x b:x b:y", "b"},
-			{time.Minute, "", "", "", "b"},
-			{time.Hour, "absurd forgotten x", ",,of x for us", "b:absurd b:info b:forgotten b:info", "a"},
-			{time.Minute, "x z", "of x for us,of z for ana", "b:z a:z", "a"},
-			{time.Minute, "y", "of y for ana", "a:y", "a"}, // it left long ago
+			{recheckAge / 2, "", "", "", "b"},
+			{0, "x", "of x for us", "", "b"}, // it left a moment ago
+			{time.Hour, "absurd forgotten", ",", "b:absurd b:info b:forgotten b:info", "a"},
+			{recheckAge / 2, "z", "of z for ana", "b:z a:z", "a"},
+			{recheckAge / 2, "y", "of y for ana", "a:y", "a"}, // it left long ago
 		} {
 			got := strings.Join(queuesAfter(q, step.wait, strings.Fields(step.apps)...), ",")
 			if asking := strings.Join(f.failOver(step.nextActive), " "); got != step.want || asking != step.wantAsking {
 				t.Errorf("%s: got %q by %q, want %q by %q", step.apps, got, asking, step.want, step.wantAsking)
 			}
+		}
+	})
+}
+
+func TestAMovedApplicationIsFollowed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The fake's queues are named after the user, so a fail-over moves them all.
+		q, f := newFakeQueues(t, io.Discard, "http://a?user.name=ana", "http://b")
+		go q.Run(t.Context(), func() {})
+		for _, step := range []struct {
+			active string
+			wait   time.Duration
+			want   string
+		}{
+			{"b", 0, "of x for us,of y for us"},
+			{"a", time.Minute, "of x for ana,of y for ana"},
+			{"neither", time.Hour, "of x for ana,of y for ana"},
+			{"b", 2 * maxQueueGap, "of x for us,of y for us"},
+		} {
+			f.failOver(step.active)
+			if got := strings.Join(queuesAfter(q, step.wait, "x", "y"), ","); got != step.want {
+				t.Errorf("with %s active: got %q, want %q", step.active, got, step.want)
+			}
+		}
+		many := strings.Fields("c d e f g h i j k l m n")
+		queuesAfter(q, time.Minute, many...)
+		f.failOver("b")
+		queuesAfter(q, time.Hour, many...)
+		if n, want := len(f.failOver("b")), int(time.Hour/recheckEvery); n != want {
+			t.Errorf("%d requests in an hour, want %d", n, want)
 		}
 	})
 }
