@@ -3,7 +3,6 @@ package yarn
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -66,19 +65,16 @@ type client struct {
 func newClient(s server, base string, o *Options) (*client, error) {
 	base, query, _ := strings.Cut(base, "?")
 	parameters, _ := url.ParseQuery(query)
+	address, err := url.Parse(base)
+	if err != nil {
+		return nil, fmt.Errorf("%s is no URL", s.flag)
+	}
 	transport := &http.Transport{
 		Proxy: s.proxy, IdleConnTimeout: 5 * time.Second, MaxResponseHeaderBytes: 64 << 10,
 		TLSHandshakeTimeout: requestTimeout, // a handshake outlives the request that began it
 	}
-	if o.CAFile != "" {
-		pem, err := readAtMost(o.CAFile, 1<<20)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", o.origin("yarn-ca-file"), err)
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s: %s holds no certificate; want PEM, as from keytool -exportcert -rfc", o.origin("yarn-ca-file"), o.CAFile)
-		}
+	if transport.TLSClientConfig, err = newTLSConfig(address.Hostname(), o); err != nil {
+		return nil, err
 	}
 	c := &client{
 		server: s, base: strings.TrimRight(base, "/"), user: cmp.Or(parameters.Get("user.name"), o.User),
@@ -165,7 +161,7 @@ func (c *client) send(ctx context.Context, resource, authorization string) (*htt
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		err = fmt.Errorf("%w; set --yarn-ca-file", err)
-	} else if _, ok := errors.AsType[x509.HostnameError](err); ok {
+	} else if errors.As(err, new(x509.HostnameError)) || errors.As(err, new(wrongNameError)) {
 		err = fmt.Errorf("%w; put the certificate's name in %s", err, c.server.flag)
 	}
 	return response, err
