@@ -84,7 +84,7 @@ func yarnDefine() config.Type[string] {
 
 func (y *yarnPart) configure(s *sampling) (err error) {
 	o := y.options
-	o.ProcRoot, o.Logger = s.monitor.ProcRoot, s.log
+	o.ProcRoot, o.CgroupRoot, o.Logger = s.monitor.ProcRoot, s.monitor.CgroupRoot, s.log
 	o.Origin = func(flag string) string { return s.settings.Get(flag).Origin }
 	o.Krb5Conf = cmp.Or(o.Krb5Conf, os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
 	o.Defines = map[string]string{}

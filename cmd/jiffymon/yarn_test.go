@@ -1,14 +1,17 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
@@ -93,6 +96,54 @@ func TestAgentHandsOverAContainerFromItsPIDFile(t *testing.T) {
 	}
 }
 
+// yarnLaunch is what the default executor and the NodeManager do with a
+// container's directory, $1. The container exits with $2.
+const yarnLaunch = `file=$1/${1##*/}.pid
+mkdir -p "$1"
+sh -c 'echo $$ >"$0.tmp"; mv "$0.tmp" "$0"; sleep 0.2; exit $1' "$file" "$2"
+echo $? >"$file.exitcode.tmp"; mv "$file.exitcode.tmp" "$file.exitcode"`
+
+func TestShortYARNContainersGetRecordsWithLateAnswers(t *testing.T) {
+	needLinux(t)
+	managers := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "_0001") {
+			time.Sleep(500 * time.Millisecond) // longer than a container lives
+		}
+		fmt.Fprintf(w, `{"nodeInfo":{},"queue":"etl","container":{"id":%q,"user":"ana","totalVCoresNeeded":3}}`, filepath.Base(r.URL.Path))
+	}))
+	t.Cleanup(managers.Close)
+	local := nodetest.NewTree(t, nodetest.Files{"nmPrivate/x": ""})
+	agent := startServer(t, "agent", "--interval=50ms", "--discover=yarn", "--yarn-conf=none", "--yarn-local-dir", local.Root,
+		"--yarn-url", managers.URL, "--yarn-rm-url", managers.URL)
+	eventually(t, "it samples", func() bool { status, _ := agent.get(t, "/readyz"); return status == http.StatusOK })
+
+	// The second container is launched three times.
+	var want []string
+	for code, id := range []string{yarnContainer + "1", yarnContainer, yarnContainer, yarnContainer} {
+		dir := filepath.Join(local.Root, "nmPrivate", yarnApp, id)
+		if out, err := exec.Command("sh", "-c", yarnLaunch, "sh", dir, fmt.Sprint(code)).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		want = append(want, fmt.Sprint(code, " ", id, " ana etl 3"))
+	}
+	var got []string
+	eventually(t, "each launch has a record", func() bool {
+		var reply struct{ Finished []metric.Record }
+		_, body := agent.get(t, "/api/v1/finished")
+		if err := json.Unmarshal([]byte(body), &reply); err != nil {
+			t.Fatal(err)
+		}
+		got = nil
+		for _, r := range reply.Finished {
+			got = append(got, fmt.Sprint(r.Metrics.ExitCode, " ", r.ID, " ", r.User, " ", r.Queue, " ", r.Metrics.AllocatedVCores))
+		}
+		return len(got) >= len(want)
+	})
+	if slices.Sort(got); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestWrongYARNSettings(t *testing.T) {
 	needLinux(t)
 	other := writeFile(t, "other", "text")
@@ -117,7 +168,7 @@ func TestWrongYARNSettings(t *testing.T) {
 
 func TestAPIDFileAndARealCgroupAreOneContainer(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, cgroups *nodetest.Cgroups) {
-		own := "/hadoop-yarn/" + yarnContainer
+		own := "/in-no-setting.slice/hadoop-yarn/" + yarnContainer
 		docker := own + "/" + strings.Repeat("d", 64)
 		cgroups.Create(docker)
 		cgroups.Create("/hadoop-yarn/container_1_0001_01_000001") // leaked
@@ -131,4 +182,26 @@ func TestAPIDFileAndARealCgroupAreOneContainer(t *testing.T) {
 			t.Errorf("got %s", got.stdout)
 		}
 	})
+}
+
+func TestYARNsHierarchyBelowAMountPath(t *testing.T) {
+	needLinux(t)
+	const own = "/yarn.slice/hadoop-yarn/" + yarnContainer
+	root := nodetest.NewTree(t, nodetest.Files{"cgroup.controllers": "cpu memory"})
+	root.Write("yarn.slice/hadoop-yarn", nodetest.Files{"cgroup.events": "populated 1\n", "cpu.stat": "usage_usec 7\n", "cpu.max": "50000 100000\n"})
+	root.Write(own, nodetest.Files{
+		"cgroup.events": "populated 1\n", "cpu.stat": "usage_usec 7\n",
+		"memory.current": "4096\n", "memory.max": "8192\n", "memory.events": "oom_kill 1\n",
+	})
+	conf := yarnConf(t, "linux-container-executor.cgroups.v2.enabled=true", "linux-container-executor.cgroups.mount-path=/sys/fs/cgroup/yarn.slice",
+		"local-dirs="+yarnLocalDir(t, background(t, exec.Command("sleep", "600")).Process.Pid))
+
+	s := snapshots(t, sample(t, "--format=json", "--discover=yarn", "--yarn-conf", conf, "--yarn-url=none", "--cgroup-root", root.Root).stdout)[0]
+	got := fmt.Append(nil, s.Node.Metrics.YARNQuotaCores)
+	for _, c := range s.Containers {
+		got = fmt.Appendf(got, " %s %s %v %v", c.Cgroup, c.Source.Memory, c.Metrics.MemoryLimitBytes, c.Metrics.OOMKills)
+	}
+	if want := "0.5 " + own + " cgroup 8192 1"; string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
 }

@@ -32,7 +32,7 @@ func identify(id string) (_ metric.Identity, valid bool) {
 func (n *Node) matchCgroup(p string) (discover.Match, bool) {
 	parent, name := path.Split(p)
 	identity, valid := identify(name)
-	if !valid || strings.Contains(parent, "/user@") && path.Clean(parent) != n.settings.Cgroup {
+	if !valid || strings.Contains(parent, "/user@") && !n.settings.inHierarchy(p) {
 		return discover.Match{}, false
 	}
 	return discover.Match{Identity: identity}, true

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"jiffymon/metric"
-	"jiffymon/monitor"
 )
 
 const testApp = "application_1410901177871_0001"
@@ -15,7 +14,7 @@ func testID(seq int) string { return fmt.Sprintf("container_e17_1410901177871_00
 
 func TestCgroupsOfContainers(t *testing.T) {
 	n := &Node{settings: &settings{}}
-	n.settings.Cgroup = "/user.slice/user@9.service/yarn"
+	n.settings.cgroupDir = "/user.slice/user@9.service/yarn"
 	for path, wantApp := range map[string]string{
 		"/hadoop-yarn/container_1410901177871_0001_01_000005":      testApp,
 		"/hadoop-yarn/container_e17_1410901177871_0001_01_000005":  testApp,
@@ -29,18 +28,6 @@ func TestCgroupsOfContainers(t *testing.T) {
 	} {
 		if got, known := n.matchCgroup(path); got.App != wantApp || known != (wantApp != "") || got.Hosts {
 			t.Errorf("%q: got %+v, %v, want the application %q", path, got, known, wantApp)
-		}
-	}
-}
-
-func TestOnlyACgroupInYARNsHierarchyStandsInForAPIDFile(t *testing.T) {
-	for parent, trusted := range map[string]bool{"/hadoop-yarn/": true, "/delegated.service/hadoop-yarn/": false} {
-		inventory := monitor.Inventory{Targets: []monitor.Target{
-			{Identity: metric.Identity{ID: testID(1), Runtime: metric.YARN, PID: 7}, CgroupPath: parent + testID(1)},
-		}}
-		(&Node{settings: &settings{}}).Decorate(&inventory)
-		if got := inventory.Targets[0].CgroupPath; (got != "") != trusted {
-			t.Errorf("below %s: got the cgroup %q", parent, got)
 		}
 	}
 }

@@ -7,15 +7,15 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"slices"
+	"maps"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"jiffymon/metric"
 	"jiffymon/monitor"
-	"jiffymon/procfs"
 )
 
 const (
@@ -26,74 +26,99 @@ const (
 	maxNumberFile = 4 << 10
 	maxEntries    = 100_000 // of one directory
 
-	// clockSlack is how far a process may seem to have started after its pid
-	// file was written. Some file systems keep whole seconds.
-	clockSlack = 2 * time.Second
-	// lingerScans is the number of scans for which an ended container is still
-	// listed, so that its exit code can appear and reach the monitor. A relaunch
-	// cuts that short.
+	// youngScans is the number of scans that a new launch gets to join its cgroup.
+	youngScans = 2
+	// lingerScans is the number of scans for which an ended launch is still
+	// listed, so that its exit code can appear and reach the monitor.
 	lingerScans = 2
 )
 
 // pidFiles finds containers by LOCAL/nmPrivate/APP/CONTAINER/CONTAINER.pid.
 type pidFiles struct {
 	localDirs []string
-	proc      *procfs.FS
-	launches  map[string]*launch // by container id
-	exits     exitWatcher
-	codes     exitCodes
+	roots     roots
+	began     time.Time
 
+	mu       sync.Mutex         // see update
+	launches map[string]*launch // the latest of each container, by id
+	replaced []launch           // by relaunches, during this update
+	files    map[containerDir]*pidFile
+	watches  *watches
+	scans    int
+
+	listing listing
 	running atomic.Int64
-	found   atomic.Bool // the latest scan found an nmPrivate
-	denied  atomic.Bool // it was refused, in whole or in part
+	gaps    atomic.Int64 // times that launches came and went unseen
+	found   atomic.Bool  // the latest scan found an nmPrivate
+	denied  atomic.Bool  // it was refused, in whole or in part
 	health  health
-	news    chan struct{} // for the inventory, which the list of targets does not show
+	news    chan struct{}
 }
 
-// A launch is one run of a container. A relaunch has the same id and another pid.
-type launch struct {
-	metric.Identity
-	localDir string
-	start    uint64    // of the root process
-	written  time.Time // the pid file
-	lingered int       // scans since the root ended
-	untold   bool      // this scan found the exit code, so the monitor has yet to get it
+// A containerDir is a container's directory in one nmPrivate. It can have one in each.
+type containerDir struct{ localDir, app, id string }
 
-	exitCode atomic.Pointer[metric.Value]
+func (d containerDir) valid() bool {
+	identity, valid := identify(d.id)
+	return valid && identity.App == d.app
 }
 
-func newPIDFiles(localDirs []string, proc *procfs.FS, log *slog.Logger) *pidFiles {
-	p := &pidFiles{localDirs: localDirs, proc: proc, launches: map[string]*launch{}, news: make(chan struct{}, 1)}
+// A pidFile is one that has been read, and so is not a new launch.
+type pidFile struct {
+	number
+	announced bool // its event has come
+	scan      int  // the latest during which it was there
+}
+
+// A number is the content of a file.
+type number struct {
+	value   int
+	written time.Time
+}
+
+func newPIDFiles(localDirs []string, roots roots, log *slog.Logger) *pidFiles {
+	p := &pidFiles{
+		localDirs: localDirs, roots: roots, began: time.Now(),
+		launches: map[string]*launch{}, files: map[containerDir]*pidFile{}, news: make(chan struct{}, 1),
+	}
 	p.health.log = log.With("source", "pid files")
 	return p
 }
 
-// Targets lists the containers. It never fails: one bad disk must not hide the
+// Targets scans, and returns none: [Node.Decorate] adds them, because it can be
+// asked for at any moment. It never fails: one bad disk must not hide the
 // containers on the others, and those that are known do not need their files.
 func (p *pidFiles) Targets(context.Context) ([]monitor.Target, error) {
-	p.retire()
-	found, err := p.scan()
-	p.health.report(err)
-	denied := errors.Is(err, fs.ErrPermission)
-	if wasFound, wasDenied := p.found.Swap(found), p.denied.Swap(denied); wasFound != found || wasDenied != denied {
-		p.announce()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Most scans change nothing, and then cost no inventory.
+	aged := p.age()
+	if p.scan() || aged {
+		p.publish()
 	}
+	return nil, nil
+}
 
+// update makes a change that an event calls for.
+func (p *pidFiles) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	p.publish()
+}
+
+func (p *pidFiles) publish() {
 	var running int64
-	targets := make([]monitor.Target, 0, len(p.launches))
+	current := make([]launch, 0, len(p.launches))
 	for _, l := range p.launches {
-		t := monitor.Target{Identity: l.Identity, AwaitExitCode: true}
-		if l.lingered == 0 {
+		if current = append(current, *l); !l.ended {
 			running++
-			p.exits.watch(l)
-		} else if code := l.exitCode.Load(); code != nil {
-			t.ExitCode = *code
 		}
-		targets = append(targets, t)
 	}
+	p.listing.set(current, p.replaced)
+	p.replaced = nil
 	p.running.Store(running)
-	slices.SortFunc(targets, func(a, b monitor.Target) int { return cmp.Compare(a.ID, b.ID) })
-	return targets, nil
+	p.announce()
 }
 
 func (p *pidFiles) announce() {
@@ -103,50 +128,54 @@ func (p *pidFiles) announce() {
 	}
 }
 
-// relay passes the news on to discovery.
-func (p *pidFiles) relay(ctx context.Context, changed func()) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.news:
-			changed()
-		}
-	}
-}
-
-// retire follows the root processes, not the pid files: the NodeManager deletes
-// a file when it sends SIGTERM, which is before the container ends.
-func (p *pidFiles) retire() {
+// age reports whether any launch is young or has ended. It follows the root
+// processes, not the pid files: the NodeManager deletes a file when it sends
+// SIGTERM, which is before the container ends.
+func (p *pidFiles) age() (changed bool) {
 	for id, l := range p.launches {
-		if l.lingered == 0 {
-			stat, err := p.proc.Stat(l.PID)
-			if err == nil && stat.Start == l.start && !stat.Ended() || err != nil && !errors.Is(err, fs.ErrNotExist) {
-				continue
-			}
-		}
-		if l.lingered++; l.lingered > lingerScans {
-			p.exits.forget(l)
+		l.scans++
+		l.ended = !p.roots.runs(l)
+		young := l.scans <= youngScans
+		switch changed = changed || young || l.ended; {
+		case l.ended && l.lingered == lingerScans:
 			delete(p.launches, id)
-		} else {
-			l.untold = l.readExitCode()
+		case l.ended:
+			l.lingered++
+		case young && len(l.cgroups) == 0:
+			l.cgroups = p.roots.cgroups(l)
 		}
 	}
+	return changed
 }
 
-// scan adopts the containers that are new. It reports whether there is any
-// nmPrivate, and the gravest problem.
-func (p *pidFiles) scan() (found bool, first error) {
+// scan looks for new launches in every nmPrivate, and reports whether it has news.
+func (p *pidFiles) scan() (changed bool) {
+	p.scans++
+	p.watches.refresh()
+	listed := len(p.launches)
+	found, err := p.scanAll()
+	if err == nil {
+		maps.DeleteFunc(p.files, func(dir containerDir, f *pidFile) bool { return f.scan != p.scans && p.launches[dir.id] == nil })
+	}
+	p.health.report(err)
+	denied := errors.Is(err, fs.ErrPermission)
+	wasFound, wasDenied := p.found.Swap(found), p.denied.Swap(denied)
+	return len(p.launches) != listed || len(p.replaced) > 0 || wasFound != found || wasDenied != denied
+}
+
+// scanAll reports whether there is any nmPrivate, and the gravest problem.
+func (p *pidFiles) scanAll() (found bool, first error) {
 	for _, localDir := range p.localDirs {
-		private, err := openPrivate(localDir)
+		names, err := p.list(localDir)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // the NodeManager goes on without a disk that has failed
 		}
-		if found = true; err == nil {
-			err = p.scanPrivate(localDir, private)
-			private.close()
+		found, first = true, graver(first, err)
+		for _, name := range names {
+			if strings.HasPrefix(name, appPrefix) {
+				first = graver(first, unlessGone(p.scanApp(localDir, name)))
+			}
 		}
-		first = graver(first, err)
 	}
 	switch {
 	case !found:
@@ -158,30 +187,41 @@ func (p *pidFiles) scan() (found bool, first error) {
 	return true, first
 }
 
-func (p *pidFiles) scanPrivate(localDir string, private directory) error {
-	names, first := private.names()
-	for _, name := range names {
-		if !strings.HasPrefix(name, appPrefix) {
+func (p *pidFiles) scanApp(localDir, app string) error {
+	ids, first := p.list(localDir, app)
+	for _, id := range ids {
+		dir := containerDir{localDir, app, id}
+		if l := p.launches[id]; l != nil && !l.ended && (l.dir != dir || p.watches.has(dir)) || !dir.valid() {
 			continue
 		}
-		app, err := private.open(name)
-		if err != nil {
-			first = graver(first, unlessGone(err))
-			continue
-		}
-		ids, err := app.names()
-		first = graver(first, unlessGone(err))
-		for _, id := range ids {
-			if l := p.launches[id]; l != nil && (l.lingered == 0 || l.untold) {
-				continue
-			}
-			if identity, valid := identify(id); valid && identity.App == name {
-				first = graver(first, unlessGone(p.adopt(&launch{Identity: identity, localDir: localDir}, app)))
-			}
-		}
-		app.close()
+		first = graver(first, unlessGone(p.look(dir)))
 	}
 	return first
+}
+
+// open opens and watches nmPrivate, or a directory below it.
+func (p *pidFiles) open(localDir string, below ...string) (directory, error) {
+	dir, err := openPrivate(localDir)
+	for _, name := range below {
+		if err == nil {
+			parent := dir
+			dir, err = parent.open(name)
+			parent.close()
+		}
+	}
+	if err == nil {
+		p.watch(dir)
+	}
+	return dir, err
+}
+
+func (p *pidFiles) list(localDir string, below ...string) ([]string, error) {
+	dir, err := p.open(localDir, below...)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.close()
+	return dir.names()
 }
 
 // graver returns the first of two problems, unless only the second is a refusal.
@@ -199,75 +239,75 @@ func unlessGone(err error) error {
 	return err
 }
 
-// adopt keeps a launch if its pid file leads to the process that it was
-// written for. It takes the place of an ended launch with its id.
-func (p *pidFiles) adopt(l *launch, app directory) error {
-	dir, err := app.open(l.ID)
+// look reads a container's two files. Its error is [fs.ErrNotExist] only if the
+// directory is gone.
+func (p *pidFiles) look(at containerDir) error {
+	dir, err := p.open(at.localDir, at.app, at.id)
 	if err != nil {
 		return err
 	}
 	defer dir.close()
-	text, written, err := dir.read(l.ID + pidSuffix)
-	if err != nil {
-		return err
+	// In this order, the code is never of a later launch than the pid.
+	code, _ := readNumber(dir, at.id+exitSuffix, 0)
+	pid, err := readNumber(dir, at.id+pidSuffix, 2) // 1 would make a container of the whole machine
+	if known := p.files[at]; known != nil && known.number == pid {
+		known.scan = p.scans
+	} else if err == nil {
+		err = p.adopt(at, pid, code)
 	}
-	pid, found := firstNumber(text, 2) // 1 would make a container of the whole machine
-	if !found {
-		return fmt.Errorf("the pid file of %s holds no container's pid", l.ID)
+	if l := p.launches[at.id]; l != nil && l.dir == at {
+		l.takeExitCode(code)
 	}
-	ended := p.launches[l.ID]
-	if ended != nil && ended.PID == pid {
+	return unlessGone(err)
+}
+
+// adopt makes a launch of a new pid file. code is the exit-code file beside it, if any.
+func (p *pidFiles) adopt(at containerDir, pid, code number) error {
+	last := p.launches[at.id]
+	if last != nil && p.roots.runs(last) {
 		return nil
 	}
-	stat, err := p.proc.Stat(pid)
-	if errors.Is(err, fs.ErrNotExist) && p.proc.HidesProcesses() {
-		return fmt.Errorf("process %d of %s is not visible, and /proc hides other users' processes (see hidepid in proc(5)): %w", pid, l.ID, fs.ErrPermission)
-	}
-	if err != nil || stat.Ended() || stat.Kernel {
+	identity, _ := identify(at.id)
+	l := &launch{Identity: identity, dir: at}
+	l.PID = pid.value
+	if err := p.roots.find(l, pid.written); err != nil {
 		return err
 	}
-	if started, known := p.proc.StartTime(stat); known && started.After(written.Add(clockSlack)) {
-		return nil // the file is stale, and the pid has been reused
+	p.files[at] = &pidFile{number: pid, scan: p.scans}
+	// Ages compare though the clock has been stepped since we began.
+	if age := time.Since(pid.written); l.ended && (age > time.Since(p.began) || age < -clockSlack) {
+		return nil // it ended before we began
 	}
-	if ended != nil {
-		p.exits.forget(ended)
+	if l.seenRunning || code.written.Before(pid.written) {
+		l.earlierExit = code.written
 	}
-	l.PID, l.start, l.written = pid, stat.Start, written
-	p.launches[l.ID] = l
+	if last != nil && last.PID != 0 {
+		if last.dir == at && l.earlierExit.Equal(code.written) {
+			last.takeExitCode(code)
+		}
+		p.replaced = append(p.replaced, *last)
+	}
+	p.launches[at.id] = l
 	return nil
 }
 
-// watchExits has each exit code sent to the monitor as it appears, because the
-// next scan may list a relaunch instead.
-func (p *pidFiles) watchExits(ctx context.Context, changed func()) {
-	p.exits.run(ctx, func(l *launch) {
-		p.codes.add(l)
-		changed()
-	})
+func (l *launch) takeExitCode(code number) {
+	if !code.written.IsZero() && !code.written.Equal(l.earlierExit) {
+		l.exitCode = l.exitCode.Or(metric.Of(code.value))
+	}
 }
 
-// readExitCode reports whether it was this call that found the code. It may be
-// called from any goroutine.
-func (l *launch) readExitCode() bool {
-	if l.exitCode.Load() != nil {
-		return false
-	}
-	dir, err := openPrivate(l.localDir)
-	for _, name := range []string{l.App, l.ID} {
-		if err == nil {
-			parent := dir
-			dir, err = parent.open(name)
-			parent.close()
-		}
-	}
+// readNumber returns the zero number with any error.
+func readNumber(dir directory, name string, low int64) (number, error) {
+	text, written, err := dir.read(name)
 	if err != nil {
-		return false
+		return number{}, err
 	}
-	defer dir.close()
-	// A file that is older than the pid file is an earlier launch's.
-	text, written, err := dir.read(l.ID + exitSuffix)
-	code, found := firstNumber(text, 0)
-	return err == nil && found && !written.Before(l.written) && l.exitCode.CompareAndSwap(nil, new(metric.Of(code)))
+	value, found := firstNumber(text, low)
+	if !found {
+		return number{}, fmt.Errorf("%s holds no container's pid or exit code", name)
+	}
+	return number{value, written}, nil
 }
 
 // firstNumber returns the first line that is a number of at least low.

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -25,13 +25,16 @@ type localNode struct {
 	*testing.T
 	proc, disks *nodetest.Tree
 	source      *pidFiles
+	node        *Node
 }
 
 func newLocalNode(t *testing.T) *localNode {
 	n := &localNode{T: t, proc: nodetest.NewProc(t, 2), disks: nodetest.NewTree(t, nodetest.Files{"a/nmPrivate/x": "", "b/nmPrivate/x": ""})}
 	proc, err := procfs.Open(n.proc.Root)
 	n.must(err)
-	n.source = newPIDFiles([]string{n.path("failed"), n.path("a"), n.path("b")}, proc, slog.New(slog.DiscardHandler))
+	n.source = newPIDFiles([]string{n.path("failed"), n.path("a"), n.path("b")}, roots{proc, n.proc.Root}, slog.New(slog.DiscardHandler))
+	n.source.began = n.source.began.Add(-time.Second) // files are dated by a coarser clock
+	n.node = &Node{configured: true, settings: &settings{}, pidFiles: n.source}
 	return n
 }
 
@@ -58,22 +61,36 @@ func (n *localNode) launch(disk string, seq, pid int) {
 	n.disks.Write(privateDir(disk, seq), nodetest.Files{testID(seq) + pidSuffix: fmt.Sprintln(pid), testID(seq) + ".tokens": "77\n"})
 }
 
-// expect scans, and compares SEQUENCE=PID[:EXIT] of each target.
-func (n *localNode) expect(want, wantProblem string) {
-	n.Helper()
-	targets, err := n.source.Targets(n.Context())
-	n.must(err)
+// inventory returns the targets of the next inventory, in which discovery has found some.
+func (n *localNode) inventory(found ...monitor.Target) []monitor.Target {
+	inventory := monitor.Inventory{Targets: found}
+	n.node.Decorate(&inventory)
+	slices.SortFunc(inventory.Targets, func(a, b monitor.Target) int { return strings.Compare(a.ID, b.ID) })
+	return inventory.Targets
+}
+
+// listed returns SEQUENCE=PID[:EXIT] for each target of the next inventory.
+func (n *localNode) listed() string {
 	var got []string
-	for _, t := range targets {
+	for _, t := range n.inventory() {
 		text := fmt.Sprintf("%s=%d", t.ID[len(t.ID)-1:], t.PID)
 		if t.ExitCode.Available() {
 			text += ":" + t.ExitCode.String()
 		}
 		got = append(got, text)
 	}
+	return strings.Join(got, " ")
+}
+
+// expect scans, and compares what is listed.
+func (n *localNode) expect(want, wantProblem string) {
+	n.Helper()
+	_, err := n.source.Targets(n.Context())
+	n.must(err)
+	got := n.listed()
 	problem := n.source.health.latest()
-	if strings.Join(got, " ") != want || (problem == nil) != (wantProblem == "") || problem != nil && !strings.Contains(problem.Error(), wantProblem) {
-		n.Errorf("got %v and the problem %v, want [%s] and %q", got, problem, want, wantProblem)
+	if got != want || (problem == nil) != (wantProblem == "") || problem != nil && !strings.Contains(problem.Error(), wantProblem) {
+		n.Errorf("got [%s] and the problem %v, want [%s] and %q", got, problem, want, wantProblem)
 	}
 }
 
@@ -100,22 +117,97 @@ func TestARelaunchHasANewPIDAndNotTheOldExitCode(t *testing.T) {
 	n.must(os.WriteFile(n.file("a", 1, exitSuffix), []byte("1\n"), 0o600))
 	n.proc.Reap(100)
 	n.launch("a", 1, 101)
-	n.must(os.Chtimes(n.file("a", 1, pidSuffix), time.Time{}, time.Now().Add(time.Minute)))
 	n.expect("1=100:1", "")
 	n.expect("1=101", "")
 	n.proc.Reap(101)
 	n.expect("1=101", "")
 }
 
+// date sets when a pid file was written, from now.
+func (n *localNode) date(seq int, from time.Duration) {
+	n.must(os.Chtimes(n.file("a", seq, pidSuffix), time.Time{}, time.Now().Add(from)))
+}
+
 func TestAStalePIDFileLeadsNowhere(t *testing.T) {
 	n := newLocalNode(t)
-	n.launch("a", 1, 100)
-	n.must(os.Chtimes(n.file("a", 1, pidSuffix), time.Time{}, time.Now().Add(-time.Hour))) // the pid was reused
-	n.launch("a", 2, 200)
+	for seq := 1; seq <= 4; seq++ {
+		n.launch("a", seq, seq*100)
+		n.date(seq, -time.Hour)
+	}
+	// The pids of 1 and 4 have been reused, and the clock has been set back since 4 ran.
 	n.proc.Reap(200)
-	n.launch("a", 3, 300)
 	n.proc.Set(nodetest.Process{PID: 300, State: 'Z'})
+	n.date(4, time.Hour)
+	n.proc.Write("1", nodetest.Files{"cmdline": "bash\x00/local/" + testID(9) + "/default_container_executor.sh\x00"})
 	n.expect("", "")
+}
+
+func TestAReusedPIDIsNotMeasured(t *testing.T) {
+	n := newLocalNode(t)
+	n.source.began = time.Now().Add(-time.Hour)
+	n.launch("a", 1, 100)
+	n.date(1, -time.Minute)
+	n.expect("1=0", "")
+}
+
+func TestAStepOfTheClockHidesNoContainer(t *testing.T) {
+	for _, step := range []time.Duration{time.Hour, -time.Hour} {
+		n := newLocalNode(t)
+		for seq, launcher := range []string{
+			"/bin/bash\x00/local/%s/default_container_executor.sh\x00",
+			"container-executor\x00nobody\x00ana\x001\x00/local/%s/launch_container.sh\x00",
+			"containerd-shim\x00%.0s",
+		} {
+			n.launch("a", seq, 100+seq)
+			n.date(seq, -step)
+			n.proc.Set(nodetest.Process{PID: 100 + seq, PPID: 50 + seq, Start: 999 * 100})
+			n.proc.Write(strconv.Itoa(50+seq), nodetest.Files{"cmdline": fmt.Sprintf(launcher, testID(seq))})
+		}
+		n.proc.Write("102", nodetest.Files{"cgroup": "0::/hadoop-yarn/" + testID(2) + "/docker\n"})
+		n.expect("0=100 1=101 2=102", "")
+
+		n.exit(0, 100, 7)
+		n.expect("0=100:7 1=101 2=102", "")
+	}
+}
+
+func TestAContainerThatHasEndedIsListedOnce(t *testing.T) {
+	n := newLocalNode(t)
+	n.expect("", "")
+	n.launch("a", 1, 100)
+	n.exit(1, 100, 7)
+	for _, want := range []string{"1=100:7", "1=100:7", "1=100:7", "", ""} {
+		n.expect(want, "")
+	}
+	n.disks.Remove(privateDir("a", 1))
+	if n.expect("", ""); len(n.source.files) != 0 {
+		t.Errorf("still known: %v", n.source.files)
+	}
+}
+
+func TestOnlyAContainersOwnCgroupStandsInForItsProcesses(t *testing.T) {
+	for _, c := range []struct {
+		rootIsIn, found string
+		owned           bool
+	}{
+		{"/nodemanager.service", "/hadoop-yarn", true}, // it is about to join
+		{"/hadoop-yarn/ID", "/delegated.service/hadoop-yarn", false},
+		{"/nodemanager.service", "/elsewhere", false},
+		{"/bound.slice/yarn/ID", "/bound.slice/yarn", true},
+		{"/bound.slice/yarn/ID/docker", "/yarn", true},            // our root is that slice
+		{"/../../bound.slice/yarn/ID", "/bound.slice/yarn", true}, // we have a cgroup namespace
+		{"/bound.slice/yarn/ID0", "/bound.slice/yarn", false},
+	} {
+		n := newLocalNode(t)
+		n.launch("a", 1, 100)
+		n.expect("1=100", "")
+		n.proc.Write("100", nodetest.Files{"cgroup": "4:memory:/x\n3:cpu,cpuacct:" + strings.Replace(c.rootIsIn, "ID", testID(1), 1) + "\n"})
+		n.expect("1=100", "")
+		got := n.inventory(monitor.Target{Identity: metric.Identity{ID: testID(1), Runtime: metric.YARN}, CgroupPath: c.found + "/" + testID(1)})
+		if len(got) != 1 || got[0].PID != 100 || (got[0].CgroupPath != "") != c.owned {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
 }
 
 func TestNothingButAPlainPIDFileIsRead(t *testing.T) {
@@ -154,7 +246,7 @@ func TestCrowdedDirectoryCostsOnlyItsOwnDisk(t *testing.T) {
 		n := newLocalNode(t)
 		n.launch("b", 2, 200)
 		// The fixture's uptime stands still, so with time its processes seem younger than their files.
-		n.must(os.Chtimes(n.file("b", 2, pidSuffix), time.Time{}, time.Now().Add(time.Hour)))
+		n.proc.Set(nodetest.Process{PID: 200, PPID: 1})
 		var file string
 		for i := range maxEntries * 5 / 4 {
 			name := n.path(fmt.Sprint("a/nmPrivate/", i))
@@ -171,12 +263,11 @@ func TestCrowdedDirectoryCostsOnlyItsOwnDisk(t *testing.T) {
 
 func TestWithoutAnyPrivateDirectoryTheFixIsNamed(t *testing.T) {
 	n := newLocalNode(t)
-	node := &Node{configured: true, settings: &settings{}, pidFiles: n.source}
 	for i, problem := range []string{"", "--yarn-local-dir"} {
 		n.disks.Remove([]string{"a", "b"}[i])
 		n.expect("", problem)
 		var inventory monitor.Inventory
-		if node.Decorate(&inventory); inventory.YARN.NoPIDFiles != (problem != "") || len(n.source.news) != 1 {
+		if n.node.Decorate(&inventory); inventory.YARN.NoPIDFiles != (problem != "") || len(n.source.news) != 1 {
 			t.Fatalf("with %d disks gone: got %+v, and %d news", i+1, inventory.YARN, len(n.source.news))
 		}
 		<-n.source.news
@@ -185,7 +276,6 @@ func TestWithoutAnyPrivateDirectoryTheFixIsNamed(t *testing.T) {
 
 func TestARefusalReachesTheInventoryThoughNoTargetChanges(t *testing.T) {
 	n := newLocalNode(t)
-	node := &Node{configured: true, settings: &settings{}, pidFiles: n.source}
 	// Root is refused nothing, so this thread reads files as nobody. It ends with the test.
 	runtime.LockOSThread()
 	n.disks.Write(privateDir("a", 1), nodetest.Files{testID(1) + pidSuffix: "junk"}) // a lesser problem comes first
@@ -201,84 +291,47 @@ func TestARefusalReachesTheInventoryThoughNoTargetChanges(t *testing.T) {
 			t.Errorf("mode %v: discovery is not told", mode)
 		}
 		var inventory monitor.Inventory
-		if node.Decorate(&inventory); inventory.YARN.PIDFilesDenied != (mode == 0) {
+		if n.node.Decorate(&inventory); inventory.YARN.PIDFilesDenied != (mode == 0) {
 			t.Errorf("mode %v: got %+v after %v", mode, inventory.YARN, n.source.health.latest())
 		}
 	}
 }
 
-// watchExits returns a function that ends container 1's root process as the
-// NodeManager does, and waits until discovery is told.
-func (n *localNode) watchExits() (exit func(pid, code int)) {
-	w := &n.source.exits
-	var told atomic.Bool
-	go n.source.watchExits(n.Context(), func() { told.Store(true) })
-	nodetest.WaitFor(n.T, "the watcher", func() bool { w.mu.Lock(); defer w.mu.Unlock(); return w.watches != nil })
-	return func(pid, code int) {
-		n.proc.Reap(pid)
-		file := n.file("a", 1, exitSuffix)
-		n.must(errors.Join(os.WriteFile(file+".tmp", fmt.Appendln(nil, code), 0o600), os.Rename(file+".tmp", file)))
-		nodetest.WaitFor(n.T, "the exit code", func() bool { return told.Swap(false) })
-		n.must(os.Remove(file))
-	}
+// exit ends a root process as an executor does.
+func (n *localNode) exit(seq, pid, code int) {
+	n.proc.Reap(pid)
+	n.put(n.file("a", seq, exitSuffix), code)
 }
 
-// expectCode compares the exit code that a target has in the next inventory.
-func (n *localNode) expectCode(t monitor.Target, want string) {
-	n.Helper()
-	t.ID, t.Runtime = testID(1), metric.YARN
-	inventory := monitor.Inventory{Targets: []monitor.Target{t}}
-	(&Node{settings: &settings{}, pidFiles: n.source}).Decorate(&inventory)
-	if got := inventory.Targets[0].ExitCode.String(); got != want {
-		n.Errorf("pid %d in cgroup %q: got the exit code %s, want %s", t.PID, t.CgroupPath, got, want)
-	}
-}
-
-func TestEachRelaunchIsListedByTheNextScan(t *testing.T) {
-	n := newLocalNode(t)
-	exit := n.watchExits()
-	for pid := 100; pid < 104; pid++ {
-		n.launch("a", 1, pid)
-		n.expect(fmt.Sprint("1=", pid), "")
-		target := monitor.Target{Identity: metric.Identity{PID: pid}}
-		n.expectCode(target, "unsupported")
-		exit(pid, pid+1)
-		n.expectCode(target, fmt.Sprint(pid+1))
-	}
-	if watches := n.source.exits.watches; len(watches) != 1 {
-		t.Errorf("want one watch, got %v", watches)
-	}
+// put renames a file into place. No two get the same time, as no two launches do.
+func (n *localNode) put(file string, number int) {
+	n.must(errors.Join(
+		os.WriteFile(file+".tmp", fmt.Appendln(nil, number), 0o600),
+		os.Chtimes(file+".tmp", time.Time{}, time.Now()),
+		os.Rename(file+".tmp", file),
+	))
 }
 
 func TestAnExitCodeLastsAsLongAsItsCgroup(t *testing.T) {
-	n := newLocalNode(t)
+	var codes exitCodes
+	expect := func(target monitor.Target, want string) {
+		t.Helper()
+		targets := []monitor.Target{target}
+		if codes.apply(targets); targets[0].ExitCode.String() != want {
+			t.Errorf("pid %d in cgroup %q: got the exit code %v, want %s", target.PID, target.CgroupPath, targets[0].ExitCode, want)
+		}
+	}
 	own := defaultHierarchy + "/" + testID(1)
 	for _, next := range []monitor.Target{
 		{CgroupPath: own, Identity: metric.Identity{PID: 101}},
 		{CgroupPath: own, Fresh: true},
 		{CgroupPath: "/elsewhere/" + testID(1)},
 	} {
-		n.expectCode(monitor.Target{CgroupPath: own, Identity: metric.Identity{PID: 100}, ExitCode: metric.Of(143)}, "143")
-		n.expectCode(monitor.Target{CgroupPath: own}, "143")
-		n.expectCode(monitor.Target{CgroupPath: own}, "143")
-		n.expectCode(next, "unsupported")
-		n.expectCode(monitor.Target{CgroupPath: own}, "unsupported")
-	}
-}
-
-func TestAnExitCodeIsCaughtBetweenScans(t *testing.T) {
-	n := newLocalNode(t)
-	w, exit := &n.source.exits, n.watchExits()
-	n.launch("a", 1, 100)
-	n.expect("1=100", "")
-
-	exit(100, 7)
-	n.disks.Remove(privateDir("a", 1))
-	n.expect("1=100:7", "")
-	n.expect("1=100:7", "")
-	n.expect("", "")
-	if len(w.watches)+len(w.launches) != 0 {
-		t.Errorf("watches are left: %v", w.watches)
+		expect(monitor.Target{CgroupPath: own, Identity: metric.Identity{PID: 100}, ExitCode: metric.Of(143)}, "143")
+		expect(monitor.Target{CgroupPath: own}, "143")
+		expect(monitor.Target{CgroupPath: own}, "143")
+		expect(next, "unsupported")
+		expect(monitor.Target{CgroupPath: own}, "unsupported")
 	}
 }
 

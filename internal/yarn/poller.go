@@ -14,9 +14,12 @@ import (
 )
 
 const (
-	// roundGap is the least time between two rounds of requests. It doubles
-	// while they fail, up to the polling interval.
+	// roundGap is the time between two rounds of requests that doubles while
+	// they fail, up to the polling interval.
 	roundGap = time.Second
+	// singlesGap is the least time between two rounds that succeed. The
+	// NodeManager forgets a container about a second after its end.
+	singlesGap = 100 * time.Millisecond
 	// maxSingles bounds the requests for single containers in one round.
 	maxSingles = 64
 )
@@ -71,6 +74,15 @@ func (p *poller) latest() *answers {
 	return p.answers.Load()
 }
 
+// Complete implements [monitor.Lookup]. No record waits for a NodeManager that fails.
+func (p *poller) Complete(t *monitor.Target) (done bool) {
+	known := p.latest()
+	a := known.allocation(t.ID)
+	t.User, t.AllocatedVCores, t.AllocatedMemoryBytes = a.user, a.vcores, a.memoryBytes
+	_, asked := known.containers[t.ID]
+	return asked || known.missing != metric.WarmingUp
+}
+
 // want says which containers exist, and never waits.
 func (p *poller) want(ids []string) {
 	if p != nil {
@@ -103,13 +115,13 @@ func (p *poller) run(ctx context.Context, changed func()) {
 	p.first.Do(func() { p.round(ctx, true) })
 	full := time.NewTicker(p.interval)
 	defer full.Stop()
-	for gap := roundGap; ; {
+	for gap := singlesGap; ; {
 		changed()
 		failed := p.latest().failed
 		if failed {
-			gap = min(2*gap, p.interval)
+			gap = min(2*max(gap, roundGap), p.interval)
 		} else {
-			gap = roundGap
+			gap = singlesGap
 		}
 		select {
 		case <-ctx.Done():

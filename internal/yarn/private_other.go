@@ -3,14 +3,13 @@
 package yarn
 
 import (
-	"context"
 	"errors"
 	"time"
 )
 
 // Containers are only measured on Linux.
 
-type directory struct{}
+type directory struct{ path string }
 
 func openPrivate(string) (directory, error)      { return directory{}, errors.ErrUnsupported }
 func (directory) open(string) (directory, error) { return directory{}, errors.ErrUnsupported }
@@ -20,9 +19,3 @@ func (directory) close()                         {}
 func (directory) read(string) (string, time.Time, error) {
 	return "", time.Time{}, errors.ErrUnsupported
 }
-
-type exitWatcher struct{}
-
-func (*exitWatcher) run(context.Context, func(*launch)) {}
-func (*exitWatcher) watch(*launch)                      {}
-func (*exitWatcher) forget(*launch)                     {}

@@ -101,11 +101,12 @@ func (q *Queues) Check(ctx context.Context) (failures error) {
 
 // Decorate adds the queues that are known, and has the rest asked for.
 func (q *Queues) Decorate(inventory *monitor.Inventory) {
-	known := *q.known.Load()
 	var apps []string
 	for i := range inventory.Targets {
 		if t := &inventory.Targets[i]; t.Runtime == metric.YARN {
-			t.Queue, apps = known[t.App].name, append(apps, t.App)
+			if apps = append(apps, t.App); !q.Complete(t) {
+				t.Pending = append(t.Pending, q)
+			}
 		}
 	}
 	slices.Sort(apps)
@@ -114,6 +115,13 @@ func (q *Queues) Decorate(inventory *monitor.Inventory) {
 	case q.wake <- struct{}{}:
 	default:
 	}
+}
+
+// Complete implements [monitor.Lookup]. No record waits for a ResourceManager that fails.
+func (q *Queues) Complete(t *monitor.Target) (done bool) {
+	answer, asked := (*q.known.Load())[t.App]
+	t.Queue = answer.name
+	return asked || q.health.latest() != nil
 }
 
 // Run asks about applications until ctx ends.

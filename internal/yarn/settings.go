@@ -33,7 +33,6 @@ const (
 	keyNodeInterval    = "yarn.nodemanager.resource-monitor.interval-ms"
 	keyMonitorInterval = "yarn.nodemanager.container-monitor.interval-ms"
 	keyLocalDirs       = "yarn.nodemanager.local-dirs"
-	keyHierarchy       = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy"
 	keyHTTPPolicy      = "yarn.http.policy"
 	keyHTTPAddress     = "yarn.nodemanager.webapp.address"
 	keyHTTPSAddress    = "yarn.nodemanager.webapp.https.address"
@@ -47,10 +46,7 @@ const (
 	originNodeManager = "NodeManager"
 )
 
-const (
-	defaultHierarchy = "/hadoop-yarn"
-	mebibyte         = 1 << 20
-)
+const mebibyte = 1 << 20
 
 // A Setting is a value in force, under the name that Hadoop has for it.
 type Setting struct {
@@ -62,6 +58,7 @@ type Setting struct {
 // settings is what the options and Hadoop's files come to.
 type settings struct {
 	monitor.YARN
+	cgroupDir string // the containers' parent, as the NodeManager names it
 	localDirs []string
 	url       string
 	list      []Setting
@@ -135,7 +132,8 @@ func (p *properties) settings(o *Options) (*settings, error) {
 	s := &settings{}
 	s.readCapacity(o, p)
 	s.readMonitor(p)
-	s.readPlaces(o, p)
+	s.readHierarchy(o, p)
+	s.readLocalDirs(o, p)
 	s.readURL(o, p)
 	return s, p.err
 }
@@ -243,17 +241,9 @@ func (s *settings) readMonitor(p *properties) {
 	s.MonitorInterval = time.Duration(ms) * time.Millisecond
 }
 
-func (s *settings) readPlaces(o *Options, p *properties) {
-	hierarchy, origin := o.Cgroup, o.origin("yarn-cgroup")
-	if hierarchy == "" && o.ConfDir != "" {
-		hierarchy, origin = p.text(keyHierarchy), p.origin(keyHierarchy)
-	}
-	if hierarchy != "" {
-		s.Cgroup = path.Clean("/" + hierarchy)
-		s.note(keyHierarchy, s.Cgroup, origin)
-	}
-
-	s.localDirs, origin = o.LocalDirs, o.origin("yarn-local-dir")
+func (s *settings) readLocalDirs(o *Options, p *properties) {
+	origin := o.origin("yarn-local-dir")
+	s.localDirs = o.LocalDirs
 	if len(s.localDirs) == 0 && o.ConfDir != "" {
 		origin = p.origin(keyLocalDirs)
 		for _, dir := range strings.FieldsFunc(p.text(keyLocalDirs), func(r rune) bool { return r == ',' || r == '\n' }) {

@@ -181,6 +181,34 @@ func TestPlacesAndAddresses(t *testing.T) {
 	}
 }
 
+func TestTheHierarchyIsFoundBelowOurCgroupRoot(t *testing.T) {
+	v2 := property(keyV2Enabled, "true")
+	mount := func(dir string) string { return property(keyMountPath, dir) }
+	slice := v2 + mount("/sys/fs/cgroup/yarn.slice")
+	for _, c := range []struct{ content, root, want string }{
+		{"", "", "/hadoop-yarn"},
+		{v2, "", "/hadoop-yarn"},
+		{v2 + mount("/sys/fs/cgroup/"), "", "/hadoop-yarn"},
+		{slice, "", "/yarn.slice/hadoop-yarn"},
+		{slice, "/host/sys/fs/cgroup", "/yarn.slice/hadoop-yarn"},
+		{slice, "/sys/fs/cgroup/yarn.slice/", "/hadoop-yarn"},
+		{slice + property(keyHierarchy, "/a/b/"), "", "/yarn.slice/a/b"},
+		{slice + property(keyHierarchy, "/"), "", "/yarn.slice"},
+		{v2 + mount("/cgroup2/yarn.slice"), "/cgroup2", "/yarn.slice/hadoop-yarn"},
+		{v2 + mount("/sys/fs/cgroup") + property(keyV2MountPath, "/sys/fs/cgroup/unified/yarn"), "", "/yarn/hadoop-yarn"},
+		{v2 + property(keyV2MountPath, "/sys/fs/cgroup/ignored"), "", "/hadoop-yarn"},
+		{mount("/sys/fs/cgroup/for-v1"), "", "/hadoop-yarn"},
+	} {
+		s, err := resolve(&Options{ConfDir: nodetest.NewTree(t, yarnSite(c.content)).Root, CgroupRoot: c.root})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if own := c.want + "/" + testID(1); s.Cgroup != c.want || !s.inHierarchy(own) || s.inHierarchy("/delegated.service"+own) {
+			t.Errorf("%s below %q: got %s, from %s; want %s", c.content, c.root, s.Cgroup, s.cgroupDir, c.want)
+		}
+	}
+}
+
 func TestOptionsOverrideEvenWhatCannotBeUnderstood(t *testing.T) {
 	want := map[string]string{
 		keyCPULimit: "80 (--yarn-cpu-limit)", keyVCores: "6 (--yarn-vcores)", keyLocalDirs: "/a (--yarn-local-dir)",

@@ -44,7 +44,7 @@ type Options struct {
 	// Principal, or else the keytab's first, that authenticates.
 	User, Keytab, Principal, Krb5Conf string
 
-	ProcRoot string
+	ProcRoot, CgroupRoot string
 	// Origin says where the option with a flag's name was set.
 	Origin func(flag string) string
 	Logger *slog.Logger
@@ -69,9 +69,9 @@ type Node struct {
 	pidFiles *pidFiles // nil without local directories
 	poller   *poller   // nil without a URL
 
-	// parent is the cgroup in which containers were last seen. It belongs to
-	// discovery's goroutine.
-	parent string
+	// These belong to discovery's goroutine.
+	parent string // the cgroup in which containers were last seen
+	codes  exitCodes
 }
 
 // Load reads the configuration, and no more. Every error is the operator's to
@@ -91,7 +91,7 @@ func Load(o Options) (*Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		n.pidFiles = newPIDFiles(s.localDirs, proc, log)
+		n.pidFiles = newPIDFiles(s.localDirs, roots{proc, o.ProcRoot}, log)
 	}
 	if s.url != "" {
 		client, err := newClient(nodeManager, s.url, &o)
@@ -112,7 +112,7 @@ func (n *Node) Install(d *discover.Options, containers bool) {
 	}
 	if containers && n.pidFiles != nil {
 		d.Sources = append(d.Sources, n.pidFiles)
-		d.Background = append(d.Background, n.pidFiles.relay, n.pidFiles.watchExits)
+		d.Background = append(d.Background, n.pidFiles.run)
 	}
 	if n.poller != nil {
 		n.poller.listContainers = containers
@@ -121,8 +121,12 @@ func (n *Node) Install(d *discover.Options, containers bool) {
 	}
 }
 
-// Decorate adds the node's settings and the containers' allocations.
+// Decorate adds the containers that have pid files, the node's settings and the
+// containers' allocations.
 func (n *Node) Decorate(inventory *monitor.Inventory) {
+	if n.pidFiles != nil {
+		n.addLaunches(inventory)
+	}
 	known := n.poller.latest()
 	var ids []string
 	for i := range inventory.Targets {
@@ -130,22 +134,15 @@ func (n *Node) Decorate(inventory *monitor.Inventory) {
 		if t.Runtime != metric.YARN {
 			continue
 		}
-		// These figures can get a container killed, so a cgroup that someone
-		// has named after it elsewhere must not stand in for its processes.
-		if t.PID != 0 && path.Dir(t.CgroupPath) != cmp.Or(n.settings.Cgroup, defaultHierarchy) {
-			t.CgroupPath = ""
-		}
 		if t.CgroupPath != "" && (len(ids) == 0 || n.parent != n.settings.Cgroup) {
 			n.parent = path.Dir(t.CgroupPath)
 		}
 		ids = append(ids, t.ID)
-		a := known.allocation(t.ID)
-		t.User, t.AllocatedVCores, t.AllocatedMemoryBytes = a.user, a.vcores, a.memoryBytes
+		if !n.poller.Complete(t) {
+			t.Pending = append(t.Pending, n.poller)
+		}
 	}
 	n.poller.want(ids)
-	if n.pidFiles != nil {
-		n.pidFiles.codes.apply(inventory.Targets)
-	}
 	if !n.configured && n.parent == "" {
 		return
 	}

@@ -1,0 +1,76 @@
+package yarn
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	keyHierarchy   = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy"
+	keyMountPath   = "yarn.nodemanager.linux-container-executor.cgroups.mount-path"
+	keyV2Enabled   = "yarn.nodemanager.linux-container-executor.cgroups.v2.enabled"
+	keyV2MountPath = "yarn.nodemanager.linux-container-executor.cgroups.v2.mount-path"
+
+	defaultHierarchy = "/hadoop-yarn"
+	usualCgroupRoot  = "/sys/fs/cgroup"
+)
+
+// readHierarchy works out the containers' parent cgroup. Hadoop puts its
+// hierarchy at the top of a v1 controller, but on v2 below a "mount path" that
+// can be any cgroup.
+func (s *settings) readHierarchy(o *Options, p *properties) {
+	hierarchy, origin := o.Cgroup, o.origin("yarn-cgroup")
+	if hierarchy == "" && o.ConfDir == "" {
+		return
+	}
+	var mount string
+	if hierarchy == "" {
+		hierarchy, origin = p.text(keyHierarchy), p.origin(keyHierarchy)
+		mount = s.readV2Mount(p)
+	}
+	s.note(keyHierarchy, path.Join("/", hierarchy), origin)
+	s.cgroupDir = path.Join("/", mount, hierarchy)
+	s.Cgroup = path.Join("/", hierarchy)
+	for _, root := range []string{cmp.Or(o.CgroupRoot, usualCgroupRoot), usualCgroupRoot} {
+		for _, top := range []string{path.Join(root, "unified"), path.Clean(root)} {
+			if below, found := strings.CutPrefix(s.cgroupDir+"/", top+"/"); found {
+				s.Cgroup = path.Join("/", below)
+				return
+			}
+		}
+	}
+}
+
+// readV2Mount follows CGroupsMountConfig: v2.mount-path counts only beside mount-path.
+func (s *settings) readV2Mount(p *properties) string {
+	if !p.isTrue(keyV2Enabled) || p.origin(keyMountPath) == "" {
+		return ""
+	}
+	key := keyV2MountPath
+	if p.origin(key) == "" {
+		key = keyMountPath
+	}
+	s.note(key, p.text(key), p.origin(key))
+	return p.text(key)
+}
+
+// inHierarchy reports whether a cgroup is where the NodeManager is told to put containers.
+func (s *settings) inHierarchy(cgroup string) bool {
+	return sameCgroup(path.Join(cmp.Or(s.cgroupDir, defaultHierarchy), path.Base(cgroup)), cgroup)
+}
+
+// owns reports whether a cgroup that is named after a container may stand in
+// for its processes. Their figures can get it killed, so one that someone has
+// made elsewhere must not. Links and bind mounts can lead the NodeManager to a
+// place that its settings do not show, but the root process is then there.
+func (s *settings) owns(l *launch, cgroup string) bool {
+	return !l.seenRunning || s.inHierarchy(cgroup) ||
+		slices.ContainsFunc(l.cgroups, func(dir string) bool { return sameCgroup(dir, cgroup) })
+}
+
+// sameCgroup compares a path as the NodeManager or /proc gives it with one below
+// our cgroup root. That root can be mounted anywhere and can be a subtree, so
+// only the end of the path is common to both.
+func sameCgroup(theirs, ours string) bool { return strings.HasSuffix(theirs, ours) }

@@ -1,0 +1,101 @@
+package yarn
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"jiffymon/metric"
+	"jiffymon/procfs"
+)
+
+// clockSlack is how far a process may seem to have started after its pid file
+// was written. Some file systems keep whole seconds.
+const clockSlack = 2 * time.Second
+
+// A launch is one run of a container. A relaunch has the same id and another pid.
+type launch struct {
+	metric.Identity // PID is 0 if it was learnt too late to be of use
+	dir             containerDir
+
+	seenRunning bool
+	start       uint64   // of the root process, if that was seen running
+	cgroups     []string // of the root, as far as they are named after the container
+	ended       bool
+	exitCode    metric.Value
+	earlierExit time.Time // when the exit-code file of an earlier launch was written
+
+	scans, lingered int // since it was found, and since it ended
+}
+
+// roots answers questions about containers' root processes.
+type roots struct {
+	proc *procfs.FS
+	path string
+}
+
+// runs reports whether a launch's root still does, or cannot be read.
+func (r roots) runs(l *launch) bool {
+	if l.ended {
+		return false
+	}
+	stat, err := r.proc.Stat(l.PID)
+	return err == nil && stat.Start == l.start && !stat.Ended() || err != nil && !errors.Is(err, fs.ErrNotExist)
+}
+
+// find looks for the process that a pid file was written for. If that has
+// ended, or its pid has been reused, the launch has ended.
+func (r roots) find(l *launch, written time.Time) error {
+	stat, err := r.proc.Stat(l.PID)
+	if errors.Is(err, fs.ErrNotExist) && r.proc.HidesProcesses() {
+		return fmt.Errorf("process %d of %s is not visible, and /proc hides other users' processes (see hidepid in proc(5)): %w", l.PID, l.ID, fs.ErrPermission)
+	}
+	if err == nil && !stat.Ended() && !stat.Kernel {
+		l.start, l.cgroups = stat.Start, r.cgroups(l)
+		// A step of the clock spoils the dates, but not the other two signs.
+		l.seenRunning = len(l.cgroups) > 0 || r.predates(stat, written) || r.launches(stat.PPID, l.ID)
+	}
+	if err == nil && !stat.Ended() && !l.seenRunning {
+		l.PID = 0 // or the monitor would measure a stranger
+	}
+	l.ended = !l.seenRunning
+	return unlessGone(err)
+}
+
+// predates reports whether a process had started when a file was written.
+func (r roots) predates(stat procfs.Stat, written time.Time) bool {
+	started, known := r.proc.StartTime(stat)
+	return !known || started.Sub(written) <= clockSlack && time.Until(written) <= clockSlack
+}
+
+// launches reports whether a process is the executor of a container. The default
+// executor's script and container-executor both have the id in their arguments,
+// and both wait for the root, so that reading those does not hold them up.
+func (r roots) launches(pid int, id string) bool {
+	return strings.Contains(r.read(pid, "cmdline"), "/"+id+"/")
+}
+
+func (r roots) cgroups(l *launch) (dirs []string) {
+	for line := range strings.Lines(r.read(l.PID, "cgroup")) {
+		// HIERARCHY:CONTROLLERS:PATH, where Docker adds a level to the path.
+		if fields := strings.SplitN(trim(line), ":", 3); len(fields) == 3 {
+			if parent, _, found := strings.Cut(fields[2]+"/", "/"+l.ID+"/"); found {
+				dirs = append(dirs, parent+"/"+l.ID)
+			}
+		}
+	}
+	return dirs
+}
+
+// read returns nothing for a file that cannot be read.
+func (r roots) read(pid int, name string) string {
+	data, err := readAtMost(filepath.Join(r.path, strconv.Itoa(pid), name), 1<<20)
+	if err != nil {
+		return ""
+	}
+	return string(data)
+}
