@@ -58,6 +58,13 @@ func run(t *testing.T, cmd *exec.Cmd) {
 	}
 }
 
+// sharedDir returns a directory for any user: LinuxContainerExecutor runs jobs as nobody.
+func sharedDir(t *testing.T) string {
+	dir := t.TempDir()
+	must(t, errors.Join(os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755)))
+	return dir
+}
+
 var scheduler = properties{
 	"yarn.scheduler.capacity.root.queues":                 "default",
 	"yarn.scheduler.capacity.root.default.capacity":       "100",
@@ -91,11 +98,11 @@ func startCluster(t *testing.T) *cluster {
 		"yarn.timeline-service.writer.flush-interval-seconds": "1",
 		"yarn.system-metrics-publisher.enabled":               "true",
 	}
-	rm := startDaemon(t, "resourcemanager.ResourceManager", t.TempDir(), map[string]properties{
+	rm := rig.Start(t, daemon(t, "resourcemanager.ResourceManager", t.TempDir(), map[string]properties{
 		"yarn-site.xml":          c.site,
 		"core-site.xml":          {},
 		"capacity-scheduler.xml": scheduler,
-	})
+	}))
 	await(t, rm, "the ResourceManager", func() error {
 		var reply struct {
 			ClusterInfo struct{ HadoopVersion string }
@@ -109,8 +116,9 @@ func startCluster(t *testing.T) *cluster {
 	return c
 }
 
-// startDaemon writes a configuration directory, and runs one of YARN's servers on it.
-func startDaemon(t *testing.T, class, conf string, files map[string]properties, javaFlags ...string) *rig.Process {
+// daemon writes a configuration directory, and returns the command that runs one
+// of YARN's servers on it.
+func daemon(t *testing.T, class, conf string, files map[string]properties, javaFlags ...string) *exec.Cmd {
 	t.Helper()
 	host, err := os.Hostname()
 	must(t, err)
@@ -129,11 +137,12 @@ func startDaemon(t *testing.T, class, conf string, files map[string]properties, 
 	jar := filepath.Join(rig.Root(t), "deploy/yarn/target/jiffymon-yarn.jar")
 	cmd := exec.Command("java", append(javaFlags,
 		"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "--add-opens=java.base/java.lang=ALL-UNNAMED",
+		"-XX:-UseContainerSupport", // Java 17 fails on the mounts that the arena covers
 		"-Djava.net.preferIPv4Stack=true", "-Djdk.net.hosts.file="+filepath.Join(conf, "hosts"),
 		"-Djava.io.tmpdir="+t.TempDir(), "-Dyarn.log.dir="+t.TempDir(),
 		"org.apache.hadoop.yarn.server."+class)...)
 	cmd.Env = append(os.Environ(), "CLASSPATH="+conf+":"+jar+":"+os.Getenv("JIFFYMON_TEST_HADOOP_CLASSPATH"))
-	return rig.Start(t, cmd)
+	return cmd
 }
 
 // await is rig.WaitFor, but gives up when a server ends.
@@ -182,6 +191,7 @@ type node struct {
 type nodeOptions struct {
 	core, site, ssl properties
 	javaFlags       []string
+	confine         func(*exec.Cmd) // may be nil
 }
 
 func (c *cluster) startNode(t *testing.T, o nodeOptions) *node {
@@ -191,7 +201,7 @@ func (c *cluster) startNode(t *testing.T, o nodeOptions) *node {
 		id: fmt.Sprint("localhost:", 8050+c.nodes), conf: t.TempDir(),
 		handover: filepath.Join(t.TempDir(), "run", "yarn-handover"),
 	}
-	n.Process = startDaemon(t, "nodemanager.NodeManager", n.conf, map[string]properties{
+	cmd := daemon(t, "nodemanager.NodeManager", n.conf, map[string]properties{
 		"ssl-server.xml": o.ssl,
 		"core-site.xml": properties{
 			"hadoop.http.filter.initializers":                     "org.apache.hadoop.security.AuthenticationFilterInitializer",
@@ -199,7 +209,7 @@ func (c *cluster) startNode(t *testing.T, o nodeOptions) *node {
 			"hadoop.http.authentication.signature.secret.file":    rig.WriteFile(t, "secret", "for this test only"),
 		}.with(o.core),
 		"yarn-site.xml": c.site.with(properties{
-			"disks":                       t.TempDir(),
+			"disks":                       sharedDir(t),
 			"yarn.nodemanager.local-dirs": "${disks}/a, file://${disks}/b",
 			"yarn.nodemanager.hostname":   "localhost",
 			"yarn.nodemanager.address":    n.id,
@@ -220,6 +230,10 @@ func (c *cluster) startNode(t *testing.T, o nodeOptions) *node {
 			"jiffymon.handover.file": n.handover,
 		}).with(o.site),
 	}, o.javaFlags...)
+	if o.confine != nil {
+		o.confine(cmd)
+	}
+	n.Process = rig.Start(t, cmd)
 	await(t, n.Process, "the NodeManager", func() error {
 		_, err := n.use()
 		return err

@@ -1,6 +1,7 @@
 package yarn
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -40,20 +41,28 @@ type job struct {
 	pid                 int
 }
 
-func submit(t *testing.T, step string) *job {
+// submitCommand returns the id of a new application whose one container runs a command.
+func submitCommand(t *testing.T, command string) (app string) {
 	t.Helper()
 	var created struct {
 		ID string `json:"application-id"`
 	}
 	must(t, call(http.MethodPost, "/apps/new-application", nil, &created))
-	script := rig.WriteFile(t, "job.sh", fmt.Sprintf(jobScript, step))
-	j := &job{app: created.ID, dir: filepath.Dir(script)}
 	type object = map[string]any
 	must(t, call(http.MethodPost, "/apps", object{
-		"application-id": j.app, "application-name": "job", "application-type": "TEST", "max-app-attempts": 1,
+		"application-id": created.ID, "application-name": "job", "application-type": "TEST", "max-app-attempts": 1,
 		"resource":          object{"memory": 256, "vCores": 2},
-		"am-container-spec": object{"commands": object{"command": "exec bash " + script}},
+		"am-container-spec": object{"commands": object{"command": command}},
 	}, nil))
+	return created.ID
+}
+
+func submit(t *testing.T, step string) *job {
+	t.Helper()
+	j := &job{dir: sharedDir(t)}
+	script := filepath.Join(j.dir, "job.sh")
+	must(t, errors.Join(os.Chmod(j.dir, 0o777), os.WriteFile(script, fmt.Appendf(nil, jobScript, step), 0o644)))
+	j.app = submitCommand(t, "exec bash "+script)
 	rig.WaitFor(t, "the job to start", func() error {
 		text, err := os.ReadFile(filepath.Join(j.dir, "pid"))
 		if err == nil {

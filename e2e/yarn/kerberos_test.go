@@ -73,10 +73,24 @@ default = STDERR
 		return err
 	})
 
-	store := []string{"-alias", "node", "-keystore", "node.jks", "-storetype", "jks", "-storepass", storePassword}
-	run(t, r.command("keytool", append(store, "-genkeypair", "-keypass", storePassword, "-keyalg", "RSA", "-dname", "CN=localhost", "-ext", "san=dns:localhost")...))
-	run(t, r.command("keytool", append(store, "-exportcert", "-rfc", "-file", "node.pem")...))
+	r.issueCertificate(t)
 	return r
+}
+
+// issueCertificate follows keytool's defaults, which give the node a common name
+// and no alternative name.
+func (r *realm) issueCertificate(t *testing.T) {
+	keytool := func(owner string, args ...string) {
+		store := []string{"-alias", owner, "-keystore", owner + ".jks", "-storetype", "jks", "-storepass", storePassword, "-keypass", storePassword}
+		run(t, r.command("keytool", append(store, args...)...))
+	}
+	keytool("ca", "-genkeypair", "-keyalg", "EC", "-dname", "CN=Test CA", "-ext", "bc:c")
+	keytool("ca", "-exportcert", "-rfc", "-file", "ca.pem")
+	keytool("node", "-genkeypair", "-keyalg", "EC", "-dname", "CN=localhost")
+	keytool("node", "-certreq", "-file", "node.csr")
+	keytool("ca", "-gencert", "-rfc", "-infile", "node.csr", "-outfile", "node.pem")
+	run(t, r.command("sh", "-c", "cat node.pem ca.pem >chain.pem"))
+	keytool("node", "-importcert", "-noprompt", "-file", "chain.pem")
 }
 
 func (r *realm) nodeOptions() nodeOptions {
@@ -97,14 +111,14 @@ func (r *realm) nodeOptions() nodeOptions {
 }
 
 func (r *realm) agentFlags() []string {
-	return []string{"--yarn-ca-file", r.file("node.pem"), "--yarn-krb5-conf", r.file("krb5.conf"), "--yarn-keytab", r.file("agent.keytab")}
+	return []string{"--yarn-ca-file", r.file("ca.pem"), "--yarn-krb5-conf", r.file("krb5.conf"), "--yarn-keytab", r.file("agent.keytab")}
 }
 
 func testSPNEGO(t *testing.T, r *realm, n *node) {
 	const denied = " denied vcores denied MiB"
 	j := submit(t, spin)
 
-	a := startAgent(t, n, "--yarn-ca-file", r.file("node.pem"))
+	a := startAgent(t, n, "--yarn-ca-file", r.file("ca.pem"))
 	a.expect(t, j, denied)
 	if !strings.Contains(a.Output(), "set --yarn-keytab") {
 		t.Error("without a keytab, the log does not name the fix")

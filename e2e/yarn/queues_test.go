@@ -12,7 +12,7 @@ import (
 // startStandby returns the URL of a ResourceManager that is never made active.
 func startStandby(t *testing.T) string {
 	const url = "http://127.0.0.1:8089"
-	rm := startDaemon(t, "resourcemanager.ResourceManager", t.TempDir(), map[string]properties{
+	rm := rig.Start(t, daemon(t, "resourcemanager.ResourceManager", t.TempDir(), map[string]properties{
 		"core-site.xml":          {},
 		"capacity-scheduler.xml": scheduler,
 		"yarn-site.xml": {
@@ -25,7 +25,7 @@ func startStandby(t *testing.T) string {
 			"yarn.resourcemanager.admin.address.standby":         "localhost:8034",
 			"yarn.resourcemanager.webapp.address.standby":        "localhost:8089",
 		},
-	})
+	}))
 	await(t, rm, "the standby", func() error { return rig.GetJSON(url+"/ws/v1/cluster/info", new(any)) })
 	return url
 }

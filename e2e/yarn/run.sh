@@ -2,7 +2,12 @@
 # Tests the agent and the plug-in beside a real ResourceManager, NodeManager and
 # KDC. HADOOP_VERSION picks the release. Arguments go to `go test`, as in:
 # HADOOP_VERSION=3.4.2 e2e/yarn/run.sh -run Hadoop/Memory
+#
+# LinuxContainerExecutor is tested only as root. It runs a stand-in for Hadoop's
+# container-executor, unless CONTAINER_EXECUTOR is the path of one that is set up
+# for the group root.
 . "$(dirname "$0")/../../.ci/lib.sh"
+. "$repo/e2e/internal/arena/arena.sh"
 cd "$repo/e2e"
 
 version=${HADOOP_VERSION:-3.5.0}
@@ -18,4 +23,6 @@ classpath=$cache/hadoop-$version.classpath
 mvn --batch-mode --quiet --file yarn/hadoop/pom.xml \
 	-Dhadoop.version="$version" -Dmdep.outputFile="$classpath" dependency:build-classpath
 
-JIFFYMON_TEST_HADOOP_CLASSPATH=$(<"$classpath") PATH=$PATH:/usr/sbin isolated go test -count=1 -timeout 20m -v ./yarn "$@"
+confined=(isolated)
+[ "$(id -u)" != 0 ] || confined=(in_arena private env JIFFYMON_ISOLATED=1 GOPROXY=off)
+JIFFYMON_TEST_HADOOP_CLASSPATH=$(<"$classpath") PATH=$PATH:/usr/sbin "${confined[@]}" go test -count=1 -timeout 20m -v ./yarn "$@"

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -33,6 +34,7 @@ func TestHadoop(t *testing.T) {
 	t.Run("CPU", func(t *testing.T) {
 		n := c.startNode(t, nodeOptions{site: properties{keyPlugIn: plugIn}})
 		t.Run("FindsAndDropsContainers", func(t *testing.T) { testDiscovery(t, n) })
+		t.Run("ShortContainers", func(t *testing.T) { testShortContainers(t, startAgent(t, n)) })
 		t.Run("Check", func(t *testing.T) { testCheck(t, n) })
 		t.Run("Queues", func(t *testing.T) { testQueues(t, n) })
 		t.Run("AgreesWithTheKernel", func(t *testing.T) { testAgreement(t, c, n, spin) })
@@ -45,6 +47,8 @@ func TestHadoop(t *testing.T) {
 		t.Run("OutlastsTheAgent", func(t *testing.T) { testAgentDeath(t, c, n) })
 		t.Run("KillsOnlyWhatIsOverItsLimit", func(t *testing.T) { testMemoryCheck(t, n) })
 	})
+
+	t.Run("LinuxContainerExecutor", func(t *testing.T) { testLinuxContainerExecutor(t, c) })
 
 	t.Run("SecuredWithoutPlugIn", func(t *testing.T) {
 		r := startRealm(t)
@@ -73,6 +77,23 @@ var errNotListed = errors.New("the agent does not list the container")
 func (a agent) snapshot() (*metric.Snapshot, error) {
 	s := &metric.Snapshot{}
 	return s, rig.GetJSON(a.URL+"/api/v1/snapshot", s)
+}
+
+// snapshotAfter returns the first snapshot that it sees with a greater number.
+func (a agent) snapshotAfter(t *testing.T, seq uint64) (s *metric.Snapshot) {
+	t.Helper()
+	await(t, a.Process, "a snapshot", func() (err error) {
+		if s, err = a.snapshot(); err == nil && s.Seq <= seq {
+			err = fmt.Errorf("the latest is number %d", s.Seq)
+		}
+		return err
+	})
+	return s
+}
+
+func (a agent) nextSnapshot(t *testing.T) *metric.Snapshot {
+	t.Helper()
+	return a.snapshotAfter(t, a.snapshotAfter(t, 0).Seq)
 }
 
 func (a agent) container(j *job) (metric.Container, error) {
@@ -128,6 +149,37 @@ func testDiscovery(t *testing.T, n *node) {
 		return err
 	})
 	a.expect(t, before, allocated)
+}
+
+// testShortContainers wants one record for each container that exits at once.
+func testShortContainers(t *testing.T, a agent) {
+	want := map[string]int{}
+	for range 4 {
+		want[submitCommand(t, "true")] = 1
+	}
+	for app := range want {
+		(&job{app: app}).awaitEnd(t)
+	}
+	await(t, a.Process, "their records", func() error {
+		var reply struct{ Finished []metric.Record }
+		must(t, rig.GetJSON(a.URL+"/api/v1/finished", &reply))
+		got := map[string]int{}
+		for _, record := range reply.Finished {
+			if want[record.App] > 0 {
+				got[record.App]++
+				if f := record.Metrics; record.User != "ana" || f.AllocatedVCores != metric.Of(2) {
+					t.Fatalf("want the user and the allocation, got %+v with %v vcores", record.Identity, f.AllocatedVCores)
+				}
+			}
+		}
+		if !maps.Equal(got, want) {
+			return fmt.Errorf("got %v, want %v", got, want)
+		}
+		for _, r := range reply.Finished[len(reply.Finished)-len(want):] {
+			t.Logf("%s: exit code %v, CPU seconds %v, duration %v", r.ID, r.Metrics.ExitCode, r.Metrics.CPUSeconds, r.Metrics.DurationSeconds)
+		}
+		return nil
+	})
 }
 
 // testCheck runs the commands that docs/yarn.md has for setting up and verifying.
