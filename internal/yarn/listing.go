@@ -51,6 +51,7 @@ func (n *Node) addLaunches(inventory *monitor.Inventory) {
 	if more {
 		n.pidFiles.announce()
 	}
+	var others []monitor.Target
 	for i := range inventory.Targets {
 		t := &inventory.Targets[i]
 		l := launches[t.ID]
@@ -60,15 +61,20 @@ func (n *Node) addLaunches(inventory *monitor.Inventory) {
 		if delete(launches, t.ID); t.Pinned {
 			continue // the operator has taken the name
 		}
-		cgroup, fresh := t.CgroupPath, t.Fresh
-		owned := t.Runtime == metric.YARN && n.settings.owns(l, cgroup)
-		if *t = l.target(); owned {
-			t.CgroupPath, t.Fresh = cgroup, fresh
+		found := *t
+		switch *t = l.target(); {
+		case found.Runtime == metric.YARN && n.settings.owns(l, found.CgroupPath):
+			t.CgroupPath, t.Fresh = found.CgroupPath, found.Fresh
+		case found.CgroupPath != "" && l.scans >= youngScans:
+			// It only has the container's name, so it is listed like any unknown cgroup.
+			found.Identity = metric.Identity{ID: metric.Clean(found.CgroupPath), Runtime: metric.Cgroup, Name: l.ID}
+			others = append(others, found)
 		}
 	}
 	for _, l := range launches {
-		inventory.Targets = append(inventory.Targets, l.target())
+		others = append(others, l.target())
 	}
+	inventory.Targets = append(inventory.Targets, others...)
 	n.codes.apply(inventory.Targets)
 	if gaps := n.pidFiles.gaps.Load(); gaps > 0 {
 		inventory.DiscoveryGaps = inventory.DiscoveryGaps.Or(metric.Of(0)).Add(metric.Of(gaps))

@@ -203,9 +203,18 @@ func TestOnlyAContainersOwnCgroupStandsInForItsProcesses(t *testing.T) {
 		n.expect("1=100", "")
 		n.proc.Write("100", nodetest.Files{"cgroup": "4:memory:/x\n3:cpu,cpuacct:" + strings.Replace(c.rootIsIn, "ID", testID(1), 1) + "\n"})
 		n.expect("1=100", "")
-		got := n.inventory(monitor.Target{Identity: metric.Identity{ID: testID(1), Runtime: metric.YARN}, CgroupPath: c.found + "/" + testID(1)})
-		if len(got) != 1 || got[0].PID != 100 || (got[0].CgroupPath != "") != c.owned {
-			t.Errorf("%+v: got %+v", c, got)
+		n.expect("1=100", "")
+		cgroup := c.found + "/" + testID(1)
+		var got []string
+		for _, target := range n.inventory(monitor.Target{Identity: metric.Identity{ID: testID(1), Runtime: metric.YARN}, CgroupPath: cgroup}) {
+			got = append(got, fmt.Sprint(target.Runtime, " ", target.PID, " ", target.CgroupPath))
+		}
+		want := []string{"yarn 100 " + cgroup}
+		if !c.owned {
+			want = []string{"cgroup 0 " + cgroup, "yarn 100 "}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 }
