@@ -65,6 +65,31 @@ func TestHadoopMemoryVerdictSparesNewProcesses(t *testing.T) {
 	})
 }
 
+func TestRealYARNFiguresCountSharedPagesInEachProcess(t *testing.T) {
+	m, _ := start(t, Options{}, nil)
+	m.sweeper.Patience = time.Minute
+	w := nodetest.Shell(t, `exec perl -e '$| = 1; $x .= "x" x 65536 for 1..1024; fork; fork; print "ready\n"; sleep 300'`)
+	w.Resume()
+	for range 4 {
+		w.Line()
+	}
+	c := tree("c", w.PID)
+	c.Runtime, c.AllocatedMemoryBytes = metric.YARN, metric.Of(120*mebibyte)
+	m.SetInventory(Inventory{Targets: []Target{c}, YARN: &YARN{}})
+	var snap *metric.Snapshot
+	nodetest.WaitFor(t, "a footprint within the allocation", func() bool {
+		snap = m.Sample()
+		percent, known := find(t, snap, "c").Metrics.MemoryAllocationPercent.Float()
+		return known && percent < 100 && snap.Seq > 1
+	})
+	rss := find(t, snap, "c").Metrics.MemoryRSSBytes
+	if bytes, _ := rss.Float(); bytes < 4*64*mebibyte {
+		t.Errorf("four processes that share 64 MiB have an RSS of %v", rss)
+	}
+	checkContainer(t, snap, "c", want{"yarn_over_physical_limit": "1", "yarn_settled_rss_bytes": rss.String()})
+	checkNode(t, snap, want{"yarn_containers_physical_mib": wholeMiB(rss).String()})
+}
+
 func TestHadoopCgroupsWithoutItsUnitMistake(t *testing.T) {
 	r := newRig(t, 1, Options{})
 	r.groups.Write("/c", files{"cpu.stat": "usage_usec 333\n", "memory.stat": "anon 22000\n", "memory.swap.current": "11000\n"})

@@ -26,7 +26,8 @@ func handoverSnapshot() *metric.Snapshot {
 	return &metric.Snapshot{Time: time.UnixMilli(1767323045678), IntervalSeconds: 1, Containers: []metric.Container{
 		{Identity: yarn("5", 4242), Source: metric.Source{CPU: metric.FromProcfs}, Metrics: metric.ContainerMetrics{
 			CPUSeconds: metric.Of(12.5), CPUPerCorePercent: metric.Of(300),
-			MemoryRSSBytes: metric.Of(100 << 20), MemoryVirtualBytes: metric.Of(2048.0 * (1 << 20)),
+			MemoryRSSBytes: metric.Of(100 << 20), MemoryFootprintBytes: metric.Of(30 << 20),
+			MemoryVirtualBytes:  metric.Of(2048.0 * (1 << 20)),
 			YARNSettledRSSBytes: metric.Of(90 << 20), YARNSettledVirtualBytes: metric.Of(1 << 30),
 		}},
 		{Identity: yarn("6", 4300), Source: metric.Source{CPU: metric.FromCgroup}, Metrics: metric.ContainerMetrics{
