@@ -68,12 +68,18 @@ type account struct {
 	// prepaid is debt that waits for the member's next gain.
 	prepaid tally
 	booked  bool // it has had a reading
+	// paidOnAGuess is set if this round's gain has paid for a process that an
+	// ancestor may have reaped instead.
+	paidOnAGuess bool
 }
 
 // A debt is what has been counted for a member that has departed.
 type debt struct {
 	*member
 	amount tally
+	// displaced says that another debt may have taken this one's gain, and left
+	// its own with an ancestor.
+	displaced bool
 }
 
 // settle turns the round's readings into counters.
@@ -98,7 +104,7 @@ func (t *Tree) settle() {
 	t.collectDebts()
 	for _, m := range t.members {
 		t.total.add(m.gain)
-		m.gain = tally{}
+		m.gain, m.paidOnAGuess = tally{}, false
 	}
 	t.summarise(lostRunning)
 }
@@ -107,13 +113,23 @@ func (t *Tree) settle() {
 func (t *Tree) collectDebts() {
 	tick := t.tracker.fs.nanosPerTick()
 	// What is certainly in this round's gains has the first claim on them.
-	var late []debt
-	for _, d := range t.debts {
-		if d.mayBeLate() {
-			late = append(late, d)
-			continue
+	for _, late := range [...]bool{false, true} {
+		for i := range t.debts {
+			if d := &t.debts[i]; d.mayBeLate() == late {
+				d.collect(d.parent)
+			}
 		}
-		switch d.collect(); {
+	}
+	var kept []debt
+	for _, d := range t.debts {
+		if d.displaced = d.displaced || d.parent != nil && d.parent.paidOnAGuess; d.displaced {
+			d.collect(d.parent.parent)
+		}
+		switch {
+		case d.mayBeLate():
+			if d.amount != (tally{}) {
+				kept = append(kept, d)
+			}
 		case d.member == t.root && d.ended: // no member can reap it, and its zombie was read
 		case d.unreaped(tick):
 			t.escaped++
@@ -121,13 +137,10 @@ func (t *Tree) collectDebts() {
 			d.carry(tick)
 		}
 	}
-	for i := range late {
-		late[i].collect()
-	}
 	for _, d := range t.debts {
 		d.late = false
 	}
-	t.debts = slices.DeleteFunc(late, func(d debt) bool { return d.amount == tally{} })
+	t.debts = kept
 }
 
 // accept books a member's reading, which may show it to have vanished.
@@ -173,12 +186,26 @@ func orZero(c metric.Count) uint64 {
 	return n
 }
 
+// ancestor returns the one with that pid, which may have departed, or nil. Only
+// an ancestor can adopt an orphan.
+func (m *member) ancestor(pid int) *member {
+	elder := m.parent
+	for elder != nil && elder.process.pid != pid {
+		elder = elder.parent
+	}
+	return elder
+}
+
 // relink follows an orphan to its new parent.
 func (t *Tree) relink(m *member) {
-	if m.parent != nil && !m.parent.gone && m.parent.process.pid == m.stat.PPID {
+	if m.parent = m.ancestor(m.stat.PPID); m.parent != nil {
 		return
 	}
-	m.parent = t.tracker.processes[m.stat.PPID].memberOf(t)
+	m.setParent(t.tracker.processes[m.stat.PPID].memberOf(t))
+}
+
+func (m *member) setParent(parent *member) {
+	m.parent = parent
 	for elder := m.parent; elder != nil; elder = elder.parent {
 		if elder == m { // no kernel says so, but a damaged copy may
 			m.parent = nil
@@ -190,8 +217,8 @@ func (t *Tree) relink(m *member) {
 // collect has the debt paid by whoever may have reaped the member. While its
 // parent runs that can only be the parent. Otherwise it is the reaper of the
 // parent, or any ancestor that adopts orphans.
-func (d *debt) collect() {
-	for elder := d.parent; elder != nil; elder = elder.parent {
+func (d *debt) collect(first *member) {
+	for elder := first; elder != nil; elder = elder.parent {
 		switch {
 		case elder.gone:
 		case elder.unread:
@@ -199,10 +226,12 @@ func (d *debt) collect() {
 			d.amount = tally{}
 			return
 		default:
+			owed := d.amount
 			d.amount.offset(&elder.gain)
 			if elder == d.parent && !elder.ended {
 				return
 			}
+			elder.paidOnAGuess = elder.paidOnAGuess || d.amount != owed
 		}
 	}
 }

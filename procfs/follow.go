@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 
 	"jiffymon/internal/kernel"
@@ -141,9 +142,13 @@ func (t *Tracker) forked(parent, pid int, sinceBoot uint64) {
 		t.processes[pid] = p
 	}
 	for _, elder := range elders {
-		if p.memberOf(elder.tree) == nil && !elder.tree.closed {
-			m := elder.tree.join(p)
+		switch m := p.memberOf(elder.tree); {
+		case elder.tree.closed:
+		case m == nil:
+			m = elder.tree.join(p)
 			m.parent, m.unseen = elder, true
+		case m.parent == nil && !m.booked: // its parent had gone by the listing
+			m.setParent(elder)
 		}
 	}
 }
@@ -157,14 +162,22 @@ func (t *Tracker) exited(e exits.Event) *process {
 			system := float64(e.Nanos) * float64(e.SystemShare) / math.MaxUint16
 			m.tree.total.add(m.own.raise(tally{cpuTime: e.Nanos, systemTime: uint64(system), faults: uint64(e.Faults)}))
 			m.exited, m.status = true, metric.Of(int(e.Status))
-			// An orphan is adopted by an ancestor, which may be outside the tree.
-			for m.parent != nil && m.parent.process.pid != int(e.Parent) {
-				m.parent = m.parent.parent
-			}
+			t.noteLastParent(m, int(e.Parent))
 		}
 	}
 	if p != nil {
 		p.exited = true
 	}
 	return p
+}
+
+// noteLastParent gives a member the parent that it had at its exit, which is
+// none if it was adopted from outside the tree. A parent that is a member but no
+// ancestor has ended since, and a later reading has shown the adopter.
+func (t *Tracker) noteLastParent(m *member, pid int) {
+	parent := m.ancestor(pid)
+	others, _ := t.kin(pid)
+	if parent != nil || !slices.ContainsFunc(others, func(other *member) bool { return other.tree == m.tree }) {
+		m.parent = parent
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"jiffymon/internal/kernel/exits"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 )
@@ -78,6 +79,10 @@ func TestTreeCPU(t *testing.T) {
 			{[]proc{root(0, 0), child(200, 100, 0, 0), child(300, 200, 10, 0), child(400, 300, 50, 0)}, "60"},
 			{[]proc{root(0, 52), child(200, 100, 0, 11)}, "63"},
 		},
+		"nor twice beside a child of the process that was passed over": {
+			{[]proc{root(0, 0), child(200, 100, 0, 0), child(300, 200, 0, 0), child(400, 300, 50, 0), child(500, 200, 30, 0)}, "80"},
+			{[]proc{root(0, 50), child(200, 100, 0, 30)}, "80"},
+		},
 		"a child that nobody waits for stays counted and swallows nothing": {
 			{[]proc{root(0, 0), child(200, 100, 0, 0), child(300, 200, 500, 0)}, "500"},
 			{[]proc{root(0, 7), child(200, 100, 0, 0)}, "507"},
@@ -118,6 +123,11 @@ func TestTreeCPU(t *testing.T) {
 		"nor does one whose parent then takes it along": {
 			{[]proc{root(0, 0), child(200, 100, 0, 0), child(300, 200, 40, 0)}, "40"},
 			{[]proc{root(0, 0), {PID: 200, PPID: 100, Session: 100, Start: 20, ChildUser: 40, State: 'X'}}, "40"},
+			{[]proc{root(0, 41)}, "41"},
+		},
+		"nor one that was last read under a parent that was being reaped": {
+			{[]proc{root(0, 0), child(200, 100, 0, 0), child(300, 200, 40, 0)}, "40"},
+			{[]proc{root(0, 0), {PID: 200, PPID: 100, Session: 100, Start: 20, State: 'X'}, child(300, 200, 40, 0)}, "40"},
 			{[]proc{root(0, 41)}, "41"},
 		},
 		"nor does it take the gain of a sibling that went before": {
@@ -227,5 +237,20 @@ func TestTooManyProcessesMakeTreesStaleAndLoseNoTime(t *testing.T) {
 	}
 	if got := r.show(proc{PID: 100, User: 2, ChildUser: 7}).CPU; got != metric.CountOf(9) {
 		t.Errorf("afterwards CPU = %v, want 9", got.Value())
+	}
+}
+
+func TestExitUnderAParentThatHasEndedSinceCountsOnce(t *testing.T) {
+	r, w := newRig(t), new(world)
+	r.tracker.follower.open = func() (eventSource, error) { return w, nil }
+	r.show(proc{PID: 100})
+	// The listing finds 300 adopted, and it is reaped before it can be read.
+	w.events = []exits.Event{
+		{Kind: exits.Fork, PID: 200, Parent: 100}, {Kind: exits.Fork, PID: 300, Parent: 200},
+		{Kind: exits.ThreadExit, PID: 300, Parent: 200, Nanos: 50}, {Kind: exits.ThreadExit, PID: 200, Parent: 100, Nanos: 7},
+	}
+	r.show(proc{PID: 100, ChildUser: 7}, proc{PID: 300, PPID: 100, State: 'X'})
+	if u := r.show(proc{PID: 100, ChildUser: 57}); u.CPU != metric.CountOf(57) || !u.Complete {
+		t.Errorf("CPU = %v, complete: %v", u.CPU.Value(), u.Complete)
 	}
 }
