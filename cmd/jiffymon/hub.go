@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,6 +64,10 @@ to both. SIGTERM or SIGINT stops it.`,
 func (c *hubCommand) run(ctx context.Context) error {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// Otherwise garbage may grow to as much again as the hub holds.
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(hub.MemoryBytes))
+	}
 	g := newGroup(ctx)
 	err := c.start(g)
 	if err == nil {

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"bytes"
 	"strings"
 
 	"github.com/go-faster/jx"
@@ -25,7 +24,6 @@ func byKey[M any](catalogue metric.Catalogue[M]) map[string]*metric.Def[M] {
 // A decoder reads heartbeats as encoding/json would, in a fraction of the time
 // and with no garbage for each application or figure.
 type decoder struct {
-	body      bytes.Buffer
 	json      jx.Decoder
 	heartbeat metric.Heartbeat
 	texts     strings.Builder // holds all the strings of the heartbeat
@@ -40,7 +38,8 @@ func (d *decoder) decode(data []byte) (*metric.Heartbeat, *refusal) {
 	d.texts.Reset()
 	d.texts.Grow(size + size/8)
 
-	err := document(&d.json, data, d.heartbeatMember)
+	d.json.ResetBytes(data)
+	err := document(&d.json, d.heartbeatMember)
 	// Another version may well have another form.
 	if err != nil && (h.Version == 0 || h.Version == metric.HeartbeatVersion) {
 		return nil, refuse(malformed, "malformed heartbeat: %.300s", metric.Clean(err.Error()))

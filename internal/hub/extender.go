@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -22,7 +23,7 @@ const (
 	// of any number of nodes.
 	maxExtenderBytes = 32 << 20
 	maxPodBytes      = 4 << 20 // above the API server's own limit
-	maxCandidates    = 1 << 16
+	maxCandidates    = 1 << 15
 )
 
 // extenderArgs is a pod and its candidate nodes.
@@ -34,18 +35,6 @@ type extenderArgs struct {
 	nodes []json.RawMessage
 }
 
-type nodeList struct {
-	Items []json.RawMessage `json:"items"`
-}
-
-type filterResult struct {
-	Nodes     *nodeList
-	NodeNames *[]string
-	// Unresolvable, because preemption does not ask the extender again: it would
-	// look for victims on a node where, by requests, the pod fits already.
-	FailedAndUnresolvableNodes map[string]string
-}
-
 type hostPriority struct {
 	Host  string
 	Score int
@@ -53,15 +42,15 @@ type hostPriority struct {
 
 func parseExtenderArgs(data []byte) (*extenderArgs, error) {
 	var args extenderArgs
-	d := new(jx.Decoder)
-	err := document(d, data, func(key []byte) error {
+	d := jx.DecodeBytes(data)
+	err := document(d, func(key []byte) error {
 		switch strings.ToLower(string(key)) {
 		case "pod":
 			return args.readPod(d)
 		case "nodenames":
 			args.names, args.nodes = []string{}, nil
 			return array(d, maxCandidates, func() error {
-				name, err := d.Str()
+				name, err := nodeName(d)
 				args.names = append(args.names, name)
 				return err
 			})
@@ -77,6 +66,14 @@ func parseExtenderArgs(data []byte) (*extenderArgs, error) {
 		err = errors.New("it has neither Nodes nor NodeNames")
 	}
 	return &args, err
+}
+
+func nodeName(d *jx.Decoder) (string, error) {
+	name, err := d.Str()
+	if err == nil && !metric.Printable(name) {
+		err = fmt.Errorf("%.40q is too long for a node's name, or is not printable", name)
+	}
+	return name, err
 }
 
 func (args *extenderArgs) readPod(d *jx.Decoder) error {
@@ -99,34 +96,36 @@ func (args *extenderArgs) readNode(d *jx.Decoder) error {
 	node := jx.DecodeBytes(raw)
 	err = object(node, only(node, "metadata", func() error {
 		return object(node, only(node, "name", func() (err error) {
-			name, err = node.Str()
+			name, err = nodeName(node)
 			return err
 		}))
 	}))
-	args.names, args.nodes = append(args.names, name), append(args.nodes, json.RawMessage(raw))
+	args.names, args.nodes = append(args.names, name), append(args.nodes, json.RawMessage(bytes.TrimSpace(raw)))
 	return err
 }
 
-// extend returns a handler that answers the scheduler with what verb returns.
-func extend[T any](verb func(args *extenderArgs, now time.Time) T) http.HandlerFunc {
+// extend returns a handler that has verb answer the scheduler.
+func (h *Hub) extend(verb func(out *bufio.Writer, args *extenderArgs, now time.Time)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		var body bytes.Buffer
-		if refused := readBody(w, r, &body, maxExtenderBytes); refused != nil {
+		refused := h.extenderBodies.read(w, r, func(body []byte) *refusal {
+			h.parsingPod.Lock()
+			args, err := parseExtenderArgs(body)
+			h.parsingPod.Unlock()
+			if err != nil {
+				return refuse(malformed, "malformed extender request: %.300s", err)
+			}
+			streamJSON(w, func(out *bufio.Writer) { verb(out, args, time.Now()) })
+			return nil
+		})
+		if refused != nil {
 			refused.write(w)
-			return
 		}
-		args, err := parseExtenderArgs(body.Bytes())
-		if err != nil {
-			refuse(malformed, "malformed extender request: %.300s", err).write(w)
-			return
-		}
-		writeJSON(w, http.StatusOK, verb(args, time.Now()))
 	}
 }
 
-func (h *Hub) filter(args *extenderArgs, now time.Time) filterResult {
-	v := h.view.Load()
-	failed, names, nodes := map[string]string{}, []string{}, []json.RawMessage{}
+// filter returns the indexes of the candidates that pass, and why the others fail.
+func (h *Hub) filter(args *extenderArgs, now time.Time) (passed []int, failed map[string]string) {
+	v, failed := h.view.Load(), map[string]string{}
 	anywhere := args.pod.ofDaemonSet() // it has no other node to go to
 	for i, name := range args.names {
 		if n, ok := h.trusted(v, name, now); ok && !anywhere {
@@ -135,14 +134,28 @@ func (h *Hub) filter(args *extenderArgs, now time.Time) filterResult {
 				continue
 			}
 		}
-		if names = append(names, name); args.nodes != nil {
-			nodes = append(nodes, args.nodes[i])
-		}
+		passed = append(passed, i)
 	}
+	return passed, failed
+}
+
+func (h *Hub) answerFilter(out *bufio.Writer, args *extenderArgs, now time.Time) {
+	passed, failed := h.filter(args, now)
 	if args.nodes != nil {
-		return filterResult{Nodes: &nodeList{nodes}, FailedAndUnresolvableNodes: failed}
+		out.WriteString(`{"Nodes":{"items":`)
+		writeArray(out, passed, func(i int) ([]byte, error) { return args.nodes[i], nil })
+		out.WriteString(`},"NodeNames":null`)
+	} else {
+		out.WriteString(`{"Nodes":null,"NodeNames":`)
+		writeArray(out, passed, func(i int) ([]byte, error) { return json.Marshal(args.names[i]) })
 	}
-	return filterResult{NodeNames: &names, FailedAndUnresolvableNodes: failed}
+	// Unresolvable, because preemption does not ask the extender again: it would
+	// look for victims on a node where, by requests, the pod fits already.
+	fmt.Fprintf(out, `,"FailedAndUnresolvableNodes":%s}`, must(json.Marshal(failed)))
+}
+
+func (h *Hub) answerPrioritize(out *bufio.Writer, args *extenderArgs, now time.Time) {
+	writeArray(out, h.prioritize(args, now), func(p hostPriority) ([]byte, error) { return json.Marshal(p) })
 }
 
 // overloaded says why a node should get no more pods, if it should not. The

@@ -148,8 +148,8 @@ func FuzzExtenderArgs(f *testing.F) {
 		if args.nodes != nil && len(args.nodes) != len(args.names) || !(pod.cores > 0 && pod.bytes > 0) || math.IsInf(pod.cores+pod.bytes, 0) {
 			t.Fatalf("%d names for %d nodes, and a pod of %+v", len(args.names), len(args.nodes), pod)
 		}
-		if _, err := json.Marshal(New(Options{}).filter(args, time.Now())); err != nil {
-			t.Fatal(err)
+		if w := idleHub(t).do(http.MethodPost, "/extender/filter", string(body)); w.Code != http.StatusOK || !json.Valid(w.Body.Bytes()) {
+			t.Fatalf("got %d %s", w.Code, w.Body)
 		}
 	})
 }

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"jiffymon/metric"
 )
 
 const (
@@ -64,7 +66,10 @@ type Hub struct {
 	lapse   atomic.Pointer[lapse] // the latest, if any
 	charges charges
 
-	decoders   sync.Pool
+	heartbeatBodies, extenderBodies bodyReader
+	decoders                        chan *decoder // those that are free
+	parsingPod                      sync.Mutex    // a pod can take ten times its size while it is parsed
+
 	heartbeats *prometheus.CounterVec
 	yarnPolls  *prometheus.CounterVec
 }
@@ -75,8 +80,15 @@ type lapse struct{ start, end time.Time }
 // New returns a hub that knows no node. It shows none until it is run.
 func New(opts Options) *Hub {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	h := &Hub{opts: opts, store: newStore(opts.StaleAfter, opts.ForgetAfter)}
-	h.decoders.New = func() any { return new(decoder) }
+	h := &Hub{
+		opts: opts, store: newStore(opts.StaleAfter, opts.ForgetAfter),
+		heartbeatBodies: bodyReader{limit: metric.MaxHeartbeatBytes, budget: heartbeatBodyBytes},
+		extenderBodies:  bodyReader{limit: maxExtenderBytes, budget: extenderBodyBytes},
+		decoders:        make(chan *decoder, heartbeatDecoders),
+	}
+	for range heartbeatDecoders {
+		h.decoders <- new(decoder)
+	}
 	h.heartbeats, h.yarnPolls = newCounters(len(opts.ResourceManagers) > 0)
 	h.yarn.Store(new(yarnApps))
 	h.view.Store(h.store.view(time.Now(), nil))

@@ -159,7 +159,7 @@ func TestTwoAgentsThatClaimOneNameAreFlagged(t *testing.T) {
 
 func TestPastItsLimitsTheHubRefusesNodesAndCountsApplications(t *testing.T) {
 	withHub(t, Options{}, func(r *rig) {
-		r.store.limits = limits{nodes: 2, apps: 3, shares: 4}
+		r.store.limits = limits{nodes: 2, apps: 3, tallies: 3, shares: 4, nameBytes: 1000}
 		apps := []metric.App{running("1", "", 1), running("2", "", 1), running("3", "", 1), running("4", "", 1)}
 		a, b, c := beat("a", 1, 1, apps...), beat("b", 1, 1, apps[:3]...), beat("c", 1, 1)
 		r.send(a, b, a, b)

@@ -11,9 +11,8 @@ import (
 // These walk JSON in place, so that a list is refused at its limit and not
 // after it has been built. Each callback must consume one value.
 
-// document reads data, which must be one object.
-func document(d *jx.Decoder, data []byte, member func(key []byte) error) error {
-	d.ResetBytes(data)
+// document reads all of d's input, which must be one object.
+func document(d *jx.Decoder, member func(key []byte) error) error {
 	if err := object(d, member); err != nil {
 		return err
 	}

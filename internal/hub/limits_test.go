@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -44,9 +45,9 @@ func TestABodyPastALimitIsRefusedBeforeItIsBuilt(t *testing.T) {
 	}{
 		"heartbeat":    {heartbeat, metrictest.Endless(" "), 24, oversized, "1 MiB"},
 		"applications": {heartbeat, padded(`{"apps":[`, "{},", 1000<<10, "{}]}"), 24, malformed, "limit of 1000"},
-		"extender":     {filter, metrictest.Endless(" "), 224, oversized, "32 MiB"},
-		"names":        {filter, padded(`{"NodeNames":[`, `"",`, 30<<20, `""]}`), 128, malformed, "limit of 65536"},
-		"nodes":        {filter, padded(`{"Nodes":{"items":[`, "{},", 30<<20, "{}]}}"), 128, malformed, "limit of 65536"},
+		"extender":     {filter, metrictest.Endless(" "), 128, oversized, "32 MiB"},
+		"names":        {filter, padded(`{"NodeNames":[`, `"",`, 30<<20, `""]}`), 128, malformed, "limit of 32768"},
+		"nodes":        {filter, padded(`{"Nodes":{"items":[`, "{},", 30<<20, "{}]}}"), 128, malformed, "limit of 32768"},
 		"pod":          {filter, padded(`{"Pod":{"spec":{"containers":[`, "{},", 30<<20, "{}]}}}"), 128, malformed, "limit of 4 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -59,7 +60,7 @@ func TestABodyPastALimitIsRefusedBeforeItIsBuilt(t *testing.T) {
 }
 
 func TestAResourceManagersAnswerWithNoEndIsCutOff(t *testing.T) {
-	nodetest.Capped(t, 256, func(t *testing.T) {
+	nodetest.Capped(t, 24, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			pipes := metrictest.ServePipes(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				_, _ = io.Copy(w, metrictest.Endless(" ")) // until the hub leaves
@@ -72,14 +73,14 @@ func TestAResourceManagersAnswerWithNoEndIsCutOff(t *testing.T) {
 }
 
 func TestAFloodOfNodesIsRefused(t *testing.T) {
-	nodetest.Capped(t, 160, func(t *testing.T) {
+	nodetest.Capped(t, 48, func(t *testing.T) {
 		r, h := idleHub(t), beat("", 1, 1)
 		h.Seq = 1
 		for i := range 10 * MaxNodes {
 			h.Node.Name = strconv.Itoa(i)
 			r.store.apply(h, time.Now())
 		}
-		r.wantRefusal(r.post(h), full, "32768 nodes")
+		r.wantRefusal(r.post(h), full, "8192 nodes")
 		r.refresh()
 		if l := r.list("nodes"); l.Total != MaxNodes || len(l.Nodes) != defaultLimit {
 			t.Errorf("%d nodes of %d are listed", len(l.Nodes), l.Total)
@@ -94,8 +95,8 @@ func TestAFloodOfApplicationsIsCounted(t *testing.T) {
 		nodes, apps, counted int
 		mebibytes            int64
 	}{
-		"each on one node":  {func(node, app int) int { return node*1000 + app }, 1500, maxApps, maxApps, 448},
-		"all on every node": {func(_, app int) int { return app }, 5000, 1000, maxShares, 224},
+		"each on one node":  {func(node, app int) int { return node*1000 + app }, 1500, maxApps, maxApps, 224},
+		"all on every node": {func(_, app int) int { return app }, 5000, 1000, maxShares, 96},
 	} {
 		t.Run(name, func(t *testing.T) {
 			nodetest.Capped(t, c.mebibytes, func(t *testing.T) {
@@ -117,10 +118,60 @@ func TestAFloodOfApplicationsIsCounted(t *testing.T) {
 	}
 }
 
+func TestApplicationsPastEachLimitAreCountedUntilThereIsRoom(t *testing.T) {
+	deep := strings.Repeat(".q", 127)
+	for name, c := range map[string]struct {
+		app          func(n int) metric.App
+		nodes, pairs int
+	}{
+		"long names":    {func(n int) metric.App { return running(fmt.Sprintf("%01016d", n), "q", 0) }, 40, maxNameBytes / 1024},
+		"queues":        {func(n int) metric.App { return running(strconv.Itoa(n), strconv.Itoa(n), 0) }, 20, maxQueues},
+		"parent queues": {func(n int) metric.App { return running(strconv.Itoa(n), strconv.Itoa(n)+deep, 0) }, 2, maxQueues / 128},
+		"on two nodes":  {func(n int) metric.App { return running(strconv.Itoa(n%40_000), "q", 0) }, 80, 40_000 + maxTallies},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, h := idleHub(t), beat("", 1, 1, make([]metric.App, 1000)...)
+			for h.Seq = 1; h.Seq <= 2; h.Seq++ {
+				for node := range c.nodes {
+					h.Node.Name = strconv.Itoa(node)
+					for i := range h.Apps {
+						h.Apps[i] = c.app(node*1000 + i)
+					}
+					r.store.apply(h, time.Now())
+				}
+				if got := r.store.view(time.Now(), nil).coverage.AppsOmitted; got != c.nodes*1000-c.pairs {
+					t.Errorf("round %d: %d are omitted, want %d", h.Seq, got, c.nodes*1000-c.pairs)
+				}
+				r.store.expire(time.Now().Add(3 * time.Hour))
+			}
+		})
+	}
+}
+
+func TestLargeBodiesShareOneBudget(t *testing.T) {
+	nodetest.Capped(t, 96, func(t *testing.T) {
+		withHub(t, Options{}, func(r *rig) {
+			rest, stalled := io.Pipe()
+			for range 200 {
+				go r.stream("/api/v1/heartbeat", io.MultiReader(padded("", " ", 1000<<10, ""), rest))
+				synctest.Wait()
+			}
+			large := func() *httptest.ResponseRecorder {
+				return r.stream("/api/v1/heartbeat", padded("", " ", 1000<<10, "{}"))
+			}
+			r.wantRefusal(large(), busy, "24 MiB")
+			r.send(beat("small", 10, 10))
+			stalled.Close()
+			synctest.Wait()
+			r.wantRefusal(large(), invalid, "version")
+		})
+	})
+}
+
 func TestOnlyTheBusiestQueuesHaveSeries(t *testing.T) {
-	nodetest.Capped(t, 256, func(t *testing.T) {
+	nodetest.Capped(t, 128, func(t *testing.T) {
 		r, h := idleHub(t), beat("", 1, 1, make([]metric.App, 1000)...)
-		for node := range 100 {
+		for node := range 16 {
 			h.Seq, h.Node.Name = 1, strconv.Itoa(node)
 			for app := range h.Apps {
 				name := strconv.Itoa(node*1000 + app)
@@ -131,7 +182,7 @@ func TestOnlyTheBusiestQueuesHaveSeries(t *testing.T) {
 		r.refresh()
 		scrape := r.do("GET", "/metrics", "").Body.String()
 		if n := strings.Count(scrape, "\njiffymon_queue_containers{"); n != maxQueueSeries ||
-			!strings.Contains(scrape, `queue="99999"`) || !strings.Contains(scrape, "\njiffymon_hub_queues_omitted 95000\n") {
+			!strings.Contains(scrape, `queue="15999"`) || !strings.Contains(scrape, "\njiffymon_hub_queues_omitted 11000\n") {
 			t.Errorf("%d queues have series, in %.2000s", n, scrape)
 		}
 	})
@@ -159,7 +210,7 @@ func TestOnlyANodesLastAgentsAreRemembered(t *testing.T) {
 func TestStalledSendersHoldOnlyTheirOwnRoute(t *testing.T) {
 	nodetest.Capped(t, 128, func(t *testing.T) {
 		withHub(t, Options{}, func(r *rig) {
-			start := strings.Repeat(" ", 100<<10)
+			start := strings.Repeat(" ", 90<<10)
 			rest, stalled := io.Pipe()
 			flood := func(path string) {
 				for range 2000 {
@@ -169,7 +220,7 @@ func TestStalledSendersHoldOnlyTheirOwnRoute(t *testing.T) {
 			}
 			flood("/extender/filter")
 			r.send(beat("a", 10, 10))
-			r.wantRefusal(r.do(http.MethodPost, "/extender/filter", "{}"), busy, "limit is 8")
+			r.wantRefusal(r.do(http.MethodPost, "/extender/filter", "{}"), busy, "limit is 4")
 
 			flood("/api/v1/heartbeat")
 			w := r.post(beat("b", 10, 10))

@@ -2,11 +2,13 @@ package hub
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"jiffymon/metric"
@@ -25,11 +27,11 @@ var nodeSchema = &schema[*nodeRow]{
 	},
 	compare:  func(a, b *nodeRow) int { return strings.Compare(a.Name, b.Name) },
 	contains: func(n *nodeRow, text string) bool { return strings.Contains(n.Name, text) },
-	fields: map[string]func(*nodeRow) string{
-		"stale":    func(n *nodeRow) string { return strconv.FormatBool(n.stale) },
-		"conflict": func(n *nodeRow) string { return strconv.FormatBool(n.conflict) },
+	fields: map[string]func(*nodeRow, string) bool{
+		"stale":    func(n *nodeRow, want string) bool { return strconv.FormatBool(n.stale) == want },
+		"conflict": func(n *nodeRow, want string) bool { return strconv.FormatBool(n.conflict) == want },
 	},
-	encode: func(n *nodeRow, v *view) ([]byte, error) {
+	encode: func(n *nodeRow, at time.Time) ([]byte, error) {
 		return joinObjects(n.Node, struct {
 			Stale       bool         `json:"stale"`
 			Conflict    bool         `json:"conflict"`
@@ -38,7 +40,7 @@ var nodeSchema = &schema[*nodeRow]{
 			AgentID     string       `json:"agent_id"`
 			Apps        int          `json:"apps"`
 			AppsOmitted int          `json:"apps_omitted"`
-		}{n.stale, n.conflict, n.load, max(0, v.time.Sub(n.received).Seconds()), n.agentID, n.apps, n.appsOmitted})
+		}{n.stale, n.conflict, n.load, max(0, at.Sub(n.received).Seconds()), n.agentID, n.apps, n.appsOmitted})
 	},
 }
 
@@ -54,16 +56,16 @@ var appSchema = &schema[*appRow]{
 	contains: func(a *appRow, text string) bool {
 		return strings.Contains(a.ID, text) || strings.Contains(a.name, text)
 	},
-	fields: map[string]func(*appRow) string{
-		"runtime": func(a *appRow) string { return string(a.Runtime) },
-		"queue":   func(a *appRow) string { return a.Queue },
-		"user":    func(a *appRow) string { return a.User },
+	fields: map[string]func(*appRow, string) bool{
+		"runtime": func(a *appRow, want string) bool { return string(a.Runtime) == want },
+		"queue":   func(a *appRow, want string) bool { return a.queue().within(want) },
+		"user":    func(a *appRow, want string) bool { return a.User == want },
 	},
-	encode: func(a *appRow, _ *view) ([]byte, error) {
-		return joinObjects(a.App, struct {
+	encode: func(a *appRow, _ time.Time) ([]byte, error) {
+		return joinObjects(metric.App{ID: a.ID, Runtime: a.Runtime, Queue: a.Queue, User: a.User, Metrics: a.Metrics}, struct {
 			Name       string `json:"name"`
-			Nodes      int    `json:"nodes"`
-			StaleNodes int    `json:"stale_nodes"`
+			Nodes      int32  `json:"nodes"`
+			StaleNodes int32  `json:"stale_nodes"`
 		}{a.name, a.nodes, a.staleNodes})
 	},
 }
@@ -78,8 +80,11 @@ var queueSchema = &schema[*queueRow]{
 		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.runtime, b.runtime))
 	},
 	contains: func(q *queueRow, text string) bool { return strings.Contains(q.name, text) },
-	fields:   map[string]func(*queueRow) string{"runtime": func(q *queueRow) string { return string(q.runtime) }},
-	encode: func(q *queueRow, _ *view) ([]byte, error) {
+	fields: map[string]func(*queueRow, string) bool{
+		"runtime": func(q *queueRow, want string) bool { return string(q.runtime) == want },
+		"parent":  func(q *queueRow, want string) bool { return q.parentName() == want },
+	},
+	encode: func(q *queueRow, _ time.Time) ([]byte, error) {
 		numbers, reasons := map[string]metric.Value{}, map[string]metric.Reason{}
 		for d := range metric.UsageCatalogue().All() {
 			numbers[d.Key] = d.Get(&q.usage)
@@ -90,10 +95,11 @@ var queueSchema = &schema[*queueRow]{
 		return json.Marshal(struct {
 			Name        string                   `json:"name"`
 			Runtime     metric.Runtime           `json:"runtime"`
+			Parent      string                   `json:"parent"`
 			Apps        int                      `json:"apps"`
 			Metrics     map[string]metric.Value  `json:"metrics"`
 			Unavailable map[string]metric.Reason `json:"unavailable"`
-		}{q.name, q.runtime, q.apps, numbers, reasons})
+		}{q.name, q.runtime, q.parentName(), q.apps, numbers, reasons})
 	},
 }
 
@@ -121,32 +127,66 @@ func joinObjects(first json.Marshaler, second any) ([]byte, error) {
 	return append(head, tail[1:]...), nil
 }
 
-// serveList answers a query of one of v's tables, a row at a time.
-func serveList[R any](w http.ResponseWriter, r *http.Request, v *view, t *table[R]) {
-	q, err := t.schema.parseQuery(r.URL.RawQuery)
-	if err != nil {
-		refuse(malformed, "%v", err).write(w)
-		return
+// serveList returns a handler that answers a query of one of the view's tables.
+func serveList[R any](h *Hub, pick func(*view) *table[*R]) http.HandlerFunc {
+	schema := pick(h.view.Load()).schema
+	// A view is large and soon replaced. So that old ones are not kept alive, one
+	// query at a time uses a view, and a slow client is sent a copy of its rows.
+	var choosing sync.Mutex
+	choose := func(q *query[*R]) (head pageHead, rows []R) {
+		choosing.Lock()
+		defer choosing.Unlock()
+		v := h.view.Load()
+		page, total := pick(v).page(q)
+		rows = make([]R, len(page))
+		for i, row := range page {
+			rows[i] = *row
+		}
+		return pageHead{v.time, total, v.coverage}, rows
 	}
-	rows, total := t.page(q)
-	head := must(json.Marshal(struct {
-		Time     time.Time `json:"time"`
-		Total    int       `json:"total"`
-		Coverage coverage  `json:"coverage"`
-	}{v.time.UTC(), total, v.coverage}))
+	return func(w http.ResponseWriter, r *http.Request) {
+		q, err := schema.parseQuery(r.URL.RawQuery)
+		if err != nil {
+			refuse(malformed, "%v", err).write(w)
+			return
+		}
+		head, rows := choose(q)
+		at := head.Time
+		head.Time = at.UTC()
+		streamJSON(w, func(out *bufio.Writer) {
+			out.Write(bytes.TrimSuffix(must(json.Marshal(head)), []byte("}")))
+			out.WriteString(`,"` + schema.name + `":`)
+			writeArray(out, rows, func(row R) ([]byte, error) { return schema.encode(&row, at) })
+			out.WriteByte('}')
+		})
+	}
+}
 
+type pageHead struct {
+	Time     time.Time `json:"time"`
+	Total    int       `json:"total"`
+	Coverage coverage  `json:"coverage"`
+}
+
+// streamJSON sends one line of JSON, as body writes it.
+func streamJSON(w http.ResponseWriter, body func(*bufio.Writer)) {
 	setHeaders(w, "application/json")
 	out := bufio.NewWriterSize(w, 32<<10)
-	out.Write(head[:len(head)-1])
-	out.WriteString(`,"` + t.schema.name + `":[`)
-	for i, row := range rows {
+	body(out)
+	out.WriteByte('\n')
+	_ = out.Flush() // fails only if the client has left
+}
+
+// writeArray holds the encoding of only one item at a time.
+func writeArray[T any](out *bufio.Writer, items []T, encode func(T) ([]byte, error)) {
+	out.WriteByte('[')
+	for i, item := range items {
 		if i > 0 {
 			out.WriteByte(',')
 		}
-		must(out.Write(must(t.schema.encode(row, v))))
+		must(out.Write(must(encode(item))))
 	}
-	out.WriteString("]}\n")
-	_ = out.Flush() // fails only if the client has left
+	out.WriteByte(']')
 }
 
 // must breaks the connection on an error, or a part of an answer could pass

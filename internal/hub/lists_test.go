@@ -1,7 +1,9 @@
 package hub
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,10 +56,37 @@ func TestListsAreSortedFilteredAndPaged(t *testing.T) {
 		}
 		for path, want := range map[string]string{
 			"nodes?sort=nothing": "key of a figure", "nodes?limit=0": "1 to 10000", "apps?limit=10001": "1 to 10000", "apps?offset=-1": "from 0", "nodes?stale=yes": "true or false",
-			"queues?user=etl": "q, runtime", "apps?q=a&q=b": "more than once", "apps?q=%zz": "malformed",
+			"queues?user=etl": "q, parent, runtime", "apps?q=a&q=b": "more than once", "apps?q=%zz": "malformed",
 		} {
 			r.wantRefusal(r.do(http.MethodGet, "/api/v1/"+path, ""), malformed, want)
 		}
+	})
+}
+
+func TestAParentQueueHoldsItsChildrenAndNothingIsSummedTwice(t *testing.T) {
+	withHub(t, Options{}, func(r *rig) {
+		job := running("job_7", "gpu.large", 0.125) // a Slurm partition is no path
+		job.Runtime = metric.Slurm
+		r.send(beat("a", 1, 1, running("etl", "root.eng.etl", 2), running("ml", "root.eng.ml", 1), job),
+			beat("b", 1, 1, running("etl", "root.eng.etl", 2), running("direct", "root.eng", 0.5), running("other", "root.engine", 0.25)))
+		var got []string
+		for _, q := range r.list("queues").Queues {
+			got = append(got, fmt.Sprintf("%s<%s %d %v", q.Name, q.Parent, q.Apps, q.Metrics["cpu_vcores"]))
+		}
+		if want := []string{
+			"root< 4 5.75", "root.eng<root 3 5.5", "root.eng.etl<root.eng 1 4", "root.eng.ml<root.eng 1 1", "root.engine<root 1 0.25", "gpu.large< 1 0.125",
+		}; !slices.Equal(got, want) {
+			t.Errorf("got  %q\nwant %q", got, want)
+		}
+		for path, want := range map[string]string{
+			"queues?parent=": "root gpu.large", "queues?parent=root": "root.eng root.engine", "apps?queue=root.eng": "etl ml direct", "apps?queue=gpu": "",
+		} {
+			if got := r.list(path).names(); got != want {
+				t.Errorf("%s gives %q, want %q", path, got, want)
+			}
+		}
+		r.wantMetrics(`jiffymon_parent_queue_cpu_vcores{queue="root.eng",runtime="yarn"} 5.5`, `jiffymon_queue_cpu_vcores{queue="root.eng",runtime="yarn"} 0.5`,
+			`!jiffymon_queue_containers{queue="root",`, `!jiffymon_parent_queue_containers{queue="root.engine"`)
 	})
 }
 

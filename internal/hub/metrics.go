@@ -90,10 +90,16 @@ func (c clusterCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	busiest := v.queues.rows[:min(len(v.queues.rows), maxQueueSeries)]
 	gauge("hub_queues_omitted", "Queues that have no series, because there are too many.")(metric.Of(len(v.queues.rows) - len(busiest)))
+	// Parents have names of their own, so that a sum over jiffymon_queue_* counts
+	// each application once.
 	for key, d := range usageFigures {
-		family := gauge("queue_"+key, d.Help, "runtime", "queue")
+		own := gauge("queue_"+key, d.Help, "runtime", "queue")
+		parent := gauge("parent_queue_"+key, "Over a queue and all below it: "+d.Help, "runtime", "queue")
 		for _, q := range busiest {
-			family(d.Get(&q.usage), string(q.runtime), q.name)
+			own(d.Get(&q.ownUsage), string(q.runtime), q.name) // unavailable, if it has only children
+			if q.apps > q.ownApps {
+				parent(d.Get(&q.usage), string(q.runtime), q.name)
+			}
 		}
 	}
 }

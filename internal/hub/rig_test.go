@@ -94,14 +94,14 @@ func (r *rig) wantRefusal(w *httptest.ResponseRecorder, c cause, text string) {
 
 // A listed is a row of any list.
 type listed struct {
-	ID, Name, Queue, User string
-	Stale, Conflict       bool
-	Load                  metric.Value `json:"load_percent"`
-	Nodes, Apps           int
-	StaleNodes            int `json:"stale_nodes"`
-	Windows               []metric.Window
-	Metrics               map[string]metric.Value
-	Unavailable           map[string]string
+	ID, Name, Queue, User, Parent string
+	Stale, Conflict               bool
+	Load                          metric.Value `json:"load_percent"`
+	Nodes, Apps                   int
+	StaleNodes                    int `json:"stale_nodes"`
+	Windows                       []metric.Window
+	Metrics                       map[string]metric.Value
+	Unavailable                   map[string]string
 }
 
 type listing struct {

@@ -8,11 +8,8 @@ import (
 )
 
 const (
-	// How many requests one route works on at once. A further one waits for at
-	// most queueTimeout.
-	heartbeatsInFlight = 256
-	readsInFlight      = 8
-	queueTimeout       = time.Second
+	// queueTimeout is how long a request waits for a route that is busy.
+	queueTimeout = time.Second
 	// responseTimeout is how long a client may take to read an answer.
 	responseTimeout = 30 * time.Second
 )
@@ -22,21 +19,12 @@ const (
 // client may take to send a request.
 func (h *Hub) Handler() http.Handler {
 	mux := h.feeds(h.forReaders)
-	read := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(serve)) }
+	read := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(readsInFlight, serve)) }
 	mux.Handle("POST /api/v1/heartbeat", h.heartbeatHandler())
-	mux.Handle("GET /api/v1/nodes", read(func(w http.ResponseWriter, r *http.Request) {
-		v := h.view.Load()
-		serveList(w, r, v, &v.nodes)
-	}))
-	mux.Handle("GET /api/v1/apps", read(func(w http.ResponseWriter, r *http.Request) {
-		v := h.view.Load()
-		serveList(w, r, v, &v.apps)
-	}))
-	mux.Handle("GET /api/v1/queues", read(func(w http.ResponseWriter, r *http.Request) {
-		v := h.view.Load()
-		serveList(w, r, v, &v.queues)
-	}))
-	mux.Handle("GET /metrics", read(h.metricsHandler().ServeHTTP))
+	mux.Handle("GET /api/v1/nodes", read(serveList(h, func(v *view) *table[*nodeRow] { return &v.nodes })))
+	mux.Handle("GET /api/v1/apps", read(serveList(h, func(v *view) *table[*appRow] { return &v.apps })))
+	mux.Handle("GET /api/v1/queues", read(serveList(h, func(v *view) *table[*queueRow] { return &v.queues })))
+	mux.Handle("GET /metrics", h.forReaders(limit(buildsInFlight, h.metricsHandler().ServeHTTP)))
 	if h.opts.Page != nil {
 		mux.Handle("GET /{$}", read(h.opts.Page.ServeHTTP))
 	}
@@ -51,10 +39,10 @@ func (h *Hub) FeedsHandler() http.Handler {
 
 func (h *Hub) feeds(guard func(http.Handler) http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("POST /extender/filter", guard(limit(extend(h.filter))))
-	mux.Handle("POST /extender/prioritize", guard(limit(extend(h.prioritize))))
-	mux.Handle("GET /watcher", guard(limit(h.watcher)))
-	mux.Handle("GET /watcher/health", guard(limit(h.watcherHealth)))
+	mux.Handle("POST /extender/filter", guard(limit(readsInFlight, h.extend(h.answerFilter))))
+	mux.Handle("POST /extender/prioritize", guard(limit(readsInFlight, h.extend(h.answerPrioritize))))
+	mux.Handle("GET /watcher", guard(limit(buildsInFlight, h.watcher)))
+	mux.Handle("GET /watcher/health", guard(limit(readsInFlight, h.watcherHealth)))
 	// A hub that has heard from no node is ready, or no heartbeat would be routed to it.
 	mux.HandleFunc("GET /readyz", h.probe)
 	mux.HandleFunc("GET /healthz", h.probe)
@@ -85,8 +73,8 @@ func (s slots) take() *refusal {
 
 func (s slots) release() { <-s }
 
-func limit(serve http.HandlerFunc) http.Handler {
-	s := make(slots, readsInFlight)
+func limit(inFlight int, serve http.HandlerFunc) http.Handler {
+	s := make(slots, inFlight)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if refused := s.take(); refused != nil {
 			refused.write(w)

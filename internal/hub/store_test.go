@@ -76,7 +76,7 @@ func anyApp(t *rapid.T) metric.App {
 	a := metric.App{
 		ID:      rapid.SampledFrom([]string{"1", "2", "3"}).Draw(t, "id"),
 		Runtime: rapid.SampledFrom([]metric.Runtime{metric.YARN, metric.Kubernetes}).Draw(t, "runtime"),
-		Queue:   rapid.SampledFrom([]string{"", "p", "q"}).Draw(t, "queue"),
+		Queue:   rapid.SampledFrom([]string{"", "p", "p.a", "p.a.x", "pa", "q.a"}).Draw(t, "queue"),
 	}
 	containers := rapid.IntRange(1, 5).Draw(t, "containers")
 	for d := range metric.UsageCatalogue().All() {
@@ -125,17 +125,29 @@ func TestKeptTotalsEqualAFreshSumAfterAnyHistory(t *testing.T) {
 					}
 				}
 				v, byQueue := s.view(now, nil), map[queueKey][]part{}
+				var nameBytes, tallies int
 				for _, a := range v.apps.rows {
-					parts, key := byApp[a.Key()], queueKey{a.Runtime, a.Queue}
-					wantSum(t, a.Key(), a.Metrics, parts)
+					parts, key := byApp[a.key()], a.queue()
+					wantSum(t, a.key(), a.Metrics, parts)
 					stale := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !p.stale })
-					if a.nodes != len(parts) || a.staleNodes != len(stale) {
-						t.Fatalf("%v is on %d nodes with %d stale, want %d with %d", a.Key(), a.nodes, a.staleNodes, len(parts), len(stale))
+					if int(a.nodes) != len(parts) || int(a.staleNodes) != len(stale) {
+						t.Fatalf("%v is on %d nodes with %d stale, want %d with %d", a.key(), a.nodes, a.staleNodes, len(parts), len(stale))
 					}
 					byQueue[key] = append(byQueue[key], parts...)
+					for i, c := range a.Queue {
+						if above := (queueKey{a.Runtime, a.Queue[:i]}); c == '.' && a.Runtime == metric.YARN {
+							byQueue[above] = append(byQueue[above], parts...)
+						}
+					}
+					if nameBytes += a.bytes(); s.apps[a.key()].tally != nil {
+						tallies++
+					}
 				}
 				for _, q := range v.queues.rows {
 					wantSum(t, q.queueKey, q.usage, byQueue[q.queueKey])
+				}
+				if s.nameBytes != nameBytes || s.tallies != tallies || len(s.queues) != len(byQueue) {
+					t.Fatalf("the limits count %d bytes, %d tallies and %d queues, want %d, %d and %d", s.nameBytes, s.tallies, len(s.queues), nameBytes, tallies, len(byQueue))
 				}
 				if len(v.apps.rows) != len(byApp) || len(v.queues.rows) != len(byQueue) || s.shares != shares {
 					t.Fatalf("%d applications, %d queues and %d shares, want %d, %d and %d",

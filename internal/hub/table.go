@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"jiffymon/metric"
 )
@@ -23,9 +24,10 @@ type schema[R any] struct {
 	// compare orders rows by name, and finds no two equal.
 	compare  func(a, b R) int
 	contains func(row R, text string) bool
-	// fields are what a query can ask to be equal to a text.
-	fields map[string]func(R) string
-	encode func(row R, v *view) ([]byte, error)
+	// fields are what a query can filter by.
+	fields map[string]func(row R, want string) bool
+	// encode is given the time of the row's view.
+	encode func(row R, at time.Time) ([]byte, error)
 }
 
 // An order is by a figure's key, or by [byName].
@@ -158,7 +160,7 @@ func (s *schema[R]) set(q *query[R], name, text string) (want string) {
 	case (name == "stale" || name == "conflict") && text != "true" && text != "false":
 		return "true or false"
 	default:
-		q.filters = append(q.filters, func(row R) bool { return field(row) == text })
+		q.filters = append(q.filters, func(row R) bool { return field(row, text) })
 	}
 	return ""
 }

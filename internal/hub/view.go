@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"cmp"
 	"time"
 
 	"jiffymon/metric"
@@ -33,21 +32,9 @@ type nodeRow struct {
 }
 
 type appRow struct {
-	metric.App
-	name              string
-	nodes, staleNodes int
-}
-
-type queueRow struct {
-	queueKey
-	apps  int
-	tally tally
-	usage metric.Usage
-}
-
-type queueKey struct {
-	runtime metric.Runtime
-	name    string
+	*identity
+	Metrics           metric.Usage
+	nodes, staleNodes int32
 }
 
 // view holds the lock while it copies, and not while it sorts.
@@ -67,16 +54,13 @@ func (s *store) view(now time.Time, yarn yarnApps) *view {
 			v.conflicts++
 		}
 	}
-	for _, q := range queues {
-		q.usage = q.tally.usage()
-	}
 	v.nodes.fill(nodeSchema, pointers(nodes))
 	v.apps.fill(appSchema, pointers(apps))
-	v.queues.fill(queueSchema, queues)
+	v.queues.fill(queueSchema, queues.rows())
 	return v
 }
 
-func (s *store) rows(now time.Time, yarn yarnApps) (nodes []nodeRow, apps []appRow, queues []*queueRow) {
+func (s *store) rows(now time.Time, yarn yarnApps) (nodes []nodeRow, apps []appRow, queues queueSums) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expire(now)
@@ -85,24 +69,11 @@ func (s *store) rows(now time.Time, yarn yarnApps) (nodes []nodeRow, apps []appR
 		nodes = append(nodes, nodeRow{report: n.report, stale: n.stale, conflict: now.Before(n.conflictUntil)})
 	}
 	apps = make([]appRow, 0, len(s.apps))
-	byKey := map[queueKey]*queueRow{}
+	queues = queueSums{}
 	for _, a := range s.apps {
-		var told yarnApp
-		if a.key.Runtime == metric.YARN {
-			told = yarn[a.key.ID]
-		}
-		key := queueKey{a.key.Runtime, cmp.Or(told.queue, a.queue)}
-		apps = append(apps, appRow{
-			App:  metric.App{ID: a.key.ID, Runtime: key.runtime, Queue: key.name, User: cmp.Or(told.user, a.user), Metrics: a.tally.usage()},
-			name: told.name, nodes: int(a.tally.shares), staleNodes: int(a.tally.staleShares),
-		})
-		q := byKey[key]
-		if q == nil {
-			q = &queueRow{queueKey: key}
-			byKey[key], queues = q, append(queues, q)
-		}
-		q.apps++
-		q.tally.merge(&a.tally)
+		id, total := yarn.amend(a.identity), a.total()
+		apps = append(apps, appRow{id, total.usage(), total.shares, total.staleShares})
+		queues.add(id.queue(), 1, &total)
 	}
 	return nodes, apps, queues
 }

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,25 @@ const (
 	yarnTimeout  = 10 * time.Second
 	// maxYARNBytes holds some 30,000 running applications.
 	maxYARNBytes = 64 << 20
+	maxYARNApps  = 1 << 16
 )
 
 // yarnApps is what the ResourceManager says of applications, by their ids.
 type yarnApps map[string]yarnApp
 
 type yarnApp struct{ name, queue, user string }
+
+// amend returns id with what the ResourceManager says of it.
+func (apps yarnApps) amend(id *identity) *identity {
+	if id.Runtime != metric.YARN {
+		return id
+	}
+	told, ok := apps[id.ID]
+	if !ok {
+		return id
+	}
+	return &identity{id.ID, id.Runtime, cmp.Or(told.queue, id.Queue), cmp.Or(told.user, id.User), told.name}
+}
 
 func newYARNTransport() *http.Transport {
 	return &http.Transport{
@@ -94,20 +108,14 @@ func askYARN(ctx context.Context, transport http.RoundTripper, base string) (app
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("status %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxYARNBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	return parseYARNApps(body)
+	return parseYARNApps(response.Body)
 }
 
 // parseYARNApps reads {"apps":{"app":[…]}}, where either member may be null or
 // left out when there is no application.
-func parseYARNApps(data []byte) (yarnApps, error) {
-	if len(data) > maxYARNBytes {
-		return nil, fmt.Errorf("the answer is larger than the limit of %d MiB", maxYARNBytes>>20)
-	}
-	apps, d := yarnApps{}, new(jx.Decoder)
+func parseYARNApps(answer io.Reader) (yarnApps, error) {
+	limited := &io.LimitedReader{R: answer, N: maxYARNBytes + 1}
+	apps, queues, d := yarnApps{}, queueSet{}, jx.Decode(limited, 32<<10)
 	readApp := func() error {
 		var id string
 		var app yarnApp
@@ -121,12 +129,19 @@ func parseYARNApps(data []byte) (yarnApps, error) {
 			*field = metric.Clean(text)
 			return err
 		})
+		if !queues.add(queueKey{metric.YARN, app.queue}) {
+			return fmt.Errorf("it has more than the limit of %d queues", maxQueues)
+		}
 		apps[id] = app
 		return err
 	}
-	if err := document(d, data, only(d, "apps", func() error {
-		return object(d, only(d, "app", func() error { return array(d, maxApps, readApp) }))
-	})); err != nil {
+	err := document(d, only(d, "apps", func() error {
+		return object(d, only(d, "app", func() error { return array(d, maxYARNApps, readApp) }))
+	}))
+	if limited.N == 0 {
+		return nil, fmt.Errorf("the answer is larger than the limit of %d MiB", maxYARNBytes>>20)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the answer is not a list of applications: %w", err)
 	}
 	return apps, nil

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -31,7 +32,7 @@ func TestTheActiveResourceManagerNamesApplications(t *testing.T) {
 
 	r := startHub(t, Options{ResourceManagers: []string{standby.URL, active.URL + "?user.name=hub"}})
 	h := beat("a", 1, 1, running("application_1_0001", "", 1), running("application_1_0002", "", 0.5))
-	for deadline := time.Now().Add(time.Minute); r.list("queues").names() != "root.batch "; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); r.list("queues").names() != "root root.batch "; time.Sleep(50 * time.Millisecond) {
 		if h.Seq++; r.post(h).Code != http.StatusNoContent || time.Now().After(deadline) {
 			t.Fatalf("the queues are %q", r.list("queues").names())
 		}
@@ -53,12 +54,27 @@ func TestNodesThatDisagreeOnAQueueDoNotMoveTheApplication(t *testing.T) {
 	})
 }
 
+func TestAMovedApplicationFollowsOnceNoNodeNamesItsOldQueue(t *testing.T) {
+	withHub(t, Options{}, func(r *rig) {
+		a, b := beat("a", 1, 1), beat("b", 1, 1)
+		for _, step := range []struct {
+			node        *metric.Heartbeat
+			queue, want string
+		}{{a, "old", "old"}, {b, "old", "old"}, {a, "new", "old"}, {b, "new", "new"}, {a, "new", "new"}, {a, "old", "new"}} {
+			step.node.Apps = []metric.App{running("application_1_0001", step.queue, 1)}
+			if r.send(step.node); r.list("queues").names() != step.want {
+				t.Errorf("after %s said %q, the queues are %q", step.node.Node.Name, step.queue, r.list("queues").names())
+			}
+		}
+	})
+}
+
 func TestAnswersOfAResourceManagerWithNoApplications(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"apps":null}`: "", `{"apps":{}}`: "", `{"apps":{"app":[]}}`: "",
 		"<html>": "not a list", yarnReply[:100]: "not a list",
 	} {
-		if apps, err := parseYARNApps([]byte(body)); len(apps) > 0 || (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if apps, err := parseYARNApps(strings.NewReader(body)); len(apps) > 0 || (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q gives %v and %v, want %q", body, apps, err, want)
 		}
 	}
@@ -82,7 +98,7 @@ func TestASilentResourceManagerIsLoggedAndItsHandshakesDoNotPileUp(t *testing.T)
 func FuzzYARNApps(f *testing.F) {
 	f.Add([]byte(yarnReply))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		apps, _ := parseYARNApps(body)
+		apps, _ := parseYARNApps(bytes.NewReader(body))
 		for _, a := range apps {
 			if !metric.Printable(a.name) || !metric.Printable(a.queue) || !metric.Printable(a.user) {
 				t.Fatalf("%+q is not printable", a)

@@ -1,0 +1,37 @@
+package hub
+
+// MemoryBytes is what a hub needs with every limit below reached at once, and a
+// connection for each node. It is meant for the garbage collector's soft limit,
+// and leaves the rest of the chart's 640 MiB to the program and its sockets.
+const MemoryBytes = 500 << 20
+
+// What a hub keeps.
+const (
+	// MaxNodes is the most nodes that a hub takes heartbeats from.
+	MaxNodes = 1 << 13
+	maxApps  = 1 << 18
+	// maxTallies bounds the applications that are on more than one node.
+	maxTallies = 1 << 15
+	// maxShares bounds the pairs of application and node.
+	maxShares = 1 << 19
+	// maxQueues counts parent queues too. Kubernetes is built for 10,000 namespaces.
+	maxQueues = 1 << 14
+	// maxNameBytes is for the ids, runtimes, queues and users of all applications.
+	maxNameBytes = 32 << 20
+	// maxFormerAgents is how many of a node's earlier agents are remembered.
+	maxFormerAgents = 8
+)
+
+// What it works on at once.
+const (
+	heartbeatsInFlight = 256
+	// heartbeatDecoders is how many of those are past reading their body.
+	heartbeatDecoders = 4
+	readsInFlight     = 4 // on each route
+	// buildsInFlight is for a route whose answer is put together in memory.
+	buildsInFlight = 2
+
+	// The bodies of all requests in flight.
+	heartbeatBodyBytes = 24 << 20
+	extenderBodyBytes  = maxExtenderBytes + 4<<20
+)
