@@ -47,6 +47,16 @@ var usageDefs = []Def[Usage]{
 		func(m *Usage) *Value { return &m.MemoryAllocationPercent }},
 }
 
+// VCoresUsed returns c's CPU use in the unit in which it reserves CPU. YARN's
+// vcores mean nothing to another scheduler on the same node, which counts in
+// cores. What no scheduler placed is measured in the node's vcores.
+func (c *Container) VCoresUsed() Value {
+	if c.Runtime == Kubernetes || c.Runtime != YARN && c.App != "" {
+		return c.Metrics.CPUPerCorePercent.Div(Of(100))
+	}
+	return c.Metrics.CPUVCores
+}
+
 // An App is an application's containers, summed.
 type App struct {
 	ID      string  `json:"id"` // the containers' [Identity.App]

@@ -16,7 +16,7 @@ import (
 func WriteTable(w io.Writer, s *metric.Snapshot) error {
 	containers := make([]*metric.Container, len(s.Containers))
 	for i := range containers {
-		containers[i] = &s.Containers[i]
+		containers[i] = asShown(&s.Containers[i])
 	}
 	slices.SortStableFunc(containers, func(a, b *metric.Container) int {
 		return cmp.Or(
@@ -38,6 +38,17 @@ func WriteTable(w io.Writer, s *metric.Snapshot) error {
 	}
 	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
 	return err
+}
+
+// asShown returns c with the figure that a hub gives under the heading VCORES.
+func asShown(c *metric.Container) *metric.Container {
+	vcores := c.VCoresUsed()
+	if vcores == c.Metrics.CPUVCores {
+		return c
+	}
+	shown := *c
+	shown.Metrics.CPUVCores = vcores
+	return &shown
 }
 
 // descending orders figures from the greatest, with the unavailable ones last.

@@ -110,7 +110,7 @@ func TestATableHasADashExactlyWhereAFigureIsUnavailable(t *testing.T) {
 		}
 		columns, cells := snapshotColumns(s), strings.Fields(lines[2])
 		for i, cell := range cells[len(cells)-len(columns):] {
-			if v := columns[i].def.Get(&s.Containers[0].Metrics); (cell == "-") == v.Available() {
+			if v := columns[i].def.Get(&asShown(&s.Containers[0]).Metrics); (cell == "-") == v.Available() {
 				t.Fatalf("%s is %v and shows as %s", columns[i].title, v, cell)
 			}
 		}

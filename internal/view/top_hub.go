@@ -37,8 +37,20 @@ type cluster struct {
 		Apps  []hubApp
 		Total int
 	}
-	// Only the figures of a queue are wanted, and those read like an application's.
-	queues struct{ Queues []metric.App }
+	queues struct {
+		Queues []hubQueue
+		Total  int
+	}
+}
+
+type hubQueue struct {
+	app    metric.App // a queue's figures read like an application's
+	Parent string
+}
+
+func (q *hubQueue) UnmarshalJSON(data []byte) error {
+	type additions hubQueue
+	return errors.Join(json.Unmarshal(data, &q.app), json.Unmarshal(data, (*additions)(q)))
 }
 
 type hubNode struct {
@@ -110,7 +122,7 @@ func (c *cluster) frame(host string) *frame {
 		lacking = append(lacking, plural(coverage.StaleNodes, "stale node"))
 	}
 	if coverage.AppsOmitted > 0 {
-		lacking = append(lacking, plural(coverage.AppsOmitted, "application")+" that did not fit in heartbeats")
+		lacking = append(lacking, plural(coverage.AppsOmitted, "application")+" for which there was no room")
 	}
 	if lacking != nil {
 		f.note = "The sums lack " + strings.Join(lacking, " and ") + "."
@@ -129,19 +141,22 @@ func (c *cluster) expired() *cluster {
 	for i := range old.apps.Apps {
 		old.apps.Apps[i].app.Metrics = usage
 	}
-	old.queues.Queues = []metric.App{{Metrics: usage}}
+	old.queues.Queues = []hubQueue{{app: metric.App{Metrics: usage}}}
 	return &old
 }
 
-// summary adds the queues up.
+// summary adds up the topmost queues, which include the others.
 func (c *cluster) summary(int) []line {
 	sum := func(key, missingKey string) string {
 		figure, _ := metric.UsageCatalogue().Lookup(key)
 		missing, counted := metric.UsageCatalogue().Lookup(missingKey)
 		var total metric.Total
-		partial := false
+		partial := c.queues.Total > len(c.queues.Queues)
 		for i := range c.queues.Queues {
-			usage := &c.queues.Queues[i].Metrics
+			if c.queues.Queues[i].Parent != "" {
+				continue
+			}
+			usage := &c.queues.Queues[i].app.Metrics
 			total.Add(figure.Get(usage))
 			partial = partial || counted && positive(missing.Get(usage))
 		}
@@ -162,9 +177,9 @@ func nodeFields() []field {
 	return []field{
 		{name: "name", title: "NODE", help: "The node's name."},
 		textField("state", "Stale: its heartbeats have stopped. Conflict: two agents use its name.", 8, 1).unsortable(),
-		figure("cpu", "CPU%", "cpu_total_cores_percent", 0).coloured(70, 90),
+		figure("cpu", "NODE%", "cpu_total_cores_percent", 0).coloured(70, 90),
 		sparklineField(),
-		figure("vcores", "VCORES", "vcores", 3),
+		figure("vcores", "VC-TOTAL", "vcores", 3),
 		figure("steal", "STEAL%", "cpu_steal_percent", 6).coloured(5, 25),
 		figure("pressure", "WAIT%", "cpu_pressure_percent", 2).coloured(20, 50),
 		figure("memory", "MEM", "memory_used_bytes", 0),

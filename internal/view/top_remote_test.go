@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -109,7 +110,8 @@ const (
 		{"name":"b","metrics":{"cpu_total_cores_percent":null},"unavailable":{"cpu_total_cores_percent":"stale"},"stale":true}],
 		"total":700,"time":"2026-01-02T03:04:05Z","coverage":{"nodes":700,"stale_nodes":1}}`
 	hubApps   = `{"apps":[{"id":"etl","runtime":"yarn","nodes":2,"metrics":{"cpu_per_core_percent":250,"cpu_missing":1,"memory_footprint_bytes":1024}}],"total":1}`
-	hubQueues = `{"queues":[{"name":"a","metrics":{"containers":3,"cpu_vcores":2}},{"name":"b","metrics":{"containers":4,"cpu_vcores":null}}]}`
+	hubQueues = `{"queues":[{"name":"a","metrics":{"containers":3,"cpu_vcores":2}},
+		{"name":"a.child","parent":"a","metrics":{"containers":3,"cpu_vcores":2}},{"name":"b","metrics":{"containers":4,"cpu_vcores":null}}]}`
 )
 
 func TestTopHasAHubSortAndFilterAndShowsWhatItLacks(t *testing.T) {
@@ -142,6 +144,37 @@ func TestTopHasAHubSortAndFilterAndShowsWhatItLacks(t *testing.T) {
 	top.receive(nil, io.EOF)
 	if got := top.text(80, 24); strings.Contains(got, "250") || strings.Contains(got, "2.00") {
 		t.Errorf("an old figure is shown:\n%s", got)
+	}
+}
+
+func TestAHeadingMeansTheSameOnAnAgentAndOnAHub(t *testing.T) {
+	// YARN has 4 vcores on 2 cores, and each container uses 6% of a core.
+	s := &metric.Snapshot{Node: metric.Node{Metrics: metric.NodeMetrics{CPULogicalCores: metric.Of(2), VCores: metric.Of(4)}}}
+	for runtime, want := range map[metric.Runtime]string{metric.Kubernetes: "0.06", metric.Slurm: "0.06", metric.YARN: "0.12"} {
+		s.Containers = []metric.Container{{
+			Identity: metric.Identity{ID: "c", Runtime: runtime, App: "app"},
+			Metrics:  metric.ContainerMetrics{CPUPerCorePercent: metric.Of(6), CPUVCores: metric.Of(0.12)},
+		}}
+		var hub cluster
+		hub.apps.Apps = []hubApp{{app: s.Heartbeat().Apps[0]}}
+		for name, sheet := range map[string]*sheet{"top": containerSheet(s), "top --group": containerSheet(s).byApp(), "the hub": hub.appSheet()} {
+			if at := sheet.index("vcores"); sheet.rows[0].cells[at].format(&sheet.fields[at]) != want {
+				t.Errorf("%s shows %v for %s, want %s", name, sheet.rows[0].cells[at].value, runtime, want)
+			}
+		}
+		var table strings.Builder
+		if err := WriteTable(&table, s); err != nil || !strings.Contains(table.String(), " "+want+" ") {
+			t.Errorf("want %s in\n%s%v", want, &table, err)
+		}
+	}
+
+	keys := map[string]string{}
+	for _, f := range slices.Concat(containerFields(), appFields(), nodeFields()) {
+		// A node's memory is all of it, and a container's is its footprint.
+		if key, seen := keys[f.title]; seen && key != f.key && !strings.HasPrefix(f.key, "memory_used_") {
+			t.Errorf("%s is both %s and %s", f.title, key, f.key)
+		}
+		keys[f.title] = f.key
 	}
 }
 

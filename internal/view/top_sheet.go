@@ -87,7 +87,7 @@ func containerFields() []field {
 		sparklineField(),
 		figure("node", "NODE%", "cpu_total_cores_percent", 1),
 		figure("yarn", "YARN%", "cpu_yarn_capped_percent", 1),
-		figure("vcores", "VCORES", "cpu_vcores", 6),
+		figureField(metric.UsageCatalogue(), "vcores", "VCORES", "cpu_vcores", 6),
 		figure("time", "TIME", "cpu_seconds", 9),
 		figure("throttled", "THRT%", "cpu_throttled_percent", 2).coloured(5, 25),
 		figure("pressure", "WAIT%", "cpu_pressure_percent", 2).coloured(20, 50),
@@ -125,7 +125,7 @@ func containerSheet(s *metric.Snapshot) *sheet {
 		name := DisplayName(&c.Identity)
 		out.rows[i] = row{
 			id: "container " + c.ID, container: c,
-			cells:   cellsOf(out.fields, metric.ContainerCatalogue(), &c.Metrics, name, string(c.Runtime), c.Queue),
+			cells:   cellsOf(out.fields, metric.ContainerCatalogue(), &asShown(c).Metrics, name, string(c.Runtime), c.Queue),
 			search:  strings.Join([]string{name, c.ID, c.Name, c.App, c.Queue, c.User, string(c.Runtime)}, "\n"),
 			details: func() details { return containerDetails(c) },
 		}

@@ -243,16 +243,17 @@ class Agent {
 
 class Hub {
   coverage = {};
-  queues = [];
+  queues = []; // the topmost, which include the others
+  queueCount = 0;
   nodes = new Table({
     title: "Nodes", route: "nodes", page: 15, trend: "cpu_total_cores_percent", id: n => n.name,
     columns: [
       nameColumn("Node", n => n.name, { flag: n => n.stale ? "stale" : n.conflict ? "two agents" : "" }),
       nodeFigure("Containers", "containers"),
-      nodeFigure("Vcores", "vcores"),
-      nodeFigure("CPU", "cpu_total_cores_percent", "load"),
+      nodeFigure("Vcores total", "vcores"),
+      nodeFigure("CPU of node", "cpu_total_cores_percent", "load"),
       nodeFigure("CPU pressure", "cpu_pressure_percent"),
-      nodeFigure("Memory", "memory_used_percent", "load"),
+      nodeFigure("Memory of total", "memory_used_percent", "load"),
       nodeFigure("Memory total", "memory_total_bytes"),
       nodeFigure("Memory pressure", "memory_pressure_percent"),
       nodeFigure("I/O pressure", "io_pressure_percent"),
@@ -281,8 +282,8 @@ class Hub {
   }
 
   async load() {
-    const [answer] = await Promise.all([get(`api/v1/queues?limit=${MAX_ROWS}`), this.nodes.fetch(), this.apps.fetch()]);
-    [this.coverage, this.queues] = [answer.coverage, answer.queues];
+    const [answer] = await Promise.all([get(`api/v1/queues?parent=&limit=${MAX_ROWS}`), this.nodes.fetch(), this.apps.fetch()]);
+    [this.coverage, this.queues, this.queueCount] = [answer.coverage, answer.queues, answer.total];
     return answer.time;
   }
 
@@ -290,7 +291,7 @@ class Hub {
     const sum = key => {
       const known = this.queues.map(q => numberOf(q, key)).filter(n => n !== null);
       if (!live || !known.length && this.queues.length) return "–";
-      const partial = known.length < this.queues.length || this.queues.some(q => isPartial(q, key));
+      const partial = known.length < this.queueCount || this.queues.some(q => isPartial(q, key));
       return format(known.reduce((a, b) => a + b, 0), catalogue.usage[key].unit) + (partial ? "+" : "");
     };
     const count = key => format(live ? this.coverage[key] : null);
