@@ -25,6 +25,8 @@ const (
 
 	defaultFinishedLimit = 1000
 	maxFinishedLimit     = 10000
+	// finishedBatch is how many records a request holds in memory at a time.
+	finishedBatch = 250
 )
 
 // A Source has the newest snapshot, or nil before the first.
@@ -175,14 +177,36 @@ func (h *handler) listFinished(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	records, err := h.finished.After(after, limit)
+	batch, err := h.readFinished(after, limit)
 	if err != nil {
-		h.failures.WithLabelValues(failedInternal).Inc()
-		h.logger.Error("cannot read finished containers", "error", err)
 		writeError(w, http.StatusInternalServerError, "cannot read finished containers: see the agent's log")
 		return
 	}
+	records := func(yield func(metric.Record) bool) {
+		for {
+			for _, record := range batch {
+				if !yield(record) {
+					return
+				}
+			}
+			if limit -= len(batch); limit == 0 || len(batch) < finishedBatch {
+				return
+			}
+			if batch, err = h.readFinished(batch[len(batch)-1].Seq, limit); err != nil {
+				panic(http.ErrAbortHandler) // or a short page would pass for the last
+			}
+		}
+	}
 	h.stream(w, r, "application/json", func(out *bufio.Writer) error { return writeList(out, `{"finished":`, records) })
+}
+
+func (h *handler) readFinished(after uint64, limit int) ([]metric.Record, error) {
+	batch, err := h.finished.After(after, min(limit, finishedBatch))
+	if err != nil {
+		h.failures.WithLabelValues(failedInternal).Inc()
+		h.logger.Error("cannot read finished containers", "error", err)
+	}
+	return batch, err
 }
 
 func parseFinishedQuery(raw string) (after uint64, limit int, err error) {

@@ -189,7 +189,7 @@ func ledgerOf(n uint64) finishedFunc {
 
 func TestFinishedIsPaged(t *testing.T) {
 	h := newHandler(t, sourceOf(nil), HandlerOptions{Finished: ledgerOf(1500)})
-	for query, want := range map[string][2]int{"": {1, 1000}, "after=1000": {1001, 500}, "after=7&limit=2": {8, 2}} {
+	for query, want := range map[string][2]int{"": {1, 1000}, "after=1000": {1001, 500}, "after=7&limit=2": {8, 2}, "limit=251": {1, 251}, "limit=10000": {1, 1500}} {
 		var page struct{ Finished []metric.Record }
 		if err := json.Unmarshal(get(h, "/api/v1/finished?"+query).Body.Bytes(), &page); err != nil {
 			t.Fatal(err)
@@ -214,6 +214,44 @@ func TestOneAnswerNeverHoldsAWholeLedger(t *testing.T) {
 		h := newHandler(t, sourceOf(nil), HandlerOptions{Finished: ledgerOf(1e9)})
 		wantStatus(t, h, map[string]int{"/api/v1/finished": 200, "/api/v1/finished?limit=1000000000": 400})
 	})
+}
+
+func TestSlowReadersOfTheLargestPagesHoldLittle(t *testing.T) {
+	nodetest.Capped(t, 32, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			named := finishedFunc(func(after uint64, limit int) ([]metric.Record, error) {
+				records, err := ledgerOf(1e9)(after, limit)
+				for i := range records {
+					records[i].Name = strings.Repeat("x", 1000)
+				}
+				return records, err
+			})
+			l := metrictest.ServePipes(t, newHandler(t, sourceOf(nil), HandlerOptions{Finished: named}))
+			for range maxInFlight {
+				l.Send(t, "GET /api/v1/finished?limit=10000 HTTP/1.1\r\nHost: agent\r\n\r\n")
+			}
+			synctest.Wait()
+		})
+	})
+}
+
+func TestALedgerThatFailsHalfwayGivesNoShortPage(t *testing.T) {
+	failing := finishedFunc(func(after uint64, limit int) ([]metric.Record, error) {
+		if after > 0 {
+			return nil, errors.New("I/O error")
+		}
+		return ledgerOf(1000)(after, limit)
+	})
+	server := httptest.NewServer(newHandler(t, sourceOf(nil), HandlerOptions{Finished: failing}))
+	defer server.Close()
+	response, err := http.Get(server.URL + "/api/v1/finished")
+	if err == nil {
+		defer response.Body.Close()
+		_, err = io.Copy(io.Discard, response.Body)
+	}
+	if err == nil {
+		t.Error("the answer passes for whole")
+	}
 }
 
 func TestFinishedWithoutAWorkingLedger(t *testing.T) {
@@ -254,6 +292,26 @@ func TestClientsThatNeverReadHoldOneRouteBriefly(t *testing.T) {
 			synctest.Wait()
 			wantStatus(t, h, map[string]int{"/api/v1/snapshot": 200})
 			wantLine(t, h, fmt.Sprintf(`jiffymon_http_errors_total{reason="write"} %d`, maxInFlight))
+		})
+	})
+}
+
+func TestSlowReadersOfALargeNodeKeepFewSnapshotsAlive(t *testing.T) {
+	nodetest.Capped(t, 96, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			src := sourceOf(metrictest.Busy(5000))
+			h := newHandler(t, src, HandlerOptions{Gzip: true, Prometheus: PrometheusOptions{CAdvisorNames: true}})
+			l := metrictest.ServePipes(t, h)
+			for _, path := range slices.Repeat([]string{"/metrics", "/api/v1/snapshot"}, maxInFlight) {
+				next := *src.Load()
+				next.Containers = slices.Clone(next.Containers)
+				src.Store(&next)
+				l.Send(t, "GET "+path+" HTTP/1.1\r\nHost: agent\r\nAccept-Encoding: gzip\r\n\r\n")
+				synctest.Wait()
+			}
+			if w := get(h, "/metrics"); w.Code != 503 || !strings.Contains(w.Body.String(), "limit is 2") {
+				t.Errorf("got %d %.200s", w.Code, w.Body)
+			}
 		})
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
+	"slices"
 
 	"jiffymon/metric"
 )
@@ -19,24 +21,26 @@ func WriteJSON(w io.Writer, s *metric.Snapshot) error {
 	if err != nil {
 		return fmt.Errorf("encode snapshot: %w", err)
 	}
-	return writeList(w, string(head[:len(head)-1])+`,"containers":`, s.Containers)
+	return writeList(w, string(head[:len(head)-1])+`,"containers":`, slices.Values(s.Containers))
 }
 
 // writeList finishes an object, begun by head, whose last member is items.
-func writeList[T json.Marshaler](w io.Writer, head string, items []T) error {
+func writeList[T json.Marshaler](w io.Writer, head string, items iter.Seq[T]) error {
 	out := bufio.NewWriter(w)
 	out.WriteString(head + "[")
-	for i := range items {
+	i := 0
+	for value := range items {
 		if i > 0 {
 			out.WriteByte(',')
 		}
-		item, err := items[i].MarshalJSON()
+		item, err := value.MarshalJSON()
 		if err != nil {
 			return fmt.Errorf("encode item %d: %w", i, err)
 		}
 		if _, err := out.Write(item); err != nil {
 			return err
 		}
+		i++
 	}
 	out.WriteString("]}\n")
 	return out.Flush()

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +15,10 @@ const (
 	// maxInFlight is the most requests that one route answers at once. Each
 	// route has its own allowance, so readers of the API cannot starve a scrape.
 	maxInFlight = 8
+	// A request keeps its snapshot alive, and a scrape the labels too: some 3 kB for
+	// each container. So a large node allows fewer, down to minInFlight.
+	containersInFlight = 10_000
+	minInFlight        = 2
 	// stallTimeout is how long a client may go without reading, and
 	// responseTimeout how long it may take over a whole response.
 	stallTimeout    = 10 * time.Second
@@ -22,21 +27,28 @@ const (
 	responseBuffer = 64 << 10
 )
 
-// limit refuses requests beyond maxInFlight at once.
+// limit refuses requests beyond a route's allowance.
 func (h *handler) limit(serve http.HandlerFunc) http.Handler {
-	slots := make(chan struct{}, maxInFlight)
+	var inFlight atomic.Int64
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		pace(w, time.Now().Add(stallTimeout))
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-			serve(w, r)
-		default:
+		defer inFlight.Add(-1)
+		if allowed := h.allowance(); inFlight.Add(1) > int64(allowed) {
 			h.failures.WithLabelValues(failedBusy).Inc()
 			w.Header().Set("Retry-After", "1")
-			writeError(w, http.StatusServiceUnavailable, "too many requests in flight: the limit is "+strconv.Itoa(maxInFlight))
+			writeError(w, http.StatusServiceUnavailable, "too many requests in flight: the limit is "+strconv.Itoa(allowed))
+			return
 		}
+		serve(w, r)
 	})
+}
+
+func (h *handler) allowance() int {
+	s := h.source.Latest()
+	if s == nil || len(s.Containers) == 0 {
+		return maxInFlight
+	}
+	return min(max(containersInFlight/len(s.Containers), minInFlight), maxInFlight)
 }
 
 // stream sends what body writes, as it is written.
