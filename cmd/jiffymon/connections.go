@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 )
 
-// maxPendingBytes bounds what clients have sent of handshakes and headers that
-// they have not finished. Parsed, a header can take fifteen times its size.
+// maxPendingBytes bounds the handshakes and headers of all unfinished requests.
+// Parsed, a header can take fifteen times its size.
 const maxPendingBytes = 2 << 20
 
 // A connLimiter is a listener that bounds the descriptors and the memory that
@@ -24,7 +24,7 @@ type connLimiter struct {
 	mu sync.Mutex
 	// Each open connection is in one of these, the earliest to get there first.
 	silent  list.List // it has sent nothing yet
-	pending list.List // it has sent part of a handshake or a request
+	pending list.List // it has a handshake or a request that is not finished, and no handler
 	serving list.List // a handler runs
 	idle    list.List // it has been answered, and is kept alive
 
@@ -37,10 +37,11 @@ type limitedConn struct {
 	lastRead atomic.Int64 // bytes that are not counted yet
 
 	// Guarded by the limiter's lock.
-	state    *list.List // nil once it is closed
-	place    *list.Element
-	received int // bytes, while it is pending
-	handlers int // HTTP/2 can run several
+	state      *list.List // nil once it is closed
+	place      *list.Element
+	pastHeader bool // what it sends now is a body, which is a handler's to limit
+	held       int  // bytes, while it is pending
+	handlers   int  // HTTP/2 can run several
 }
 
 func (l *connLimiter) Accept() (net.Conn, error) {
@@ -49,16 +50,12 @@ func (l *connLimiter) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	l.mu.Lock()
-	var evicted *limitedConn
+	defer l.mu.Unlock()
 	if l.silent.Len()+l.pending.Len()+l.serving.Len()+l.idle.Len() >= l.limit {
-		evicted = l.leastUsed()
+		l.leastUsed().evict()
 	}
 	c := &limitedConn{Conn: conn, limiter: l}
 	c.move(&l.silent)
-	l.mu.Unlock()
-	if evicted != nil {
-		evicted.Close()
-	}
 	return c, nil
 }
 
@@ -82,49 +79,53 @@ func (c *limitedConn) move(to *list.List) {
 	if c.state != nil {
 		c.state.Remove(c.place)
 	}
-	c.limiter.pendingBytes -= c.received
-	if c.state, c.received = to, 0; to != nil {
+	c.limiter.pendingBytes -= c.held
+	if c.state, c.held = to, 0; to != nil {
 		c.place = to.PushBack(c)
+	}
+}
+
+// hold makes c pending, with n more bytes. The earliest make room for those.
+func (c *limitedConn) hold(n int) {
+	l := c.limiter
+	if c.state != &l.pending {
+		c.move(&l.pending)
+	}
+	c.held += n
+	for l.pendingBytes += n; l.pendingBytes > maxPendingBytes; {
+		l.pending.Front().Value.(*limitedConn).evict()
+	}
+}
+
+func (c *limitedConn) evict() {
+	c.move(nil)
+	go c.Conn.Close() // it waits for a read or write to return
+}
+
+// update calls change under the lock, unless c is closed.
+func (c *limitedConn) update(change func(*connLimiter)) {
+	c.limiter.mu.Lock()
+	defer c.limiter.mu.Unlock()
+	if c.state != nil {
+		change(c.limiter)
 	}
 }
 
 // Read counts bytes once the server asks for more, which shows that they were not
 // a whole request. So a burst of whole requests displaces nothing.
 func (c *limitedConn) Read(p []byte) (int, error) {
-	for _, evicted := range c.count() {
-		evicted.Close()
-	}
+	c.update(func(*connLimiter) {
+		if n := c.lastRead.Swap(0); n > 0 && !c.pastHeader {
+			c.hold(int(n))
+		}
+	})
 	n, err := c.Conn.Read(p)
 	c.lastRead.Store(int64(n))
 	return n, err
 }
 
-// count returns the connections that must make room for the last read. What a
-// handler reads is its own to limit.
-func (c *limitedConn) count() (evicted []*limitedConn) {
-	l := c.limiter
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n := int(c.lastRead.Swap(0))
-	if n == 0 || c.state == nil || c.state == &l.serving {
-		return nil
-	}
-	if c.state != &l.pending {
-		c.move(&l.pending)
-	}
-	c.received += n
-	for l.pendingBytes += n; l.pendingBytes > maxPendingBytes; {
-		earliest := l.pending.Front().Value.(*limitedConn)
-		earliest.move(nil)
-		evicted = append(evicted, earliest)
-	}
-	return evicted
-}
-
 func (c *limitedConn) Close() error {
-	c.limiter.mu.Lock()
-	c.move(nil)
-	c.limiter.mu.Unlock()
+	c.update(func(*connLimiter) { c.move(nil) })
 	return c.Conn.Close()
 }
 
@@ -136,37 +137,62 @@ func (c *limitedConn) CloseWrite() error {
 	return nil
 }
 
-func (c *limitedConn) addHandlers(n int) {
-	l := c.limiter
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c.lastRead.Store(0)
-	switch c.handlers += n; {
-	case c.state == nil:
-	case c.handlers > 0:
+func (c *limitedConn) serve(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	c.update(func(l *connLimiter) {
+		c.handlers, c.pastHeader = c.handlers+1, true
 		c.move(&l.serving)
-	default:
-		c.move(&l.idle)
+	})
+	defer c.update(func(*connLimiter) {
+		// The server keeps the header while it waits for any body that was not read.
+		if c.handlers--; c.handlers == 0 {
+			c.hold(headerBytes(r))
+		}
+	})
+	next.ServeHTTP(w, r)
+}
+
+func (c *limitedConn) answered() {
+	c.update(func(l *connLimiter) {
+		if c.handlers == 0 {
+			c.pastHeader = false
+			c.lastRead.Store(0)
+			c.move(&l.idle)
+		}
+	})
+}
+
+func headerBytes(r *http.Request) int {
+	n := len(r.RequestURI) + len(r.Host)
+	for name, values := range r.Header {
+		for _, value := range values {
+			n += len(name) + len(":\n") + len(value)
+		}
 	}
+	return n
 }
 
 type connKey struct{}
 
 // limitConnections returns the listener on which server must serve.
 func limitConnections(server *http.Server, listener net.Listener, limit int) net.Listener {
-	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+	limited := func(conn net.Conn) *limitedConn {
 		if secure, ok := conn.(*tls.Conn); ok {
 			conn = secure.NetConn()
 		}
-		return context.WithValue(ctx, connKey{}, conn)
+		return conn.(*limitedConn)
 	}
-	// Not ConnState, for which a client that withholds a body is still active.
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, limited(conn))
+	}
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateIdle {
+			limited(conn).answered()
+		}
+	}
+	// StateActive would not do: it includes a client that withholds its body.
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := r.Context().Value(connKey{}).(*limitedConn)
-		c.addHandlers(1)
-		defer c.addHandlers(-1)
-		next.ServeHTTP(w, r)
+		r.Context().Value(connKey{}).(*limitedConn).serve(next, w, r)
 	})
 	return &connLimiter{Listener: listener, limit: limit}
 }

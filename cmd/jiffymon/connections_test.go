@@ -123,23 +123,44 @@ func TestStalledHandshakesMakeRoomAndSpareAClientThatIsKeptAlive(t *testing.T) {
 	})
 }
 
-func TestUnfinishedHeadersDoNotFillMemory(t *testing.T) {
-	nodetest.Capped(t, 96, func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
-			var header strings.Builder // in the form that costs the most to hold
-			header.WriteString("GET /healthz HTTP/1.1\r\nHost: agent\r\n")
-			for i := 0; header.Len() < 30<<10; i++ {
-				fmt.Fprintf(&header, "%x:\n", i)
+func TestABodyThatWasRefusedDoesNotCountAsUnfinished(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 100 << 10
+		pipes := servePipes(t, 100, (*http.Server).Serve)
+		var conns []net.Conn
+		for range 2 * maxPendingBytes / size {
+			conn := pipes.Send(t, fmt.Sprintf("POST /healthz HTTP/1.1\r\nHost: hub\r\nContent-Length: %d\r\n\r\n%*s", size, size, ""))
+			if conns = append(conns, conn); readAnswer(conn) != nil {
+				t.Fatal("no answer")
 			}
-			pipes := servePipes(t, 10_000, (*http.Server).Serve)
-			for range 400 {
-				pipes.Send(t, header.String())
-			}
-			if err := readAnswer(pipes.Send(t, probeRequest)); err != nil {
-				t.Error(err)
-			}
-		})
+		}
+		if open := stillOpen(conns); open != len(conns) {
+			t.Errorf("%d of %d connections are open", open, len(conns))
+		}
 	})
+}
+
+func TestUnfinishedRequestsDoNotFillMemory(t *testing.T) {
+	for name, end := range map[string]string{"a header with no end": "", "a body that never comes": "Content-Length: 9\r\n\r\n"} {
+		t.Run(name, func(t *testing.T) {
+			nodetest.Capped(t, 96, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					var header strings.Builder // in the form that costs the most to hold
+					header.WriteString("GET /healthz HTTP/1.1\r\nHost: agent\r\n")
+					for i := 0; header.Len() < 30<<10; i++ {
+						fmt.Fprintf(&header, "%x:\n", i)
+					}
+					pipes := servePipes(t, 10_000, (*http.Server).Serve)
+					for range 400 {
+						pipes.Send(t, header.String()+end)
+					}
+					if err := readAnswer(pipes.Send(t, probeRequest)); err != nil {
+						t.Error(err)
+					}
+				})
+			})
+		})
+	}
 }
 
 func TestTheAgentsProbeAnswersPastItsLimitOfConnections(t *testing.T) {
