@@ -1,4 +1,6 @@
 # Rendered from the chart's defaults by deploy/kubernetes/render.sh.
+# It has no token, which everyone would know: the agents' records are open only
+# to `kubectl exec` and `kubectl port-forward`.
 # No image is published: docs/kubernetes.md says how to use your own.
 apiVersion: v1
 kind: Namespace

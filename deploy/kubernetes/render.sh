@@ -7,6 +7,8 @@ need_helm
 
 cat <<'YAML'
 # Rendered from the chart's defaults by deploy/kubernetes/render.sh.
+# It has no token, which everyone would know: the agents' records are open only
+# to `kubectl exec` and `kubectl port-forward`.
 # No image is published: docs/kubernetes.md says how to use your own.
 apiVersion: v1
 kind: Namespace
@@ -16,5 +18,5 @@ metadata:
     # The other levels of Pod Security forbid hostPID and host mounts.
     pod-security.kubernetes.io/enforce: privileged
 YAML
-helm template jiffymon "$repo/deploy/kubernetes/chart" --namespace jiffymon --kube-version 1.34.0 |
+helm template jiffymon "$repo/deploy/kubernetes/chart" --namespace jiffymon --kube-version 1.34.0 --set apiToken.enabled=false |
 	sed '/^# Source: /d; /^$/d'

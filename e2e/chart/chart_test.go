@@ -21,8 +21,8 @@ const (
 	deploy = "../../deploy/kubernetes"
 	chart  = deploy + "/chart"
 
-	everything = "hub.enabled=true,hub.feeds=true,scheduler.enabled=true,podMonitor.enabled=true,apiServer.podLabels={team}"
-	least      = "apiServer.enabled=false,ledger.enabled=false"
+	everything = "hub.enabled=true,hub.feeds=true,scheduler.enabled=true,podMonitor.enabled=true,podMonitor.cadvisor.enabled=true,apiServer.podLabels={team}"
+	least      = "apiServer.enabled=false,ledger.enabled=false,apiToken.enabled=false"
 )
 
 // A tree is a YAML document or a part of one.
@@ -226,6 +226,34 @@ func TestAgentsReportToEveryHubWithItsToken(t *testing.T) {
 	}
 }
 
+func TestRecordsNeedATokenThatNobodyElseKnows(t *testing.T) {
+	objects := render(t, everything)
+	token := objects["Secret/jiffymon-api"].at("data.token").String()
+	if len(token) < 40 || token == objects["Secret/jiffymon-hub"].at("data.token").String() || token == render(t, "")["Secret/jiffymon-api"].at("data.token").String() {
+		t.Errorf("the token %q is short, or the hub's, or that of every installation", token)
+	}
+	for values, secret := range map[string]string{"": "jiffymon-api", "apiToken.existingSecret=mine": "mine"} {
+		objects := render(t, values)
+		for _, want := range []string{"--api-token-file=/etc/jiffymon/api/token", "{mountPath: /etc/jiffymon/api, name: api-token", "secretName: " + secret} {
+			if !strings.Contains(agentPod(objects).String(), want) {
+				t.Errorf("with %q the agent lacks %s", values, want)
+			}
+		}
+		if _, made := objects["Secret/jiffymon-api"]; made != (values == "") {
+			t.Errorf("with %q, whether the chart makes a Secret is %t", values, made)
+		}
+	}
+	manifest, err := os.ReadFile(deploy + "/jiffymon.yaml")
+	if found := regexp.MustCompile(`kind: Secret|allow-unauthenticated`).Find(manifest); err != nil || found != nil {
+		t.Errorf("the plain manifest has %q: %v", found, err)
+	}
+}
+
+// `helm upgrade --reuse-values` brings none of the values that a chart has gained.
+func TestTheValuesOfAnEarlierReleaseRender(t *testing.T) {
+	render(t, "podMonitor.enabled=true,apiToken=null,podMonitor.cadvisor=null,podMonitor.relabelings=null")
+}
+
 func TestHubOpensNoPortWithoutATokenUnlessAsked(t *testing.T) {
 	expect(t, "hub", onlyContainer(t, hubPod(render(t, "hub.enabled=true")).at("containers")), map[string]string{
 		"args": "[hub, '--listen=:14713', --token-file=/etc/jiffymon/hub/token]",
@@ -246,8 +274,13 @@ func TestEverySettingExistsInTheBinary(t *testing.T) {
 			name := strings.TrimPrefix(variable.at("name").String(), "JIFFYMON_")
 			flags = append(flags, "--"+strings.ToLower(strings.ReplaceAll(name, "_", "-")))
 		}
+		// Variables also serve the commands of `kubectl exec`.
 		help := output(t, rig.Command(t, args[0].String(), "--help"))
-		for _, flag := range flags {
+		anyHelp := help + output(t, rig.Command(t, "report", "--help"))
+		for i, flag := range flags {
+			if i >= len(args)-1 {
+				help = anyHelp
+			}
 			if !regexp.MustCompile(`(?m)^ +(-\w, )?` + regexp.QuoteMeta(flag) + ` `).MatchString(help) {
 				t.Errorf("jiffymon %s has no flag %s", args[0], flag)
 			}
@@ -257,11 +290,12 @@ func TestEverySettingExistsInTheBinary(t *testing.T) {
 
 func TestWrongValuesAreRefused(t *testing.T) {
 	for values, want := range map[string]string{
-		"hub.enable=true":          "enable",
-		"hub.replicas=0":           "replicas",
-		"ledger.hostPath=relative": "hostPath",
-		"image.digest=abc":         "digest",
-		"scheduler.enabled=true":   "needs hub.enabled",
+		"hub.enable=true":                  "enable",
+		"hub.replicas=0":                   "replicas",
+		"ledger.hostPath=relative":         "hostPath",
+		"image.digest=abc":                 "digest",
+		"podMonitor.cadvisor.enabled=true": "needs podMonitor.enabled",
+		"scheduler.enabled=true":           "needs hub.enabled",
 	} {
 		out, err := exec.Command("helm", "template", chart, "--set", values).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) {

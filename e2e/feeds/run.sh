@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Tests the feeds against the real programs that read them. Arguments go to
 # `go test`, as in: e2e/feeds/run.sh -run Prometheus
-. "$(dirname "$0")/../../.ci/lib.sh"
+. "$(dirname "$0")/../../deploy/kubernetes/tools.sh"
 cd "$repo/e2e"
 
 need_apt prometheus
 need_conda kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+need_helm
 go list -deps -test ./feeds/... >/dev/null # downloads the modules
 
 say "building load-watcher's client" # it imports all of client-go, so the first time is slow

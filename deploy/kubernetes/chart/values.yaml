@@ -79,6 +79,14 @@ ledger:
   # runAsUser. Turn it off if your nodes come with the directory prepared.
   chown: true
 
+# The token that a reader of the agents' records needs. Without one, only
+# `kubectl exec` and `kubectl port-forward` reach them.
+apiToken:
+  enabled: true
+  # A Secret with the key "token". Without one, the first install makes a
+  # random token; `helm template` makes a new one each time.
+  existingSecret: ""
+
 # Receives heartbeats and serves schedulers. Every agent reports to every replica.
 hub:
   enabled: false
@@ -91,6 +99,7 @@ hub:
   feeds: false
   clusterIP: "" # a fixed address, for a scheduler that cannot use cluster DNS
   extraArgs: []
+  # The memory limit fits the largest cluster that a hub takes.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 640Mi}
@@ -109,3 +118,13 @@ podMonitor:
   enabled: false
   labels: {} # what your Prometheus selects monitors by
   interval: 15s
+  relabelings: [] # further ones for the agents' targets, such as a cluster label
+  # Feeds Kubernetes' dashboards and rules in place of the kubelet's
+  # /metrics/cadvisor. Stop scraping that, or every sum doubles.
+  cadvisor:
+    enabled: false
+    interval: 30s
+    # What they select. These are kube-prometheus's.
+    targetLabels:
+      job: kubelet
+      metrics_path: /metrics/cadvisor

@@ -60,10 +60,10 @@ func testReinstallAndUpgrade(t *testing.T, chart string, records int) {
 		run(t, "helm", command[0], "jiffymon", chart, "-n", "jiffymon",
 			"--set", "hub.enabled=true,hub.replicas=1,agent.extraArgs={--interval="+command[1]+"}")
 		await(t, "rollout status -n jiffymon daemonset/jiffymon")
-		tokens = append(tokens, kubectl(t, "get secret -n jiffymon jiffymon-hub -o jsonpath={.data.token}"))
+		tokens = append(tokens, kubectl(t, "get secret -n jiffymon jiffymon-hub jiffymon-api -o jsonpath={.items[*].data.token}"))
 	}
-	if tokens[0] == "" || tokens[0] != tokens[1] {
-		t.Error("the upgrade did not keep the hub's token")
+	if len(strings.Fields(tokens[0])) != 2 || tokens[0] != tokens[1] {
+		t.Error("the upgrade did not keep the two tokens")
 	}
 	if now := finished(t, forward(t, "daemonset/jiffymon", 14712)); len(now) < records {
 		t.Errorf("the ledger had %d records, and has %d", records, len(now))

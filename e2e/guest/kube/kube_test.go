@@ -5,7 +5,9 @@ package kube
 import (
 	"fmt"
 	"maps"
+	"net"
 	"os"
+	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
@@ -50,6 +52,11 @@ func testDaemonSet(t *testing.T) {
 	t.Run("AgreesWithTheKubelet", func(t *testing.T) { testAgreesWithTheKubelet(t, agent) })
 	t.Run("RecordsAJobAndAnOOMKill", func(t *testing.T) { testRecordsEnds(t, agent) })
 	t.Run("CommandsWorkInThePod", testCommands)
+	t.Run("RecordsAreClosedToThePodNetwork", func(t *testing.T) {
+		if out, err := reportOverPodNetwork(t); err == nil || !strings.Contains(out, "status 403") {
+			t.Errorf("got %v: %s", err, out)
+		}
+	})
 	t.Run("ChartWithAHub", func(t *testing.T) { testChart(t, agent, deploy+"/chart") })
 }
 
@@ -68,6 +75,14 @@ func testChart(t *testing.T, agent, chart string) {
 			t.Errorf("the old pod served\n%+v\nand the new one\n%+v", records, now)
 		}
 	})
+	t.Run("RecordsNeedTheChartsToken", func(t *testing.T) {
+		if out, err := reportOverPodNetwork(t, "--from-token-file="); err == nil || !strings.Contains(out, "status 401") {
+			t.Errorf("without the token, got %v: %s", err, out)
+		}
+		if out, err := reportOverPodNetwork(t); err != nil || !strings.Contains(out, "default/oom") {
+			t.Errorf("with the token, got %v: %s", err, out)
+		}
+	})
 	t.Run("CopiesPodLabels", func(t *testing.T) {
 		waitFor(t, "the label", func() error {
 			if labels := containers(t, agent)["default/guaranteed/main"].Labels; !slices.Contains(slices.Collect(maps.Values(labels)), "search") {
@@ -84,6 +99,16 @@ func testChart(t *testing.T, agent, chart string) {
 func agentPod(t *testing.T) string {
 	t.Helper()
 	return kubectl(t, "get pods -n jiffymon -l app.kubernetes.io/component=agent -o name")
+}
+
+// reportOverPodNetwork asks the agent for its records at its pod's address.
+func reportOverPodNetwork(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	pod := strings.TrimSpace(agentPod(t))
+	address := net.JoinHostPort(kubectl(t, "get -n jiffymon -o jsonpath={.status.podIP} "+pod), "14712")
+	args = append([]string{"exec", "-n", "jiffymon", pod, "--", "jiffymon", "report", "--from", "http://" + address}, args...)
+	out, err := exec.Command("kubectl", args...).CombinedOutput()
+	return string(out), err
 }
 
 func fullName(id metric.Identity) string { return id.Queue + "/" + id.App + "/" + id.Name }
@@ -113,7 +138,9 @@ func containers(t *testing.T, agent string) map[string]metric.Container {
 func finished(t *testing.T, agent string) []metric.Record {
 	t.Helper()
 	var reply struct{ Finished []metric.Record }
-	if err := rig.GetJSON(agent+"/api/v1/finished", &reply); err != nil {
+	// The chart makes a token, and the plain manifest has none.
+	token := kubectl(t, "get secret -n jiffymon jiffymon-api --ignore-not-found -o go-template={{.data.token|base64decode}}")
+	if err := rig.GetJSON(strings.Replace(agent, "//", "//:"+token+"@", 1)+"/api/v1/finished", &reply); err != nil {
 		t.Fatal(err)
 	}
 	return reply.Finished

@@ -59,6 +59,12 @@ recursiveReadOnly: IfPossible
 {{- end }}
 {{- end }}
 
+{{/* The token that a Secret has already, or a new one. Takes (list $ SUFFIX). */}}
+{{- define "jiffymon.token" -}}
+{{- $name := print (include "jiffymon.name" (first .)) (last .) -}}
+{{- lookup "v1" "Secret" (first .).Release.Namespace $name | dig "data" "token" (randAlphaNum 40 | b64enc) | quote -}}
+{{- end }}
+
 {{- define "jiffymon.tokenSecret" -}}
 {{- .Values.hub.existingSecret | default (printf "%s-hub" (include "jiffymon.name" .)) | quote -}}
 {{- end }}
@@ -68,4 +74,13 @@ recursiveReadOnly: IfPossible
   secret:
     secretName: {{ include "jiffymon.tokenSecret" . }}
     defaultMode: 288 # 0440
+{{- end }}
+
+{{/* For each of an agent's scrape targets. */}}
+{{- define "jiffymon.relabelings" -}}
+- {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance}
+- {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+{{- with .Values.podMonitor.relabelings }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}

@@ -1,5 +1,15 @@
 {{- $name := include "jiffymon.name" . -}}
 {{- $agent := .Values.agent -}}
+{{- $token := .Values.apiToken | default dict -}}
+{{- if and $token.enabled (not $token.existingSecret) -}}
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "jiffymon.metadata" (list . "-api" "agent") | nindent 2 }}
+data:
+  token: {{ include "jiffymon.token" (list . "-api") }}
+---
+{{ end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -59,6 +69,12 @@ spec:
             - {{ printf "--kubernetes-labels=%s" . | quote }}
             {{- end }}
             {{- end }}
+            {{- if $token.enabled }}
+            - --api-token-file=/etc/jiffymon/api/token
+            {{- end }}
+            {{- if (.Values.podMonitor.cadvisor).enabled }}
+            - --cadvisor-names
+            {{- end }}
             {{- if .Values.hub.enabled }}
             - --token-file=/etc/jiffymon/hub/token
             {{- range until (int .Values.hub.replicas) }}
@@ -81,6 +97,10 @@ spec:
             {{- if .Values.ledger.enabled }}
             - name: JIFFYMON_STATE_DIR
               value: /var/lib/jiffymon
+            {{- end }}
+            {{- if $token.enabled }}
+            - name: JIFFYMON_FROM_TOKEN_FILE
+              value: /etc/jiffymon/api/token
             {{- end }}
             {{- with $agent.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -108,6 +128,11 @@ spec:
               mountPath: /etc/jiffymon/hub
               readOnly: true
             {{- end }}
+            {{- if $token.enabled }}
+            - name: api-token
+              mountPath: /etc/jiffymon/api
+              readOnly: true
+            {{- end }}
             {{- with $agent.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -128,6 +153,12 @@ spec:
         {{- end }}
         {{- if .Values.hub.enabled }}
         {{- include "jiffymon.tokenVolume" . | nindent 8 }}
+        {{- end }}
+        {{- if $token.enabled }}
+        - name: api-token
+          secret:
+            secretName: {{ $token.existingSecret | default (printf "%s-api" $name) | quote }}
+            defaultMode: 288 # 0440
         {{- end }}
         {{- with $agent.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -7,7 +7,7 @@ kind: Secret
 metadata:
   {{- include "jiffymon.metadata" (list . "-hub" "hub") | nindent 2 }}
 data:
-  token: {{ lookup "v1" "Secret" .Release.Namespace $name | dig "data" "token" (randAlphaNum 40 | b64enc) | quote }}
+  token: {{ include "jiffymon.token" (list . "-hub") }}
 {{- end }}
 ---
 # For readers. A scheduler stays with one replica, which remembers its last choices.
