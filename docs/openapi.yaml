@@ -193,7 +193,7 @@ paths:
                       FailedAndUnresolvableNodes: {type: object, additionalProperties: {type: string}, description: "Why, by node"}
         "400": {$ref: "#/components/responses/Malformed"}
         "401": {$ref: "#/components/responses/Unauthenticated"}
-        "413": &extenderOversized {description: "`oversized`: above 32 MiB", content: *error}
+        "413": &extenderOversized {description: "`oversized`: above 16 MiB", content: *error}
         "503": {$ref: "#/components/responses/Busy"}
   /extender/prioritize:
     post:

@@ -19,9 +19,9 @@ import (
 // k8s.io/kube-scheduler/extender/v1. They have no JSON tags, hence the capitals.
 
 const (
-	// maxExtenderBytes holds a few thousand whole Node objects, and the names
+	// maxExtenderBytes holds over a thousand whole Node objects, and the names
 	// of any number of nodes.
-	maxExtenderBytes = 32 << 20
+	maxExtenderBytes = 16 << 20
 	maxPodBytes      = 4 << 20 // above the API server's own limit
 	maxCandidates    = 1 << 15
 )

@@ -1,9 +1,9 @@
 package hub
 
-// MemoryBytes is what a hub needs with every limit below reached at once, and a
-// connection for each node. It is meant for the garbage collector's soft limit,
-// and leaves the rest of the chart's 640 MiB to the program and its sockets.
-const MemoryBytes = 500 << 20
+// MemoryBytes holds a hub with every limit below reached at once, and a connection
+// from each node. It is the garbage collector's soft limit, and leaves the rest of
+// the chart's 640 MiB for bursts of garbage, the program and its sockets.
+const MemoryBytes = 480 << 20
 
 // What a hub keeps.
 const (
@@ -13,7 +13,7 @@ const (
 	// maxTallies bounds the applications that are on more than one node.
 	maxTallies = 1 << 15
 	// maxShares bounds the pairs of application and node.
-	maxShares = 1 << 19
+	maxShares = 48 * MaxNodes
 	// maxQueues counts parent queues too. Kubernetes is built for 10,000 namespaces.
 	maxQueues = 1 << 14
 	// maxNameBytes is for the ids, runtimes, queues and users of all applications.
@@ -28,8 +28,8 @@ const (
 	// heartbeatDecoders is how many of those are past reading their body.
 	heartbeatDecoders = 4
 	readsInFlight     = 4 // on each route
-	// buildsInFlight is for a route whose answer is put together in memory.
-	buildsInFlight = 2
+	// largeReadsInFlight is for a route whose answer holds 10 MiB or more until it is sent.
+	largeReadsInFlight = 2
 
 	// The bodies of all requests in flight.
 	heartbeatBodyBytes = 24 << 20

@@ -45,10 +45,10 @@ func TestABodyPastALimitIsRefusedBeforeItIsBuilt(t *testing.T) {
 	}{
 		"heartbeat":    {heartbeat, metrictest.Endless(" "), 24, oversized, "1 MiB"},
 		"applications": {heartbeat, padded(`{"apps":[`, "{},", 1000<<10, "{}]}"), 24, malformed, "limit of 1000"},
-		"extender":     {filter, metrictest.Endless(" "), 128, oversized, "32 MiB"},
-		"names":        {filter, padded(`{"NodeNames":[`, `"",`, 30<<20, `""]}`), 128, malformed, "limit of 32768"},
-		"nodes":        {filter, padded(`{"Nodes":{"items":[`, "{},", 30<<20, "{}]}}"), 128, malformed, "limit of 32768"},
-		"pod":          {filter, padded(`{"Pod":{"spec":{"containers":[`, "{},", 30<<20, "{}]}}}"), 128, malformed, "limit of 4 MiB"},
+		"extender":     {filter, metrictest.Endless(" "), 64, oversized, "16 MiB"},
+		"names":        {filter, padded(`{"NodeNames":[`, `"",`, 15<<20, `""]}`), 64, malformed, "limit of 32768"},
+		"nodes":        {filter, padded(`{"Nodes":{"items":[`, "{},", 15<<20, "{}]}}"), 64, malformed, "limit of 32768"},
+		"pod":          {filter, padded(`{"Pod":{"spec":{"containers":[`, "{},", 15<<20, "{}]}}}"), 64, malformed, "limit of 4 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			nodetest.Capped(t, c.mebibytes, func(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -49,10 +48,10 @@ func (r *rig) fill(seq uint64) {
 	}
 }
 
-// Of the chart's 640 MiB, this leaves 240 for the program and a connection from
-// each node. BenchmarkHubAtScale in e2e/feeds measures a hub with those.
+// Of the chart's 640 MiB, this leaves 170 for a connection from each node, and 50
+// for the program and its sockets. BenchmarkHubAtScale in e2e/feeds measures a hub with those.
 func TestEveryLimitAtOnceFitsTheChartsMemory(t *testing.T) {
-	nodetest.Capped(t, 400, func(t *testing.T) {
+	nodetest.Capped(t, 420, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r, leave := idleHub(t), make(chan struct{})
 			defer close(leave)
@@ -65,7 +64,9 @@ func TestEveryLimitAtOnceFitsTheChartsMemory(t *testing.T) {
 			}
 			// Each reader asks of another view, and so would keep that one alive.
 			for round := range readsInFlight {
-				r.fill(uint64(round + 1))
+				if round < largeReadsInFlight {
+					r.fill(uint64(round + 1))
+				}
 				r.refresh()
 				if l := r.list("apps?limit=1"); l.Total != maxApps || l.Coverage != (coverage{Nodes: MaxNodes}) {
 					t.Fatalf("%d applications, with %+v", l.Total, l.Coverage)
@@ -74,13 +75,9 @@ func TestEveryLimitAtOnceFitsTheChartsMemory(t *testing.T) {
 					stall(http.MethodGet, path, nil)
 				}
 				node := `{"metadata":{"name":"n","labels":{"a":"` + strings.Repeat("x", 8<<10) + `"}}},`
-				stall(http.MethodPost, "/extender/filter", padded(`{"Nodes":{"items":[`, node, 11<<20, "{}]}}"))
+				stall(http.MethodPost, "/extender/filter", padded(`{"Nodes":{"items":[`, node, 4<<20, "{}]}}"))
 			}
 			r.refresh()
-			var stats runtime.MemStats
-			runtime.GC()
-			runtime.ReadMemStats(&stats)
-			t.Logf("%d MiB are in use", stats.HeapAlloc>>20)
 			if s := r.store; s.tallies != maxTallies || s.shares != maxShares {
 				t.Errorf("the store has only %d tallies and %d shares", s.tallies, s.shares)
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"jiffymon/metric"
 )
@@ -48,7 +49,11 @@ func (h *Hub) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(h.heartbeats, h.yarnPolls, clusterCollector{h},
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	gather := func() ([]*dto.MetricFamily, error) {
+		families, err := registry.Gather()
+		return append(families, queueFamilies(h.view.Load().queues.rows)...), err
+	}
+	return promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
 // A clusterCollector gives sums, and nothing by node or application: Prometheus
@@ -88,18 +93,38 @@ func (c clusterCollector) Collect(out chan<- prometheus.Metric) {
 		}
 		missing(metric.Of(total.Missing()), key)
 	}
-	busiest := v.queues.rows[:min(len(v.queues.rows), maxQueueSeries)]
-	gauge("hub_queues_omitted", "Queues that have no series, because there are too many.")(metric.Of(len(v.queues.rows) - len(busiest)))
-	// Parents have names of their own, so that a sum over jiffymon_queue_* counts
-	// each application once.
-	for key, d := range usageFigures {
-		own := gauge("queue_"+key, d.Help, "runtime", "queue")
-		parent := gauge("parent_queue_"+key, "Over a queue and all below it: "+d.Help, "runtime", "queue")
-		for _, q := range busiest {
-			own(d.Get(&q.ownUsage), string(q.runtime), q.name) // unavailable, if it has only children
-			if q.apps > q.ownApps {
-				parent(d.Get(&q.usage), string(q.runtime), q.name)
+	gauge("hub_queues_omitted", "Queues that have no series, because there are too many.")(metric.Of(max(0, len(v.queues.rows)-maxQueueSeries)))
+}
+
+// queueFamilies gives the series of the busiest queues. They share their labels,
+// which a collector's would not.
+func queueFamilies(queues []*queueRow) (families []*dto.MetricFamily) {
+	queues = queues[:min(len(queues), maxQueueSeries)]
+	labels := make([][]*dto.LabelPair, len(queues))
+	for i, q := range queues {
+		labels[i] = []*dto.LabelPair{{Name: new("queue"), Value: new(q.name)}, {Name: new("runtime"), Value: new(string(q.runtime))}}
+	}
+	add := func(name, help string, figure func(*queueRow) metric.Value) {
+		family := &dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()}
+		for i, q := range queues {
+			if f, ok := figure(q).Float(); ok {
+				family.Metric = append(family.Metric, &dto.Metric{Label: labels[i], Gauge: &dto.Gauge{Value: &f}})
 			}
 		}
+		if family.Metric != nil {
+			families = append(families, family)
+		}
 	}
+	// Parents have names of their own, so that a sum over jiffymon_queue_* counts
+	// each application once.
+	for d := range metric.UsageCatalogue().All() {
+		add("jiffymon_queue_"+d.Key, d.Help, func(q *queueRow) metric.Value { return d.Get(&q.ownUsage) })
+		add("jiffymon_parent_queue_"+d.Key, "Over a queue and all below it: "+d.Help, func(q *queueRow) metric.Value {
+			if q.apps == q.ownApps {
+				return metric.Absent(metric.Unsupported)
+			}
+			return d.Get(&q.usage)
+		})
+	}
+	return families
 }

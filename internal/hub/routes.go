@@ -20,11 +20,12 @@ const (
 func (h *Hub) Handler() http.Handler {
 	mux := h.feeds(h.forReaders)
 	read := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(readsInFlight, serve)) }
+	readLarge := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(largeReadsInFlight, serve)) }
 	mux.Handle("POST /api/v1/heartbeat", h.heartbeatHandler())
-	mux.Handle("GET /api/v1/nodes", read(serveList(h, func(v *view) *table[*nodeRow] { return &v.nodes })))
+	mux.Handle("GET /api/v1/nodes", readLarge(serveList(h, func(v *view) *table[*nodeRow] { return &v.nodes })))
 	mux.Handle("GET /api/v1/apps", read(serveList(h, func(v *view) *table[*appRow] { return &v.apps })))
 	mux.Handle("GET /api/v1/queues", read(serveList(h, func(v *view) *table[*queueRow] { return &v.queues })))
-	mux.Handle("GET /metrics", h.forReaders(limit(buildsInFlight, h.metricsHandler().ServeHTTP)))
+	mux.Handle("GET /metrics", readLarge(h.metricsHandler().ServeHTTP))
 	if h.opts.Page != nil {
 		mux.Handle("GET /{$}", read(h.opts.Page.ServeHTTP))
 	}
@@ -41,7 +42,7 @@ func (h *Hub) feeds(guard func(http.Handler) http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("POST /extender/filter", guard(limit(readsInFlight, h.extend(h.answerFilter))))
 	mux.Handle("POST /extender/prioritize", guard(limit(readsInFlight, h.extend(h.answerPrioritize))))
-	mux.Handle("GET /watcher", guard(limit(buildsInFlight, h.watcher)))
+	mux.Handle("GET /watcher", guard(limit(largeReadsInFlight, h.watcher)))
 	mux.Handle("GET /watcher/health", guard(limit(readsInFlight, h.watcherHealth)))
 	// A hub that has heard from no node is ready, or no heartbeat would be routed to it.
 	mux.HandleFunc("GET /readyz", h.probe)
