@@ -124,14 +124,20 @@ func (c *NodeCPU) parse(data []byte, tick uint64) bool {
 }
 
 func (r *NodeReader) readMemory() NodeMemory {
-	var v [10]metric.Count
+	var v [12]metric.Count
 	r.fs.root.ReadKeys(&r.meminfo, r.fs.root.Path, "meminfo", &r.buf, []string{
 		"MemTotal:", "MemFree:", "MemAvailable:", "Inactive:", "Inactive(file):",
 		"SwapTotal:", "SwapFree:", "HardwareCorrupted:", "Hugepagesize:", "HugePages_Total:",
+		"Active(file):", "SReclaimable:",
 	}, v[:])
 	kiB := func(i int) metric.Value { return v[i].Times(1024).Value() }
+	available := kiB(2)
+	if available == metric.Absent(metric.Unsupported) {
+		// Before Linux 3.14. The kernel's figure is this less a small reserve.
+		available = kiB(1).Add(kiB(4)).Add(kiB(10)).Add(kiB(11))
+	}
 	return NodeMemory{
-		Total: kiB(0), Free: kiB(1), Available: kiB(2), Inactive: kiB(3), InactiveFile: kiB(4),
+		Total: kiB(0), Free: kiB(1), Available: available, Inactive: kiB(3), InactiveFile: kiB(4),
 		SwapTotal: kiB(5), SwapFree: kiB(6), Corrupted: kiB(7), HugePages: kiB(8).Mul(v[9].Value()),
 	}
 }

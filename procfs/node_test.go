@@ -72,3 +72,16 @@ func FuzzNodeCPU(f *testing.F) {
 		}
 	})
 }
+
+func TestNodeOfLinux310(t *testing.T) {
+	proc := nodetest.NewProc(t, 2)
+	proc.Write("", nodetest.Files{
+		"meminfo": "MemTotal:  8000 kB\nMemFree:  1000 kB\nBuffers:  100 kB\nCached:  3000 kB\nInactive:  2500 kB\n" +
+			"Active(file):  600 kB\nInactive(file):  2000 kB\nSwapTotal:  0 kB\nSwapFree:  0 kB\nSReclaimable:  400 kB\n",
+		"vmstat": "nr_free_pages 250\npgfault 12\n",
+	})
+	n := open(t, proc.Root).NewNodeReader().Read()
+	if got := fmt.Sprint(n.CPU.Online, n.Memory.Available, n.OOMKills, n.MemoryPressure.Some); got != "2 4096000 unsupported unsupported" {
+		t.Errorf("CPUs, available memory, OOM kills and pressure = %s", got)
+	}
+}
