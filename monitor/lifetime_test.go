@@ -81,6 +81,22 @@ func TestEachRunOfACgroupHasOneRecord(t *testing.T) {
 	})
 }
 
+func TestRecordWaitsWhileAnEmptyCgroupIsStillCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 1, Options{})
+		r.track(group("/c"))
+		r.use("/c", time.Second)
+		r.Sample()
+		for i := range time.Duration(5) { // a large process gives back its memory
+			r.use("/c", time.Second+i*afterglow)
+			r.empty("/c")
+			r.after(afterglow)
+		}
+		r.after(afterglow)
+		checkRecord(t, r.records, 1, true, want{"cpu_seconds": "1.08"})
+	})
+}
+
 func TestOnlyAnEndMakesARecord(t *testing.T) {
 	r := newRig(t, 1, Options{})
 	r.use("/excluded", time.Second)

@@ -116,7 +116,7 @@ func TestRealShortLivesBetweenTicksAreRecorded(t *testing.T) {
 			if got, _ := records[0].Metrics.CPUSeconds.Float(); math.Abs(got/want-1) <= 0.02 {
 				accurate++
 			} else if records[0].Complete {
-				t.Logf("/c%d: %v s of the kernel's %v s", i, got, want)
+				t.Errorf("/c%d is called complete with %v s of the kernel's %v s", i, got, want)
 			}
 			if records[0].Complete {
 				complete++

@@ -64,6 +64,10 @@ func (m *Monitor) observeCgroup(c *container, s *sighting, tick bool) {
 			c.life, c.lived = nil, false
 		case c.running():
 			m.noticeEnd(c.life, s.at, s.source.CPU == metric.FromCgroup)
+		case c.life.complete && c.idle != nil && c.idle.cpu != s.stats.CPU.Usage:
+			// A process that has left the cgroup's lists is still exiting. The record
+			// waits until the counter stands still.
+			c.life.end = c.life.end.Add(min(s.at.Sub(c.life.end), m.opts.Interval))
 		}
 	}
 	switch {
