@@ -78,9 +78,17 @@ func (t *Tracker) follow() {
 		return
 	}
 	var ended []*process
+	room := t.limit
+	for _, tree := range t.trees {
+		room -= len(tree.members)
+	}
 	for _, e := range f.events {
+		if room < 0 {
+			t.loseTrack()
+			break
+		}
 		if e.Kind == exits.Fork {
-			t.forked(int(e.Parent), int(e.PID), e.Nanos)
+			room -= t.forked(int(e.Parent), int(e.PID), e.Nanos)
 		} else if p := t.exited(e); p != nil && !p.known {
 			ended = append(ended, p)
 		}
@@ -122,7 +130,8 @@ func (t *Tracker) kin(pid int) ([]*member, *process) {
 	return nil, nil
 }
 
-func (t *Tracker) forked(parent, pid int, sinceBoot uint64) {
+// forked books a fork, and returns the number of trees that the child is in.
+func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
 	elders, _ := t.kin(parent)
 	departed := t.follower.departed
 	p := t.processes[pid]
@@ -151,6 +160,7 @@ func (t *Tracker) forked(parent, pid int, sinceBoot uint64) {
 			m.setParent(elder)
 		}
 	}
+	return len(elders)
 }
 
 // exited books an exit, and returns the process if that is still listed.

@@ -14,6 +14,7 @@ type reading struct {
 	dir               string
 	statFile, ioFile  kernel.File
 	wantIO, wantStatm bool
+	transient         bool // its files are not to be held
 
 	at   time.Time
 	stat Stat
@@ -49,6 +50,9 @@ func (f *FS) readNewcomer(r *reading, buf *kernel.Buffer) {
 }
 
 func (f *FS) readMember(r *reading, buf *kernel.Buffer) {
+	if r.transient {
+		defer r.close()
+	}
 	// io goes first. If it is opened by name, the start time in the stat that
 	// follows vouches for it too.
 	if r.wantIO {

@@ -13,9 +13,15 @@ import (
 	"jiffymon/internal/kernel"
 )
 
-// maxProcesses bounds the memory of a tracker. On a node with more, every tree
-// is stale.
-const maxProcesses = 500_000
+const (
+	// maxProcesses bounds the memory of a tracker, at about 1 kB for each. On a
+	// node with more, every tree is stale. If the trees have more between two
+	// updates, their fork and exit events are lost.
+	maxProcesses = 65_536
+	// maxHolding bounds the members whose files stay open, at about 11 kB of kernel
+	// memory for each. Those of the rest are opened for each read.
+	maxHolding = 6_000
+)
 
 var errTooManyProcesses = fmt.Errorf("more than %d processes: %w", maxProcesses, syscall.ENOMEM)
 
@@ -163,6 +169,11 @@ func (t *Tracker) readMembers(of func(*Tree) bool) {
 	for _, tree := range t.trees {
 		if of(tree) {
 			t.readings = tree.plan(t.readings)
+		}
+	}
+	for i, r := range t.readings {
+		if !r.Busy() {
+			r.transient = i >= maxHolding
 		}
 	}
 	kernel.Sweep(&t.sweeper, t.readings, t.fs.readMember)

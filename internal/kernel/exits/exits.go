@@ -13,8 +13,8 @@ const (
 	// maxRate is the number of messages a second that are read. A process takes
 	// two, and each further thread one.
 	maxRate = 50_000
-	// maxQueue is the number of events that wait for the next Take.
-	maxQueue = 1 << 18
+	// MaxQueue is the number of events that wait for the next Take.
+	MaxQueue = 1 << 18
 
 	// drainEvery is how often the sockets are emptied. A timer, unlike waking
 	// for each message, makes the cost per message small.
@@ -136,7 +136,7 @@ func (s *Stream) drain() {
 	s.budget -= float64(exitsRead + forksRead)
 
 	s.behind = !exitsWhole || !forksWhole
-	if s.lost = s.lost || s.behind || len(s.queue) > maxQueue; s.lost {
+	if s.lost = s.lost || s.behind || len(s.queue) > MaxQueue; s.lost {
 		s.queue = s.queue[:0]
 	}
 }

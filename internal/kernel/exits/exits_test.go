@@ -112,11 +112,28 @@ func TestEventsThatNobodyTakesAreBounded(t *testing.T) {
 	})
 }
 
-func FuzzParsersSurviveAnyMessage(f *testing.F) {
-	attribute := func(kind uint16, value []byte) []byte {
-		head := binary.NativeEndian.AppendUint16(nil, uint16(4+len(value)))
-		return append(binary.NativeEndian.AppendUint16(head, kind), value...)
+func attribute(kind uint16, value []byte) []byte {
+	head := binary.NativeEndian.AppendUint16(nil, uint16(4+len(value)))
+	return append(binary.NativeEndian.AppendUint16(head, kind), value...)
+}
+
+// Linux 3.10 and 4.14 both have version 8, and may pad ahead of the figures.
+func TestExitOfTaskstatsVersion8(t *testing.T) {
+	const size, padding = 328, 6
+	order, stats := binary.NativeEndian, make([]byte, size)
+	order.PutUint16(stats, 8)
+	order.PutUint32(stats[4:], 3<<8) // ac_exitcode
+	order.PutUint64(stats[72:], 5e6) // cpu_run_virtual_total
+	order.PutUint32(stats[132:], 41) // ac_ppid
+	order.PutUint64(stats[168:], 90) // ac_minflt
+	thread := slices.Concat(attribute(typePID, order.AppendUint32(nil, 42)), attribute(padding, nil), attribute(typeStats, stats))
+	got, ok := parseExit(slices.Concat(make([]byte, genericHeader), attribute(padding, nil), attribute(typeThread, thread)))
+	if want := (Event{Kind: ThreadExit, Status: 3, PID: 42, Parent: 41, Faults: 90, Nanos: 5e6}); !ok || got != want {
+		t.Errorf("got %+v, %v", got, ok)
 	}
+}
+
+func FuzzParsersSurviveAnyMessage(f *testing.F) {
 	thread := attribute(typeThread, append(attribute(typePID, make([]byte, 4)), attribute(typeStats, make([]byte, 200))...))
 	f.Add(append(make([]byte, genericHeader), thread...))
 	f.Fuzz(func(t *testing.T, msg []byte) {
