@@ -184,7 +184,7 @@ func call(method, path string, body, reply any) error {
 // A node is a NodeManager.
 type node struct {
 	*rig.Process
-	id, conf, handover string
+	id, conf, disks, handover string
 }
 
 // nodeOptions add to the files and the command line that every node has.
@@ -198,7 +198,7 @@ func (c *cluster) startNode(t *testing.T, o nodeOptions) *node {
 	t.Helper()
 	c.nodes++
 	n := &node{
-		id: fmt.Sprint("localhost:", 8050+c.nodes), conf: t.TempDir(),
+		id: fmt.Sprint("localhost:", 8050+c.nodes), conf: t.TempDir(), disks: sharedDir(t),
 		handover: filepath.Join(t.TempDir(), "run", "yarn-handover"),
 	}
 	cmd := daemon(t, "nodemanager.NodeManager", n.conf, map[string]properties{
@@ -209,7 +209,7 @@ func (c *cluster) startNode(t *testing.T, o nodeOptions) *node {
 			"hadoop.http.authentication.signature.secret.file":    rig.WriteFile(t, "secret", "for this test only"),
 		}.with(o.core),
 		"yarn-site.xml": c.site.with(properties{
-			"disks":                       sharedDir(t),
+			"disks":                       n.disks,
 			"yarn.nodemanager.local-dirs": "${disks}/a, file://${disks}/b",
 			"yarn.nodemanager.hostname":   "localhost",
 			"yarn.nodemanager.address":    n.id,

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"jiffymon/e2e/internal/rig"
 )
@@ -72,6 +73,15 @@ func submit(t *testing.T, step string) *job {
 	})
 	t.Cleanup(func() { j.end(t) })
 	return j
+}
+
+// backdate makes a job's pid file look as it would after a forward step of the clock.
+func (j *job) backdate(t *testing.T, n *node) {
+	files, err := filepath.Glob(filepath.Join(n.disks, "*/nmPrivate", j.app, j.container, j.container+".pid"))
+	if len(files) != 1 {
+		t.Fatalf("want one pid file, got %q, %v", files, err)
+	}
+	must(t, os.Chtimes(files[0], time.Time{}, time.Now().Add(-time.Hour)))
 }
 
 func (j *job) work(t *testing.T) { must(t, os.WriteFile(filepath.Join(j.dir, "busy"), nil, 0o600)) }

@@ -125,6 +125,7 @@ func (a agent) expect(t *testing.T, j *job, want string) {
 
 func testDiscovery(t *testing.T, n *node) {
 	before := submit(t, spin)
+	before.backdate(t, n)
 	a := startAgent(t, n)
 	after := submit(t, spin)
 	a.expect(t, before, allocated)

@@ -73,29 +73,22 @@ func (r roots) predates(stat procfs.Stat, written time.Time) bool {
 }
 
 // launches reports whether a process is the executor of a container. The default
-// executor's script and container-executor both have the id in their arguments,
-// and both wait for the root, so that reading those does not hold them up.
+// executor's script and container-executor both have the id in their arguments.
+// Reading those can hang on a busy process, so no other program's are read.
 func (r roots) launches(pid int, id string) bool {
-	return strings.Contains(r.read(pid, "cmdline"), "/"+id+"/")
+	if name, _ := r.proc.Name(pid); name != "bash" && name != "container-execu" { // the kernel keeps 15 bytes
+		return false
+	}
+	arguments, err := readAtMost(filepath.Join(r.path, strconv.Itoa(pid), "cmdline"), 1<<20)
+	return err == nil && strings.Contains(string(arguments), "/"+id+"/")
 }
 
+// cgroups cuts off the level that Docker adds below a container's cgroup.
 func (r roots) cgroups(l *launch) (dirs []string) {
-	for line := range strings.Lines(r.read(l.PID, "cgroup")) {
-		// HIERARCHY:CONTROLLERS:PATH, where Docker adds a level to the path.
-		if fields := strings.SplitN(trim(line), ":", 3); len(fields) == 3 {
-			if parent, _, found := strings.Cut(fields[2]+"/", "/"+l.ID+"/"); found {
-				dirs = append(dirs, parent+"/"+l.ID)
-			}
+	for _, cgroup := range r.proc.Cgroups(l.PID) {
+		if parent, _, found := strings.Cut(cgroup+"/", "/"+l.ID+"/"); found {
+			dirs = append(dirs, parent+"/"+l.ID)
 		}
 	}
 	return dirs
-}
-
-// read returns nothing for a file that cannot be read.
-func (r roots) read(pid int, name string) string {
-	data, err := readAtMost(filepath.Join(r.path, strconv.Itoa(pid), name), 1<<20)
-	if err != nil {
-		return ""
-	}
-	return string(data)
 }

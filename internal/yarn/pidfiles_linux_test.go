@@ -138,6 +138,7 @@ func TestAStalePIDFileLeadsNowhere(t *testing.T) {
 	n.proc.Reap(200)
 	n.proc.Set(nodetest.Process{PID: 300, State: 'Z'})
 	n.date(4, time.Hour)
+	n.proc.Set(nodetest.Process{PID: 1, Name: "bash"})
 	n.proc.Write("1", nodetest.Files{"cmdline": "bash\x00/local/" + testID(9) + "/default_container_executor.sh\x00"})
 	n.expect("", "")
 }
@@ -154,13 +155,15 @@ func TestAStepOfTheClockHidesNoContainer(t *testing.T) {
 	for _, step := range []time.Duration{time.Hour, -time.Hour} {
 		n := newLocalNode(t)
 		for seq, launcher := range []string{
-			"/bin/bash\x00/local/%s/default_container_executor.sh\x00",
+			"bash\x00/local/%s/default_container_executor.sh\x00",
 			"container-executor\x00nobody\x00ana\x001\x00/local/%s/launch_container.sh\x00",
 			"containerd-shim\x00%.0s",
 		} {
 			n.launch("a", seq, 100+seq)
 			n.date(seq, -step)
 			n.proc.Set(nodetest.Process{PID: 100 + seq, PPID: 50 + seq, Start: 999 * 100})
+			name, _, _ := strings.Cut(launcher, "\x00")
+			n.proc.Set(nodetest.Process{PID: 50 + seq, Name: fmt.Sprintf("%.15s", name)})
 			n.proc.Write(strconv.Itoa(50+seq), nodetest.Files{"cmdline": fmt.Sprintf(launcher, testID(seq))})
 		}
 		n.proc.Write("102", nodetest.Files{"cgroup": "0::/hadoop-yarn/" + testID(2) + "/docker\n"})
