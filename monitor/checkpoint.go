@@ -65,22 +65,34 @@ func (m *Monitor) saveIdleness(c *container) savedIdleness {
 	return savedIdleness{BootID: m.node.bootID, Inode: c.inode, Base: base}
 }
 
-// savedTree returns the tree that a container had at the checkpoint, if it is
-// the same instance.
-func (m *Monitor) savedTree(c *container) *procfs.SavedTree {
-	s := m.journal.saved[c.target.ID]
-	if s == nil || s.BootID != m.node.bootID || s.Record.PID != c.target.PID {
-		return nil
-	}
-	if stats, _ := c.probe.reading(); s.Inode != 0 && (stats == nil || c.probe.group.Inode() != s.Inode) {
-		return nil
-	}
-	if s.Inode == 0 {
-		if root, err := m.proc.Stat(s.RootPID); err == nil && root.Start != s.RootStart {
-			return nil
+// savedTree returns the latest state that an earlier monitor left of a
+// container's tree, if it is the same instance.
+func (m *Monitor) savedTree(c *container) (latest *procfs.SavedTree) {
+	consider := func(k keptTree) {
+		if k.Tree != nil && m.sameInstance(c, &k) && (latest == nil || !k.Tree.Before(latest)) {
+			latest = k.Tree
 		}
 	}
-	return s.Tree
+	if s := m.journal.saved[c.target.ID]; s != nil {
+		consider(keptTree{s.BootID, s.anchor, s.Record.PID, s.Tree})
+	}
+	if f := m.journal.trees; f != nil {
+		consider(f.unclaimed[c.target.ID])
+		delete(f.unclaimed, c.target.ID)
+	}
+	return latest
+}
+
+func (m *Monitor) sameInstance(c *container, k *keptTree) bool {
+	if k.BootID != m.node.bootID || k.PID != c.target.PID {
+		return false
+	}
+	if k.Anchor.Inode != 0 {
+		stats, _ := c.probe.reading()
+		return stats != nil && c.probe.group.Inode() == k.Anchor.Inode
+	}
+	root, err := m.proc.Stat(k.Anchor.RootPID)
+	return err != nil || root.Start == k.Anchor.RootStart
 }
 
 // savedAs returns what the checkpoint holds of an instance, or nil.

@@ -26,6 +26,46 @@ func TestTreeCounterContinuesAcrossARestart(t *testing.T) {
 	}
 }
 
+func TestTreeCounterContinuesAcrossAKill(t *testing.T) {
+	for name, c := range map[string]struct {
+		damage func(dir string) error
+		cpu    string
+	}{
+		"from the last tick":                           {func(string) error { return nil }, "10.25"},
+		"or the one before, if that was being written": {func(dir string) error { return os.Truncate(dir+"/trees.1", 20) }, "8.25"},
+		"or the checkpoint":                            {os.RemoveAll, "1.25"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, dir := newRig(t, 1, Options{}), t.TempDir()
+			r.KeepTrees(dir)
+			r.procs.Set(proc{PID: 100, User: 100})
+			r.track(tree("c", 100))
+			r.Sample()
+			checkpoint, err := r.records.checkpoint()
+
+			r.procs.Set(proc{PID: 200, PPID: 100, User: 700})
+			r.Sample()
+			r.procs.Set(proc{PID: 200, PPID: 1, Session: 200, User: 900})
+			checkContainer(t, r.Sample(), "c", want{"cpu_seconds": "10"})
+
+			r.procs.Reap(200) // by init, while no agent runs
+			r.procs.Set(proc{PID: 100, User: 125})
+			if err := errors.Join(err, c.damage(dir)); err != nil {
+				t.Fatal(err)
+			}
+			for range 2 { // the first is killed too, before discovery has answered
+				r.Monitor, r.records = start(t, r.opts, checkpoint)
+				r.KeepTrees(dir)
+				r.procs.Set(proc{PID: 900})
+				r.track(tree("other", 900))
+				r.Sample()
+			}
+			r.track(tree("c", 100))
+			checkContainer(t, r.Sample(), "c", want{"cpu_seconds": c.cpu})
+		})
+	}
+}
+
 func TestWhatEndedWhileTheAgentWasDownGetsAnIncompleteRecord(t *testing.T) {
 	for name, c := range map[string]struct {
 		target    Target

@@ -33,6 +33,8 @@ type journalling struct {
 	idle     map[string]*savedIdleness // by ID
 	recalled map[string][]pastRun      // by the name of their cgroup
 
+	trees *treesFile // nil unless they are kept
+
 	written time.Time
 	changed bool // a lifetime began or ended since
 }
@@ -46,7 +48,7 @@ type journalling struct {
 // [Monitor.Recall]. An error says that the checkpoint cannot be used; j is set
 // all the same.
 func (m *Monitor) SetJournal(j Journal, lastCheckpoint []byte) error {
-	m.journal = journalling{Journal: j, saved: map[string]*savedLife{}, idle: map[string]*savedIdleness{}}
+	m.journal = journalling{Journal: j, saved: map[string]*savedLife{}, idle: map[string]*savedIdleness{}, trees: m.journal.trees}
 	if len(lastCheckpoint) == 0 {
 		return nil
 	}
@@ -81,6 +83,7 @@ func (m *Monitor) keepJournal(final bool) {
 		return
 	}
 	m.settleUnclaimed()
+	m.writeTrees()
 
 	// A checkpoint takes about 20 µs and 2 kB per container, so a large node
 	// writes it less often.

@@ -1,7 +1,7 @@
 package procfs
 
 // A SavedTree lets a tree's counters continue in another process during the
-// same boot. Keep it as JSON; its fields are not for use.
+// same boot. Keep it as JSON or gob; its fields are not for use.
 type SavedTree struct {
 	Root    savedMember   `json:"root"`
 	Members []savedMember `json:"members"`
@@ -19,12 +19,16 @@ type savedMember struct {
 	Prepaid tally  `json:"prepaid,omitzero"`
 }
 
+// Before reports whether s is certainly an earlier state of its tree than other.
+func (s *SavedTree) Before(other *SavedTree) bool { return s.Total[cpuTime] < other.Total[cpuTime] }
+
 // Save returns the tree's state, or nil before it has found a root.
 func (t *Tree) Save() *SavedTree {
 	if t.root == nil {
 		return t.saved // if it is yet to be resumed
 	}
 	saved := &SavedTree{Root: savedMember{PID: t.root.process.pid, Start: t.root.start}, Total: t.total, User: t.user, Escaped: t.escaped}
+	saved.Members = make([]savedMember, 0, len(t.members))
 	owed := map[*member]tally{}
 	for _, d := range t.debts {
 		if payer := d.parent.survivor(); payer != nil {
