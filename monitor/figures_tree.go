@@ -28,3 +28,20 @@ func fromTree(f *metric.ContainerMetrics, s *sighting) {
 		f.MemoryRSSBytes, f.MemoryFootprintBytes = s.tree.RSSBytes, s.tree.FootprintBytes
 	}
 }
+
+// A past is what is known of the time before a tree was found.
+type past uint8
+
+const (
+	unexamined past = iota
+	whole           // the kernel still had all that the tree had used
+	uncertain       // processes may have ended without a trace
+)
+
+// examinePast is called at the first reading of a tree's counters. One that
+// stands in for a cgroup lacks whatever ended in that before.
+func (m *Monitor) examinePast(c *container) {
+	if c.life.past = whole; !c.rooted || c.tree.MayHaveLost() {
+		c.life.past = uncertain
+	}
+}

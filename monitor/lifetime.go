@@ -20,6 +20,8 @@ type lifetime struct {
 	sighted    bool         // we have seen it running
 	resumed    bool         // it comes from a checkpoint, and has not been seen running since
 
+	past past // of its tree
+
 	// last holds the latest known value of each figure, and base the counters
 	// that an earlier run left in the same cgroup.
 	last, base metric.LifetimeMetrics
@@ -122,6 +124,14 @@ func (m *Monitor) account(c *container, at time.Time, running bool) {
 	}
 	if l.source == c.current.Source.CPU {
 		l.carry(&previous)
+	}
+	if c.countsByTree() && f.CPUSeconds.Available() {
+		if l.past == unexamined {
+			m.examinePast(c)
+		}
+		if l.past == uncertain {
+			l.last.CPUComplete = metric.Flag(false)
+		}
 	}
 	l.source = c.current.Source.CPU
 	if c.tree != nil && c.rooted {

@@ -83,6 +83,21 @@ func TestRealDaemonOutlivesItsRoot(t *testing.T) {
 	}
 }
 
+func TestRealTreeKnowsWhetherItMayHaveLostAProcess(t *testing.T) {
+	for script, want := range map[string]bool{
+		`sleep 300 & pause`: false,
+		`(: &); pause`:      true,
+		`exec perl -e '$| = 1; $SIG{CHLD} = "IGNORE"; print "paused\n"; <STDIN>'`: true,
+	} {
+		w := nodetest.Shell(t, script)
+		w.Resume()
+		w.Line()
+		if _, tree := follow(t, w.PID); tree.MayHaveLost() != want {
+			t.Errorf("%s: want %v", script, want)
+		}
+	}
+}
+
 func BenchmarkUpdate(b *testing.B) {
 	w := nodetest.Shell(b, `for i in $(seq 500); do sleep 300 & done; pause`)
 	w.Resume()

@@ -135,6 +135,14 @@ func (t *Tree) MemoryOfOlder(before time.Time) (rssBytes, virtualBytes metric.Va
 	return metric.CountOf(pages).Times(t.tracker.fs.pageSize).Value(), metric.Of(virtual)
 }
 
+// MayHaveLost reports whether a process may have left the tree without a trace
+// before now. That takes a parent that has ended, or one that ignores SIGCHLD.
+func (t *Tree) MayHaveLost() bool {
+	return slices.ContainsFunc(t.members, func(m *member) bool {
+		return m.Busy() || m.ended || m.stat.ChildFaults > 0 || t.tracker.fs.ignoresChildren(m.process.pid)
+	})
+}
+
 // Close stops following the tree and gives up its descriptors.
 func (t *Tree) Close() {
 	for _, m := range t.members {
