@@ -8,7 +8,10 @@ info:
 
     A hub with `--token-file` asks for the token on all but the probes. With `--tls-client-ca-file` it asks for a
     client certificate, which this version of OpenAPI cannot express. A heartbeat needs each of the two that is set,
-    and any other request either.
+    and any other request either. A hub with neither serves only direct requests to localhost.
+
+    An agent serves `/`, `/metrics`, `/api/v1/snapshot` and the probes to anyone. Its other routes need the token of
+    `--api-token-file` or, without one, a direct request to localhost. A client that `--web-config-file` verifies needs neither.
 servers:
   - {url: "http://127.0.0.1:14712", description: An agent}
   - {url: "http://127.0.0.1:14713", description: A hub}
@@ -76,7 +79,9 @@ paths:
                 properties:
                   finished: {type: array, items: {$ref: "#/components/schemas/Record"}}
         "400": {$ref: "#/components/responses/Malformed"}
-        "500": {description: The ledger cannot be read, content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {description: "The agent has no token, and the request is not local", content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+        "500": {description: The ledger cannot be read, content: *error}
         "503": {$ref: "#/components/responses/Busy"}
 
   /api/v1/heartbeat:
@@ -130,7 +135,7 @@ paths:
         - $ref: "#/components/parameters/offset"
         - $ref: "#/components/parameters/q"
         - {name: runtime, in: query, schema: {type: string}}
-        - {name: queue, in: query, schema: {type: string}}
+        - {name: queue, in: query, description: This queue or one below it, schema: {type: string}}
         - {name: user, in: query, schema: {type: string}}
       responses:
         "200":
@@ -154,6 +159,7 @@ paths:
         - $ref: "#/components/parameters/offset"
         - $ref: "#/components/parameters/q"
         - {name: runtime, in: query, schema: {type: string}}
+        - {name: parent, in: query, description: "Only the children of this queue; if empty, only the topmost queues", schema: {type: string}}
       responses:
         "200":
           description: A page of queues
@@ -260,7 +266,7 @@ components:
 
   responses:
     Malformed: {description: The query or the body is wrong, content: *error}
-    Unauthenticated: {description: A hub wants a token or a client certificate, content: *error}
+    Unauthenticated: {description: The server wants a token or a client certificate, content: *error}
     Busy:
       description: Too many requests in flight, or no snapshot yet
       headers: {Retry-After: {schema: {type: integer}}}
@@ -297,6 +303,26 @@ components:
         interval_seconds: {type: number}
         node: {$ref: "#/components/schemas/Node"}
         containers: {type: array, items: {$ref: "#/components/schemas/Container"}}
+        limits:
+          type: array
+          description: Cgroups above containers, such as pods and slices, whose limits they share
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Figures"
+              - {type: object, required: [cgroup], properties: {cgroup: {type: string}}}
+        recent_oom_kills:
+          type: array
+          description: Containers that lost a process in the last 15 minutes, also if they have ended
+          items:
+            type: object
+            required: [id, runtime, name, app, queue, time]
+            properties:
+              id: {type: string}
+              runtime: {type: string}
+              name: {type: string}
+              app: {type: string}
+              queue: {type: string}
+              time: {type: string, format: date-time}
         sampler:
           type: object
           required: [tick_seconds, missed_ticks, stuck_reads, read_errors]
@@ -343,7 +369,11 @@ components:
         app: {type: string, description: "The YARN application, pod or Slurm job"}
         queue: {type: string, description: The YARN queue or Kubernetes namespace}
         user: {type: string}
-        parent: {type: string, description: The container whose figures include this one's}
+        parent: {type: string, description: The container that this one runs inside}
+        parents:
+          type: object
+          description: For each resource, the nearest container whose figures include this one's
+          properties: {cpu: {type: string}, memory: {type: string}, io: {type: string}, pids: {type: string}}
         cgroup: {type: string}
         pid: {type: integer}
         labels: {type: object, additionalProperties: {type: string}}
@@ -359,6 +389,10 @@ components:
         - $ref: "#/components/schemas/Figures"
         - type: object
           properties:
+            limit_cgroups:
+              type: object
+              description: For each resource, the cgroup that holds the binding limit
+              properties: {cpu: {type: string}, memory: {type: string}, pids: {type: string}}
             disks:
               type: array
               items:
@@ -370,6 +404,7 @@ components:
                   write_bytes: {$ref: "#/components/schemas/Figure"}
                   reads: {$ref: "#/components/schemas/Figure"}
                   writes: {$ref: "#/components/schemas/Figure"}
+                  stacked: {type: boolean, description: The traffic went on to another of the container's disks}
     Record:
       allOf:
         - $ref: "#/components/schemas/Identity"
@@ -447,10 +482,11 @@ components:
       allOf:
         - $ref: "#/components/schemas/Figures"
         - type: object
-          required: [name, runtime, apps]
+          required: [name, runtime, parent, apps]
           properties:
             name: {type: string, description: Empty for the applications whose queue is not known}
             runtime: {type: string}
+            parent: {type: string, description: "The YARN queue whose figures include this one's, or empty"}
             apps: {type: integer}
 
     Candidates:

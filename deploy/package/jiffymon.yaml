@@ -4,6 +4,9 @@ listen: 127.0.0.1:14712
 # Every flag of `jiffymon agent --help` is a key here. After a change:
 #   systemctl restart jiffymon
 
+# The token that readers of the records need. Without it, only this machine can read them.
+#api-token-file: /etc/jiffymon/api-token
+
 # TLS and passwords for the port, as in Prometheus's web configuration.
 #web-config-file: /etc/jiffymon/web.yaml
 

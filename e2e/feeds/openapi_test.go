@@ -231,6 +231,10 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 	a.call(hub, "GET /api/v1/nodes?limit=10001", "", 400)
 	a.call(agent, "GET /api/v1/finished?limit=10001", "", 400)
 
+	guarded := rig.Serve(t, rig.Command(t, "agent", "--discover=none", "--api-token-file", tokenFile)).URL
+	a.call(endpoint{"agent", guarded, "wrong"}, "GET /api/v1/finished", "", 401)
+	a.call(endpoint{"agent", guarded, "token"}, "GET /api/v1/finished", "", 200)
+
 	for route, operation := range a.operations() {
 		for _, e := range []endpoint{agent, hub, feeds} {
 			a.exercise(e, route, operation)
