@@ -1,9 +1,6 @@
 package report
 
-import (
-	"io"
-	"slices"
-)
+import "slices"
 
 const (
 	// sortBytes is the memory for the groups that a sorter has yet to sort.
@@ -98,9 +95,7 @@ type cursor struct {
 func (s *sorter) merge(batches []batch, visit func(*group) error) error {
 	var cursors []cursor // in order, and the older first among equals
 	advance := func(c cursor) (err error) {
-		if c.group, err = c.next(); err == io.EOF {
-			return nil
-		} else if err != nil {
+		if c.group, err = c.next(); c.group == nil {
 			return err
 		}
 		i, _ := slices.BinarySearchFunc(cursors, c, func(a, b cursor) int {

@@ -114,12 +114,12 @@ func (s *spool) write(fill func(put func(*group) error) error) (batch, error) {
 	return batch{offset: start, length: s.size - start}, err
 }
 
-// read returns a function that gives each group of a batch, and then [io.EOF].
+// read returns a function that gives each group of a batch, and then nil.
 func (s *spool) read(b batch) func() (*group, error) {
 	in := bufio.NewReader(flate.NewReader(io.NewSectionReader(s, b.offset, b.length)))
 	return func() (*group, error) {
-		if _, err := in.Peek(1); err != nil {
-			return nil, err
+		if _, err := in.Peek(1); errors.Is(err, io.EOF) {
+			return nil, nil
 		}
 		g := new(group)
 		if err := g.decode(in); err != nil {
