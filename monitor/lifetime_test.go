@@ -87,8 +87,8 @@ func TestRecordWaitsWhileAnEmptyCgroupIsStillCharged(t *testing.T) {
 		r.track(group("/c"))
 		r.use("/c", time.Second)
 		r.Sample()
-		for i := range time.Duration(5) { // a large process gives back its memory
-			r.use("/c", time.Second+i*afterglow)
+		for i := range 5 { // a large process gives back its memory
+			r.use("/c", time.Second+time.Duration(i)*afterglow)
 			r.empty("/c")
 			r.after(afterglow)
 		}
