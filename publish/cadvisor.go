@@ -1,14 +1,19 @@
 package publish
 
 import (
-	"cmp"
-	"slices"
 	"strings"
+	"time"
 
 	dto "github.com/prometheus/client_model/go"
 
 	"jiffymon/metric"
 )
+
+var cadvisorMachine = []struct{ key, name string }{
+	{"cpu_logical_cores", "machine_cpu_cores"},
+	{"cpu_physical_cores", "machine_cpu_physical_cores"},
+	{"memory_total_bytes", "machine_memory_bytes"},
+}
 
 // cadvisorNames pairs container figures with cAdvisor's series of the same
 // meaning and unit.
@@ -25,7 +30,8 @@ var cadvisorNames = []struct{ key, name string }{
 	{"memory_cache_bytes", "container_memory_cache"},
 	{"memory_swap_bytes", "container_memory_swap"},
 	{"memory_peak_bytes", "container_memory_max_usage_bytes"},
-	{"memory_limit_bytes", "container_spec_memory_limit_bytes"},
+	{"memory_own_limit_bytes", "container_spec_memory_limit_bytes"}, // a sum must not have an ancestor's twice
+	{"memory_limit_hits", "container_memory_failcnt"},
 	{"oom_kills", "container_oom_events_total"},
 	{"processes", "container_processes"},
 	{"threads", "container_threads"},
@@ -46,6 +52,38 @@ var cadvisorNames = []struct{ key, name string }{
 
 const cadvisorCPUUsage = "container_cpu_usage_seconds_total"
 
+// cadvisorGauges are the series that differ from their figure in unit or meaning.
+var cadvisorGauges = []struct {
+	key, name, help string
+	value           func(m *metric.ContainerMetrics, sampled time.Time) metric.Value
+}{
+	{"cpu_quota_seconds", "container_spec_cpu_quota", "CPU time that the container's own quota allows in each period, in microseconds.",
+		func(m *metric.ContainerMetrics, _ time.Time) metric.Value { return microseconds(m.CPUQuotaSeconds) }},
+	{"cpu_period_seconds", "container_spec_cpu_period", "Length of the period of the container's own quota, in microseconds.",
+		func(m *metric.ContainerMetrics, _ time.Time) metric.Value { return microseconds(m.CPUPeriodSeconds) }},
+	{"cpu_shares", "container_spec_cpu_shares", "CPU shares, or the CPU weight of cgroup v2 on their scale.",
+		func(m *metric.ContainerMetrics, _ time.Time) metric.Value {
+			return m.CPUShares.Or(sharesOf(m.CPUWeight))
+		}},
+	{"start_time_seconds", "container_last_seen", "When the container was last sampled, in Unix seconds.",
+		func(m *metric.ContainerMetrics, sampled time.Time) metric.Value {
+			if m.CPUSeconds == metric.Absent(metric.Gone) {
+				return m.CPUSeconds
+			}
+			return metric.Of(sampled.Unix())
+		}},
+}
+
+func microseconds(seconds metric.Value) metric.Value { return rounded(seconds.Mul(metric.Of(1e6))) }
+
+func rounded(v metric.Value) metric.Value { return v.Add(metric.Of(0.5)).Floor() }
+
+// sharesOf maps the weights, 1 to 10,000, onto the shares, 2 to 262,144, in a
+// straight line as cAdvisor does.
+func sharesOf(weight metric.Value) metric.Value {
+	return weight.Sub(metric.Of(1)).Mul(metric.Of(262_142)).Div(metric.Of(9_999)).Floor().Add(metric.Of(2))
+}
+
 // cadvisorDisks are the series per device, each selected with a figure.
 var cadvisorDisks = []struct {
 	key, name, help string
@@ -61,21 +99,11 @@ var cadvisorDisks = []struct {
 		func(d metric.Disk) metric.Value { return d.Writes }},
 }
 
-type cadvisorContainer struct {
-	*metric.Container
-	labels []*dto.LabelPair
-}
-
-func (c cadvisorContainer) labelsWith(extra []*dto.LabelPair) []*dto.LabelPair {
-	return append(slices.Clip(c.labels), extra...)
-}
-
 func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
-	if d, ok := lookup(figures.node, "cpu_logical_cores"); ok {
-		w.single("machine_cpu_cores", d.Help, d.Kind, d.Get(&s.Node.Metrics), "node", s.Node.Name)
-	}
-	if d, ok := lookup(figures.node, "memory_total_bytes"); ok {
-		w.single("machine_memory_bytes", d.Help, d.Kind, d.Get(&s.Node.Metrics), "node", s.Node.Name)
+	for _, row := range cadvisorMachine {
+		if d, ok := lookup(figures.node, row.key); ok {
+			w.single(row.name, d.Help, d.Kind, d.Get(&s.Node.Metrics), "node", s.Node.Name)
+		}
 	}
 
 	containers := cadvisorContainers(s)
@@ -94,6 +122,16 @@ func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 		}
 		w.end()
 	}
+	for _, row := range cadvisorGauges {
+		if _, ok := lookup(figures.container, row.key); !ok {
+			continue
+		}
+		w.begin(row.name, row.help, metric.Gauge)
+		for _, c := range containers {
+			w.add(row.value(&c.Metrics, s.Time), c.labels)
+		}
+		w.end()
+	}
 	for _, row := range cadvisorDisks {
 		if _, ok := lookup(figures.container, row.key); !ok {
 			continue
@@ -106,31 +144,6 @@ func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 		}
 		w.end()
 	}
-}
-
-// cadvisorContainers lists the containers that cAdvisor could name: those with
-// a cgroup, whose path is its id.
-func cadvisorContainers(s *metric.Snapshot) []cadvisorContainer {
-	var containers []cadvisorContainer
-	taken := map[string]bool{"": true}
-	for i := range s.Containers {
-		c := &s.Containers[i]
-		if taken[c.Cgroup] {
-			continue
-		}
-		taken[c.Cgroup] = true
-		labels := []string{"id", c.Cgroup, "node", s.Node.Name}
-		if c.Runtime == metric.Kubernetes {
-			// Kubernetes dashboards tell a container from a pod's total by
-			// image!="", and the image is known only to the API server.
-			labels = append(labels, "name", c.ID, "image", cmp.Or(c.Labels[metric.LabelImage], "unknown"),
-				"namespace", c.Queue, "pod", c.App, "container", c.Name)
-		} else {
-			labels = append(labels, "name", c.Name, "image", c.Labels[metric.LabelImage])
-		}
-		containers = append(containers, cadvisorContainer{c, labelPairs(labels...)})
-	}
-	return containers
 }
 
 func devicePath(device string) string {

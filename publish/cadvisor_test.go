@@ -3,6 +3,7 @@ package publish
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -26,6 +27,10 @@ func cadvisorLines(t *testing.T, s *metric.Snapshot, opts PrometheusOptions) (li
 
 func TestCAdvisorNames(t *testing.T) {
 	s := example()
+	s.Time = time.Unix(1000, 5e8)
+	pod := &s.Containers[0].Metrics
+	pod.CPUQuotaSeconds, pod.CPUPeriodSeconds, pod.CPUWeight = metric.Of(0.02), metric.Of(0.1), metric.Of(2)
+	pod.MemoryLimitBytes, pod.MemoryOwnLimitBytes, pod.MemoryLimitHits = metric.Of(1<<20), metric.Of(128<<20), metric.Of(3)
 	cpu := metric.ContainerMetrics{CPUSeconds: metric.Of(1)}
 	s.Containers = append(s.Containers,
 		metric.Container{Identity: metric.Identity{ID: "d1", Runtime: metric.Docker, Name: "db", Cgroup: "/docker/d1"}, Metrics: cpu},
@@ -51,7 +56,7 @@ func TestCAdvisorSeriesHaveExactlyTheNumbersOfTheSnapshot(t *testing.T) {
 		families := parseScrape(t, get(h, "/metrics"))
 		for _, row := range cadvisorNames {
 			d, ok := metric.ContainerCatalogue().Lookup(row.key)
-			if !ok || strings.HasSuffix(row.name, "_total") != (d.Kind == metric.Counter) {
+			if !ok || (strings.HasSuffix(row.name, "_total") || row.name == "container_memory_failcnt") != (d.Kind == metric.Counter) {
 				t.Fatalf("%s does not go with the figure %s", row.name, row.key)
 			}
 			for _, c := range s.Containers {
@@ -59,4 +64,37 @@ func TestCAdvisorSeriesHaveExactlyTheNumbersOfTheSnapshot(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestCAdvisorSumsOfNamedSeriesCountNothingTwice(t *testing.T) {
+	for chain, want := range map[string]string{ // runtimes from the outermost, and which keep their names
+		"systemd yarn":                 "yarn",
+		"cgroup systemd podman":        "podman",
+		"docker systemd kubernetes":    "kubernetes",
+		"docker systemd":               "docker",
+		"kubernetes docker":            "kubernetes",
+		"kubernetes docker kubernetes": "kubernetes",
+		"lxc docker podman":            "docker",
+	} {
+		s, path, parent := &metric.Snapshot{}, "", ""
+		for runtime := range strings.FieldsSeq(chain) {
+			path += "/" + runtime
+			s.Containers = append(s.Containers, metric.Container{
+				Identity: metric.Identity{ID: path, Name: runtime, Runtime: metric.Runtime(runtime), Cgroup: path, Parent: parent},
+				Metrics:  metric.ContainerMetrics{CPUSeconds: metric.Of(1)},
+			})
+			parent = path
+		}
+		got := cadvisorLines(t, s, PrometheusOptions{CAdvisorNames: true, Metrics: []string{"cpu_seconds"}})
+		if strings.Count(got, "\n") != len(s.Containers) || strings.Count(got, "name=") != 1 || !strings.Contains(got, want+`",name=`) {
+			t.Errorf("%s: want a series for each, and a name on %s:\n%s", chain, want, got)
+		}
+	}
+}
+
+func TestCAdvisorDoesNotSeeAContainerThatIsGone(t *testing.T) {
+	gone := metric.Container{Identity: metric.Identity{ID: "c", Cgroup: "/c"}, Metrics: metric.ContainerCatalogue().Absent(metric.Gone)}
+	if got := cadvisorLines(t, &metric.Snapshot{Containers: []metric.Container{gone}}, PrometheusOptions{CAdvisorNames: true}); got != "" {
+		t.Errorf("got %s", got)
+	}
 }

@@ -95,7 +95,7 @@ func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) f
 // memoryAvailable allows for the other containers under an ancestor's limit.
 func memoryAvailable(c *metric.Container, _ time.Time) metric.Value {
 	m := &c.Metrics
-	shared := m.MemoryLimitBytes.Mul(m.MemoryLimitPercent).Div(metric.Of(100)).Add(metric.Of(0.5)).Floor()
+	shared := rounded(m.MemoryLimitBytes.Mul(m.MemoryLimitPercent).Div(metric.Of(100)))
 	used := m.MemoryWorkingSetBytes.Max(shared).Or(m.MemoryWorkingSetBytes)
 	return m.MemoryLimitBytes.Sub(used).Max(metric.Of(0))
 }
