@@ -81,7 +81,12 @@ func TestRealSharedPagesCountOnce(t *testing.T) {
 				u := tree.Usage()
 				bytes, known := u.FootprintBytes.Float()
 				rss, _ := u.RSSBytes.Float()
-				// The programs themselves take less than a block, with the race detector too.
+				// The programs themselves take less than a block, but for the race detector's memory.
+				for _, m := range tree.members {
+					if m.statm.mapped*tracker.fs.pageSize >= 64*mib {
+						bytes -= float64(m.statm.anonymous() * tracker.fs.pageSize)
+					}
+				}
 				if blocks := math.Floor(bytes / (64 * mib)); rss < 4*64*mib || known == (want == unknown) || known && blocks != want {
 					t.Errorf("with walks %v: the footprint is %v and RSS %v, want %v blocks", mayWalk, u.FootprintBytes, u.RSSBytes, want)
 				}
