@@ -139,7 +139,9 @@ func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 		w.begin(row.name, row.help, metric.Counter)
 		for _, c := range containers {
 			for _, disk := range c.Disks {
-				w.add(row.value(disk), c.labelsWith(labelPairs("device", devicePath(disk.Device))))
+				if !disk.Stacked { // dashboards sum over devices
+					w.add(row.value(disk), c.labelsWith(labelPairs("device", devicePath(disk.Device))))
+				}
 			}
 		}
 		w.end()

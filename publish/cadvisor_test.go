@@ -31,6 +31,7 @@ func TestCAdvisorNames(t *testing.T) {
 	pod := &s.Containers[0].Metrics
 	pod.CPUQuotaSeconds, pod.CPUPeriodSeconds, pod.CPUWeight = metric.Of(0.02), metric.Of(0.1), metric.Of(2)
 	pod.MemoryLimitBytes, pod.MemoryOwnLimitBytes, pod.MemoryLimitHits = metric.Of(1<<20), metric.Of(128<<20), metric.Of(3)
+	s.Containers[0].Disks = append(s.Containers[0].Disks, metric.Disk{Device: "dm-0", ReadBytes: metric.Of(4096), Stacked: true})
 	cpu := metric.ContainerMetrics{CPUSeconds: metric.Of(1)}
 	s.Containers = append(s.Containers,
 		metric.Container{Identity: metric.Identity{ID: "d1", Runtime: metric.Docker, Name: "db", Cgroup: "/docker/d1"}, Metrics: cpu},

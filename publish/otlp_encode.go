@@ -52,7 +52,7 @@ type instrument struct {
 type otlpStream[S any] struct {
 	*instrument
 	attributes []*commonpb.KeyValue
-	value      func(*S, time.Time) metric.Value
+	value      func(*S, *metric.Snapshot) metric.Value
 	origin     origin // of a counter
 }
 
@@ -93,7 +93,7 @@ func otlpStreams[S, M any](
 				instruments[c.name] = newInstrument(c.name, c.unit, cmp.Or(c.help, d.Help), c.kind)
 			}
 			if c.derive == nil {
-				c.derive = func(subject *S, _ time.Time) metric.Value { return d.Get(figures(subject)) }
+				c.derive = func(subject *S, _ *metric.Snapshot) metric.Value { return d.Get(figures(subject)) }
 			}
 			key, value, _ := strings.Cut(c.attribute, "=")
 			streams = append(streams, otlpStream[S]{instruments[c.name], keyValues(map[string]string{key: value}), c.derive, originOf(d.Key)})
@@ -135,7 +135,7 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 				body, e.undated = make([]byte, 0, cap(body)), e.undated[:0]
 			}
 			attributes := containerAttributes(&s.Containers[i], s.Node.Name, node)
-			e.addContainer(&s.Containers[i], attributes, s.Time)
+			e.addContainer(&s.Containers[i], attributes, s)
 			body, err = e.appendResource(body, attributes)
 		}
 		if err != nil || len(body) > 0 {
@@ -159,7 +159,7 @@ func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) 
 		if stream.origin == fromBoot {
 			began = e.booted
 		}
-		switch v, ok := stream.value(&s.Node, s.Time).Float(); {
+		switch v, ok := stream.value(&s.Node, s).Float(); {
 		case ok && stream.kind == counter:
 			start, v := e.next(e.sums.of(sumOwner{}, i), resource, unixNano(began), now, v)
 			e.add(stream.instrument, v, stream.attributes, start, now)
@@ -173,10 +173,10 @@ func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) 
 	})
 }
 
-func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]string, at time.Time) {
-	resource, started, now := e.sums.identify(attributes), unixNano(startOf(c)), at.UnixNano()
+func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]string, s *metric.Snapshot) {
+	resource, started, now := e.sums.identify(attributes), unixNano(startOf(c)), s.Time.UnixNano()
 	for i, stream := range e.container {
-		v, ok := stream.value(c, at).Float()
+		v, ok := stream.value(c, s).Float()
 		if !ok {
 			continue
 		}

@@ -59,7 +59,10 @@ func TestGoldenOTLP(t *testing.T) {
 	s.Time = time.Unix(1000, 0)
 	pod := &s.Containers[0].Metrics
 	pod.StartTimeSeconds, pod.AllocatedVCores, pod.MemoryLimitBytes = metric.Of(400), metric.Of(0.25), metric.Of(8<<20)
-	pod.AllocatedMemoryBytes, pod.MemoryLimitPercent = metric.Of(6<<20), metric.Of(75) // with another container's 1 MiB
+	pod.AllocatedMemoryBytes = metric.Of(6 << 20)
+	// Its own limit leaves it 3 MiB, and its pod's 2.
+	s.Containers[0].LimitCgroups.Memory = "/kubepods/pod12"
+	s.Limits = []metric.Limit{{Cgroup: "/kubepods/pod12", Metrics: metric.LimitMetrics{MemoryLimitBytes: metric.Of(20 << 20), MemoryLimitPercent: metric.Of(90)}}}
 	s.Containers[0].Labels[metric.LabelDesiredCPU] = "0.5"
 	pod.IOReadBytes, pod.IOWriteBytes = metric.Of(4096), metric.Of(0)
 	s.Containers[1].Metrics.AllocatedVCores = metric.Of(2)

@@ -2,9 +2,9 @@ package publish
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"jiffymon/metric"
 )
@@ -26,7 +26,7 @@ type convention[S any] struct {
 	attribute  string // "key=value", if the points have one
 	// With derive, the convention is a metric of its own beside the figure.
 	// Without, it replaces the figure's name.
-	derive func(subject *S, now time.Time) metric.Value
+	derive func(subject *S, s *metric.Snapshot) metric.Value
 	help   string // where the figure's own will not do
 }
 
@@ -46,7 +46,7 @@ var containerConventions = []convention[metric.Container]{
 	{key: "cpu_seconds", name: "container.cpu.time", unit: "s", kind: counter,
 		derive: ifSplitByMode(false, func(m *metric.ContainerMetrics) metric.Value { return m.CPUSeconds })},
 	{key: "cpu_per_core_percent", name: "container.cpu.usage", unit: "{cpu}", kind: gauge, help: "CPU time over elapsed time.",
-		derive: func(c *metric.Container, _ time.Time) metric.Value {
+		derive: func(c *metric.Container, _ *metric.Snapshot) metric.Value {
 			return c.Metrics.CPUPerCorePercent.Div(metric.Of(100))
 		}},
 
@@ -54,7 +54,7 @@ var containerConventions = []convention[metric.Container]{
 	{key: "memory_working_set_bytes", name: "container.memory.working_set", unit: "By", kind: upDownCounter},
 	{key: "memory_rss_bytes", name: "container.memory.rss", unit: "By", kind: upDownCounter},
 	{key: "memory_limit_bytes", name: "container.memory.available", unit: "By", kind: upDownCounter,
-		help: "The memory limit less the working set of everything under it, and at least 0.", derive: memoryAvailable},
+		help: "The binding memory limit less the working set of everything under it, and at least 0.", derive: memoryAvailable},
 
 	{key: "io_read_bytes", name: "container.disk.io", unit: "By", kind: counter, attribute: "disk.io.direction=read", help: diskHelp},
 	{key: "io_write_bytes", name: "container.disk.io", unit: "By", kind: counter, attribute: "disk.io.direction=write", help: diskHelp},
@@ -64,8 +64,8 @@ var containerConventions = []convention[metric.Container]{
 		attribute: "network.io.direction=transmit", help: networkHelp},
 
 	{key: "start_time_seconds", name: "container.uptime", unit: "s", kind: gauge, help: "Time since the container started.",
-		derive: func(c *metric.Container, now time.Time) metric.Value {
-			return metric.Of(float64(now.UnixMilli()) / 1e3).Sub(c.Metrics.StartTimeSeconds).Max(metric.Of(0))
+		derive: func(c *metric.Container, s *metric.Snapshot) metric.Value {
+			return metric.Of(float64(s.Time.UnixMilli()) / 1e3).Sub(c.Metrics.StartTimeSeconds).Max(metric.Of(0))
 		}},
 
 	{key: "allocated_vcores", name: "k8s.container.cpu.request.current", unit: "{cpu}", kind: upDownCounter,
@@ -80,11 +80,11 @@ var containerConventions = []convention[metric.Container]{
 
 const (
 	diskHelp    = "Bytes moved to and from block devices."
-	networkHelp = "Bytes moved by the network namespace, without loopback."
+	networkHelp = "Bytes that the network namespace exchanged with the outside."
 )
 
-func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) func(*metric.Container, time.Time) metric.Value {
-	return func(c *metric.Container, _ time.Time) metric.Value {
+func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) func(*metric.Container, *metric.Snapshot) metric.Value {
+	return func(c *metric.Container, _ *metric.Snapshot) metric.Value {
 		if split := c.Metrics.CPUUserSeconds.Available() && c.Metrics.CPUSystemSeconds.Available(); split != want {
 			return metric.Absent(metric.Unsupported)
 		}
@@ -93,11 +93,15 @@ func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) f
 }
 
 // memoryAvailable allows for the other containers under an ancestor's limit.
-func memoryAvailable(c *metric.Container, _ time.Time) metric.Value {
-	m := &c.Metrics
-	shared := rounded(m.MemoryLimitBytes.Mul(m.MemoryLimitPercent).Div(metric.Of(100)))
-	used := m.MemoryWorkingSetBytes.Max(shared).Or(m.MemoryWorkingSetBytes)
-	return m.MemoryLimitBytes.Sub(used).Max(metric.Of(0))
+func memoryAvailable(c *metric.Container, s *metric.Snapshot) metric.Value {
+	room := c.Metrics.MemoryLimitBytes.Sub(c.Metrics.MemoryWorkingSetBytes)
+	if i, shared := slices.BinarySearchFunc(s.Limits, c.LimitCgroups.Memory, func(l metric.Limit, cgroup string) int {
+		return strings.Compare(l.Cgroup, cgroup)
+	}); shared {
+		l := &s.Limits[i].Metrics
+		room = room.Min(l.MemoryLimitBytes.Sub(rounded(l.MemoryLimitBytes.Mul(l.MemoryLimitPercent).Div(metric.Of(100)))))
+	}
+	return room.Max(metric.Of(0))
 }
 
 func allocatedCPU(m *metric.ContainerMetrics) metric.Value    { return m.AllocatedVCores }
@@ -105,8 +109,8 @@ func allocatedMemory(m *metric.ContainerMetrics) metric.Value { return m.Allocat
 
 // request gives the request of a pod's container: the number in a label, if it
 // has that label, and otherwise the one in force.
-func request(inForce func(*metric.ContainerMetrics) metric.Value, label string) func(*metric.Container, time.Time) metric.Value {
-	return func(c *metric.Container, _ time.Time) metric.Value {
+func request(inForce func(*metric.ContainerMetrics) metric.Value, label string) func(*metric.Container, *metric.Snapshot) metric.Value {
+	return func(c *metric.Container, _ *metric.Snapshot) metric.Value {
 		text, pending := c.Labels[label]
 		switch {
 		case c.Runtime != metric.Kubernetes:
