@@ -83,7 +83,7 @@ type YARN struct {
 }
 
 // An inbox hands inventories to the loop. The newest wins, but for the fresh
-// targets of those that it replaces.
+// targets of those that it replaces, and the launches that only they list.
 type inbox struct {
 	mu      sync.Mutex
 	pending *Inventory
@@ -95,12 +95,15 @@ func (in *inbox) put(inventory Inventory) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.pending != nil {
-		kept := make(map[string]bool, len(inventory.Targets))
+		next := make(map[string]*Target, len(inventory.Targets))
 		for i := range inventory.Targets {
-			kept[inventory.Targets[i].ID] = inventory.Targets[i].Fresh
+			next[inventory.Targets[i].ID] = &inventory.Targets[i]
 		}
 		for i := range in.pending.Targets {
-			if t := &in.pending.Targets[i]; t.Fresh && !kept[t.ID] && len(in.skipped) < maxContainers {
+			t := &in.pending.Targets[i]
+			n := next[t.ID]
+			relaunched := t.PID != 0 && n != nil && n.PID != 0 && n.PID != t.PID
+			if (relaunched || t.Fresh && (n == nil || !n.Fresh)) && len(in.skipped) < maxContainers {
 				in.skipped = append(in.skipped, *t)
 			}
 		}
@@ -136,28 +139,17 @@ func (m *Monitor) applyInventory() {
 
 	before := len(m.containers)
 	for i := range skipped {
-		if m.byID[skipped[i].ID] == nil {
-			m.admit(&skipped[i])
+		if t := &skipped[i]; m.byID[t.ID] == nil || t.PID != 0 {
+			m.accept(t)
 		}
 	}
 	for i := range inventory.Targets {
 		t := &inventory.Targets[i]
-		c := m.byID[t.ID]
-		switch {
-		case c != nil && c.epoch == m.epoch, i >= maxContainers:
+		if c := m.byID[t.ID]; c != nil && c.epoch == m.epoch || i >= maxContainers {
 			m.omitted++
 			continue
-		case c == nil:
-			c = m.admit(t)
-		default:
-			if m.relaunch(c, t); !c.retarget(t) {
-				// A pid that comes after its cgroup has gone is owed no second record.
-				lived := c.lived && c.target.PID == 0 && t.CgroupPath == ""
-				c = m.admit(t)
-				c.succeeds, c.lived = true, lived
-			}
 		}
-		c.epoch = m.epoch
+		m.accept(t).epoch = m.epoch
 	}
 	for _, c := range m.containers {
 		if c.epoch != m.epoch && !c.withdrawn {
@@ -169,6 +161,22 @@ func (m *Monitor) applyInventory() {
 		}
 	}
 	m.unsorted = m.unsorted || len(m.containers) != before
+}
+
+// accept returns the container of a target, which is a new one unless the target
+// describes the instance that has its ID.
+func (m *Monitor) accept(t *Target) *container {
+	c := m.byID[t.ID]
+	if c == nil {
+		return m.admit(t)
+	}
+	if m.relaunch(c, t); !c.retarget(t) {
+		// A pid that comes after its cgroup has gone is owed no second record.
+		lived := c.lived && c.target.PID == 0 && t.CgroupPath == ""
+		c = m.admit(t)
+		c.succeeds, c.lived = true, lived
+	}
+	return c
 }
 
 func (m *Monitor) admit(t *Target) *container {

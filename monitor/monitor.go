@@ -225,6 +225,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 		case <-m.inbox.arrived:
 			m.applyInventory()
 			m.attend()
+			m.followNewYARNTrees()
 		case slots := <-woken:
 			m.wake(slots)
 			m.attend()

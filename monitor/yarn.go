@@ -31,6 +31,25 @@ func (m *Monitor) setYARN(settings *YARN) {
 	}
 }
 
+// followNewYARNTrees starts trees ahead of the next tick, by which a short
+// container has gone. Its exits then give its CPU time. Without exit accounting,
+// a reading this early would only say that it has used next to none.
+func (m *Monitor) followNewYARNTrees() {
+	if m.exitAccounting != nil {
+		return
+	}
+	started := false
+	for _, c := range m.containers {
+		if c.target.Runtime == metric.YARN && c.target.PID != 0 && !c.rooted {
+			m.prepareTree(c)
+			started = true
+		}
+	}
+	if started {
+		m.tracker.Update()
+	}
+}
+
 // capacity returns L and V.
 func (y *yarnNode) capacity(cpus metric.Value) (limitPercent, vcores metric.Value) {
 	if y.settings != nil {

@@ -2,7 +2,9 @@ package monitor
 
 import (
 	"fmt"
+	"math"
 	"os"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -88,6 +90,47 @@ func TestRealYARNFiguresCountSharedPagesInEachProcess(t *testing.T) {
 	}
 	checkContainer(t, snap, "c", want{"yarn_over_physical_limit": "1", "yarn_settled_rss_bytes": rss.String()})
 	checkNode(t, snap, want{"yarn_containers_physical_mib": wholeMiB(rss).String()})
+}
+
+func TestEachLaunchInASkippedInventoryHasARecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 8, Options{})
+		r.Sample()
+		for code := range 3 {
+			c := tree("c", 100+code)
+			c.AwaitExitCode, c.ExitCode = true, metric.Of(code)
+			r.track(c)
+		}
+		r.after(time.Second)
+		var codes []string
+		for _, record := range r.records.all() {
+			codes = append(codes, record.Metrics.ExitCode.String())
+		}
+		if slices.Sort(codes); fmt.Sprint(codes) != "[0 1 2]" {
+			t.Errorf("got the exit codes %v", codes)
+		}
+	})
+}
+
+func TestRealYARNContainerBetweenTwoTicksHasItsCPUTime(t *testing.T) {
+	m, records := start(t, Options{}, nil)
+	if err := m.ExitAccounting(); err != nil {
+		nodetest.Skip(t, err.Error())
+	}
+	m.Sample()
+	w := nodetest.Shell(t, `work spin 200ms`)
+	c := tree("c", w.PID)
+	c.Runtime = metric.YARN
+	m.SetInventory(Inventory{Targets: []Target{c}})
+	m.applyInventory()
+	m.followNewYARNTrees()
+	w.Resume()
+	kernel := w.Wait().Seconds()
+	nodetest.WaitFor(t, "its record", func() bool { m.Sample(); return len(records.all()) > 0 })
+	got := records.all()[0].Metrics.CPUSeconds
+	if seconds, known := got.Float(); !known || math.Abs(seconds-kernel) > kernel/10 {
+		t.Errorf("got %v CPU seconds, and the kernel has %v", got, kernel)
+	}
 }
 
 func TestHadoopCgroupsWithoutItsUnitMistake(t *testing.T) {
