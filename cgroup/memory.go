@@ -17,16 +17,16 @@ func (g *Group) readMemory(r *Reader, force bool) {
 		return
 	}
 
-	var v [5]metric.Count
+	var v [6]metric.Count
 	if v2 {
-		g.keys(r, memoryStatFile, unified, "memory.stat", []string{"anon", "file", "shmem", "inactive_file", "slab"}, v[:])
+		g.keys(r, memoryStatFile, unified, "memory.stat", []string{"anon", "file", "shmem", "inactive_file", "slab", "pgfault"}, v[:])
 		m.Slab = v[4].Value()
 	} else {
 		g.keys(r, memoryStatFile, memory, "memory.stat",
-			[]string{"total_rss", "total_cache", "total_shmem", "total_inactive_file", "total_swap"}, v[:])
+			[]string{"total_rss", "total_cache", "total_shmem", "total_inactive_file", "total_swap", "total_pgfault"}, v[:])
 		m.Swap = v[4].Value()
 	}
-	m.RSS, m.Cache, m.Shared = v[0].Value(), v[1].Value(), v[2].Value()
+	m.RSS, m.Cache, m.Shared, m.Faults = v[0].Value(), v[1].Value(), v[2].Value(), v[5].Value()
 	m.WorkingSet = m.Usage.Sub(v[3].Value()).Max(metric.Of(0))
 }
 

@@ -86,6 +86,8 @@ type SharedLimit struct {
 // Memory holds the figures of the memory controller, in bytes.
 type Memory struct {
 	Usage metric.Value
+	// Faults counts page faults, minor and major.
+	Faults metric.Value
 	// WorkingSet is Usage less inactive page cache, and at least 0.
 	WorkingSet                     metric.Value
 	RSS, Cache, Shared, Slab, Swap metric.Value

@@ -105,6 +105,9 @@ func (c *container) accountMemory(at time.Time, running bool) {
 	}
 	if stats, _ := c.probe.reading(); stats != nil && c.current.Source.Memory == metric.FromCgroup {
 		u.Need.Mark = u.Need.Mark.Or(c.life.base.MemoryPeakBytes) // an earlier run's
+		if c.life.witnessed && !u.Need.Mark.Available() && !u.Need.Peak.Available() {
+			u.Need.held, u.Need.faults = metric.Of(0), metric.Of(0) // a new cgroup
+		}
 		u.Need.add(&stats.Memory, c.probe.full || !running)
 	}
 }

@@ -1,6 +1,8 @@
 package monitor
 
 import (
+	"os"
+
 	"jiffymon/cgroup"
 	"jiffymon/metric"
 )
@@ -10,6 +12,10 @@ import (
 // mark has it, but also has page cache, which grows to fill any limit. So a
 // rise of the mark counts, less the cache that was there at the time.
 //
+// That misses a peak that stayed below the mark, or that cache then overtook.
+// Page faults show those: a process takes one for each page that it touches,
+// and none to read or write a file.
+//
 // The exported fields are part of the checkpoint.
 type memoryNeed struct {
 	Peak metric.Value `json:"peak"`
@@ -18,6 +24,9 @@ type memoryNeed struct {
 
 	// The mark is read less often than usage. These cover the samples since.
 	leastCache, mostCache metric.Value
+	touched               metric.Value // the most that the faults between two of them allow
+
+	held, faults metric.Value // at the last sample
 }
 
 // add takes in a sample. markRead says that its mark is known to be fresh.
@@ -32,24 +41,31 @@ func (n *memoryNeed) add(m *cgroup.Memory, markRead bool) {
 		n.leastCache = metric.Of(0) // nothing is known of the time before
 	}
 	n.leastCache, n.mostCache = n.leastCache.Min(cache), higher(cache, n.mostCache)
+	n.touched = higher(m.Faults.Sub(n.faults).Mul(metric.Of(os.Getpagesize())).Add(n.held), n.touched)
+	n.held, n.faults = held, m.Faults
 
 	if m.Peak.Available() && (markRead || m.Peak != n.Mark) {
-		n.judge(m)
-		n.Mark, n.leastCache, n.mostCache = m.Peak, cache, cache
+		n.judge(m, cache)
+		n.Mark, n.leastCache, n.mostCache, n.touched = m.Peak, cache, cache, metric.Value{}
 	}
 }
 
 // judge works out what the mark says of the time since its last reading.
-func (n *memoryNeed) judge(m *cgroup.Memory) {
-	if m.Peak != n.Mark {
-		n.Peak = higher(m.Peak.Sub(n.mostCache), n.Peak)
+func (n *memoryNeed) judge(m *cgroup.Memory, cache metric.Value) {
+	// If a large file has just been deleted, the mark may be how far it grew.
+	unexplained := m.Peak.Sub(n.mostCache)
+	freed, _ := n.mostCache.Sub(cache).Div(unexplained).Float()
+	deleted := freed > 0.25 && n.touched.Available()
+	if m.Peak != n.Mark && !deleted {
+		n.Peak = higher(unexplained, n.Peak)
 	}
 	// At the limit, a peak evicts cache that may be back by the next sample.
 	ceiling := m.Peak.Sub(n.leastCache)
 	if fill, _ := m.Peak.Div(m.Limit).Float(); fill > 0.95 {
 		ceiling = m.Peak
 	}
-	n.Max = higher(ceiling, n.Max)
+	// Faults are no ceiling, since one can bring in a huge page.
+	n.Peak, n.Max = higher(n.Peak, n.touched.Min(ceiling)), higher(ceiling, n.Max)
 }
 
 func (n *memoryNeed) summary() (peak, most metric.Value) { return n.Peak, n.Max.Max(n.Peak) }

@@ -1,10 +1,12 @@
 package report
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,15 +58,23 @@ func measure(t *testing.T, live *nodetest.Cgroups, script string, limit func(pat
 // A sizingCase is a script with these commands, and the bounds of its suggestion.
 //
 //	spike      holds 300 MiB for a moment
-//	stream N   reads file N, of 500 MiB, twice through a buffer of 30 MiB
+//	stream N   reads file N, of 500 MiB, twice, and holds 30 MiB
 type sizingCase struct {
 	script             string
 	limit, least, most int // MiB
 }
 
+// byFaults reports whether cache hides the case's spike from the kernel's mark.
+func (c sizingCase) byFaults() bool {
+	return strings.Contains(c.script, "spike; stream") || strings.Contains(c.script, "rm 1; pause; spike")
+}
+
 func testSizing(t *testing.T, cases map[string]sizingCase) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
+			if huge, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled"); bytes.Contains(huge, []byte("[always]")) && c.byFaults() {
+				t.Skip("huge pages hide a spike from the count of faults")
+			}
 			live := nodetest.NewCgroups(t)
 			if !live.Has("memory") {
 				t.Skip("needs the memory controller")
@@ -75,7 +85,7 @@ func testSizing(t *testing.T, cases map[string]sizingCase) {
 				// A file's holes fill the page cache without a disk.
 				prelude := fmt.Sprintf(`cd %q; shared=%q
 spike() { dd if=/dev/zero of=/dev/null bs=300M count=1 status=none; }
-stream() { truncate -s 500M $1; for _ in 1 2; do dd if=$1 of=/dev/null bs=30M status=none; done; }
+stream() { truncate -s 500M $1; dd if=$1 of=/dev/null bs=30M status=none; cat $1 >/dev/null; }
 `, t.TempDir(), shared)
 				return measure(t, live, prelude+c.script, func(path string) {
 					if limit > 0 {
@@ -88,25 +98,30 @@ stream() { truncate -s 500M $1; for _ in 1 2; do dd if=$1 of=/dev/null bs=30M st
 				t.Skipf("the kernel's mark is %.0f: it keeps none, or the files are not on a disk", mark)
 			}
 			g := groupOf(&rec, ByContainer)
-			bytes, _ := g.value(suggestedMemory).Float()
+			suggested, _ := g.value(suggestedMemory).Float()
 			t.Logf("mark %s, need %s, at most %s: %s", formatBytes(rec.Metrics.MemoryPeakBytes), formatBytes(g.value(peakMemory)), formatBytes(g.value(mostMemory)), g.suggestion())
-			if size := int(bytes) / mib; size < c.least || size > c.most {
+			if size := int(suggested) / mib; size < c.least || size > c.most {
 				t.Fatalf("want %d to %d MiB", c.least, c.most)
 			}
-			run(int(bytes) / mib)
+			run(int(suggested) / mib)
 		})
 	}
 }
 
 func TestARealJobSurvivesUnderItsSuggestedMemory(t *testing.T) {
 	testSizing(t, map[string]sizingCase{
-		"a spike between samples":    {"pause; spike; pause", 0, 320, 384},
-		"no sample at all":           {"spike", 0, 320, 384},
-		"streaming":                  {"pause; stream 1; pause; stream 2; pause", 0, 64, 64},
-		"streaming, and no sample":   {"stream 1", 0, 64, 64},
-		"cache that fills the limit": {"pause; stream 1; pause", 256, 64, 64},
-		"tmpfs":                      {"pause; dd if=/dev/zero of=$shared bs=1M count=60 status=none; stream 1; pause", 0, 128, 128},
-		"a spike on top of cache":    {"pause; stream 1; pause; spike; pause", 0, 320, 448},
+		"a spike between samples":     {"pause; spike; pause", 0, 320, 384},
+		"no sample at all":            {"spike", 0, 320, 384},
+		"streaming":                   {"pause; stream 1; pause; stream 2; pause", 0, 64, 64},
+		"streaming, and no sample":    {"stream 1", 0, 64, 64},
+		"cache that fills the limit":  {"pause; stream 1; pause", 256, 64, 64},
+		"a file grows and is deleted": {"pause; stream 1; pause; truncate -s 900M 1; cat 1 >/dev/null; rm 1; pause", 0, 64, 64},
+		"tmpfs":                       {"pause; dd if=/dev/zero of=$shared bs=1M count=60 status=none; stream 1; pause", 0, 128, 128},
+		"a spike, then more cache":    {"pause; spike; stream 1; pause", 0, 320, 512},
+		"the same, and no sample":     {"spike; stream 1", 0, 320, 512},
+		"a spike below an old mark":   {"pause; stream 1; pause; rm 1; pause; spike; pause", 0, 320, 448},
+		"a spike in a full limit":     {"pause; stream 1; pause; spike; stream 2; pause", 480, 320, 512},
+		"a spike on top of cache":     {"pause; stream 1; pause; spike; pause", 0, 320, 448},
 	})
 }
 
