@@ -91,6 +91,7 @@ type Container struct {
 	LimitCgroups LimitCgroups     `json:"limit_cgroups,omitzero"`
 	Disks        []Disk           `json:"disks,omitempty"`
 	Metrics      ContainerMetrics `json:"-"`
+	Backlog      *Backlog         `json:"-"`
 }
 
 // A Disk is a cgroup's traffic to one block device.

@@ -44,4 +44,11 @@ func (m *Monitor) examinePast(c *container) {
 	if c.life.past = whole; !c.rooted || c.tree.MayHaveLost() {
 		c.life.past = uncertain
 	}
+	// An agent that keeps no state cannot know what the one before it counted.
+	if j, f := &m.journal, &c.current.Metrics; c.life.past == uncertain && !c.life.witnessed && j.Journal != nil && j.trees == nil {
+		c.life.backlog = &metric.Backlog{CPUSeconds: f.CPUSeconds, CPUUserSeconds: f.CPUUserSeconds, CPUSystemSeconds: f.CPUSystemSeconds}
+		if c.instance == 0 {
+			c.life.backlog.IOReadBytes, c.life.backlog.IOWriteBytes = f.IOReadBytes, f.IOWriteBytes
+		}
+	}
 }

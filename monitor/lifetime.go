@@ -20,7 +20,8 @@ type lifetime struct {
 	sighted    bool         // we have seen it running
 	resumed    bool         // it comes from a checkpoint, and has not been seen running since
 
-	past past // of its tree
+	past    past // of its tree
+	backlog *metric.Backlog
 
 	// last holds the latest known value of each figure, and base the counters
 	// that an earlier run left in the same cgroup.
@@ -125,11 +126,11 @@ func (m *Monitor) account(c *container, at time.Time, running bool) {
 	if l.source == c.current.Source.CPU {
 		l.carry(&previous)
 	}
-	if c.countsByTree() && f.CPUSeconds.Available() {
+	if c.current.Backlog = nil; c.countsByTree() && f.CPUSeconds.Available() {
 		if l.past == unexamined {
 			m.examinePast(c)
 		}
-		if l.past == uncertain {
+		if c.current.Backlog = l.backlog; l.past == uncertain {
 			l.last.CPUComplete = metric.Flag(false)
 		}
 	}

@@ -64,6 +64,7 @@ func newExposition(opts PrometheusOptions) (*exposition, error) {
 }
 
 func (e *exposition) write(w *familyWriter, s *metric.Snapshot) {
+	s = s.WithoutBacklog()
 	e.writeNode(w, &s.Node)
 	e.writeContainers(w, s.Containers)
 	e.writeLimits(w, s)

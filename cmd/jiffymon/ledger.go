@@ -44,6 +44,7 @@ func (p *ledgerPart) start(a *agent) error {
 	} else if err != nil {
 		a.log.Warn("starting without the checkpoint", "dir", p.opts.Dir, "error", err)
 	}
+	a.sampler.KeepTrees(p.opts.Dir)
 	if err := l.Recent(a.sampler.Recall); err != nil {
 		return fmt.Errorf("state directory %s: %w", p.opts.Dir, err)
 	}

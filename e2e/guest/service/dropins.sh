@@ -54,7 +54,8 @@ check_exit_accounting() {
 
 	watch_tree "$orphans" exit-accounting
 	expect "capabilities" "$(capabilities)" 1000
-	eventually container tree '.metrics.cpu_complete == 1 and .metrics.processes == 1'
+	# The orphans count now, but each can lack a scheduler tick.
+	eventually container tree '.metrics.cpu_complete == 0 and .metrics.processes == 1'
 	eventually cpu_agrees tree tree 0.1
 	note "with: $(container tree .metrics.cpu_seconds) s of the kernel's $(($(property tree CPUUsageNSec) / 1000000)) ms"
 	systemctl stop tree
