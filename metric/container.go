@@ -109,7 +109,7 @@ var containerDefs = []Def[ContainerMetrics]{
 		func(m *ContainerMetrics) *Value { return &m.CPUUserSeconds }},
 	{"cpu_system_seconds", Counter, Seconds, "CPU time used in kernel mode.",
 		func(m *ContainerMetrics) *Value { return &m.CPUSystemSeconds }},
-	{"cpu_complete", Gauge, Boolean, "1 when no process has escaped the CPU figures since the agent found the container, 0 when they are a lower bound.",
+	{"cpu_complete", Gauge, Boolean, "1 when the CPU figures since the agent found the container are known to be exact, 0 when they are a lower bound.",
 		func(m *ContainerMetrics) *Value { return &m.CPUComplete }},
 	{"cpu_limit_cores", Gauge, Cores, "The tightest CPU quota or cpuset of the cgroup and its ancestors.",
 		func(m *ContainerMetrics) *Value { return &m.CPULimitCores }},

@@ -49,7 +49,7 @@ var lifetimeDefs = []Def[LifetimeMetrics]{
 		func(m *LifetimeMetrics) *Value { return &m.CPUUserSeconds }},
 	{"cpu_system_seconds", Counter, Seconds, "CPU time used in kernel mode.",
 		func(m *LifetimeMetrics) *Value { return &m.CPUSystemSeconds }},
-	{"cpu_complete", Gauge, Boolean, "1 when no process can have escaped the CPU figures, 0 when they are a lower bound, as in every incomplete record.",
+	{"cpu_complete", Gauge, Boolean, "1 when the CPU figures are known to be exact, 0 when they are a lower bound, as in every incomplete record.",
 		func(m *LifetimeMetrics) *Value { return &m.CPUComplete }},
 	{"cpu_vcore_seconds", Counter, Seconds, "CPU time in the unit of allocated_vcores.",
 		func(m *LifetimeMetrics) *Value { return &m.CPUVCoreSeconds }},
