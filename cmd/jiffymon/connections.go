@@ -4,10 +4,12 @@ import (
 	"container/list"
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"syscall"
 )
 
 // maxPendingBytes bounds the handshakes and headers of all unfinished requests.
@@ -46,17 +48,39 @@ type limitedConn struct {
 
 func (l *connLimiter) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
+	for errors.Is(err, syscall.EMFILE) && l.freeDescriptor() {
+		conn, err = l.Listener.Accept()
+	}
 	if err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.silent.Len()+l.pending.Len()+l.serving.Len()+l.idle.Len() >= l.limit {
+	if l.open() >= l.limit {
 		l.leastUsed().evict()
 	}
 	c := &limitedConn{Conn: conn, limiter: l}
 	c.move(&l.silent)
 	return c, nil
+}
+
+func (l *connLimiter) open() int {
+	return l.silent.Len() + l.pending.Len() + l.serving.Len() + l.idle.Len()
+}
+
+// freeDescriptor makes room where the open-file limit is lower than ours. It does
+// nothing if connections are too few to be the cause.
+func (l *connLimiter) freeDescriptor() bool {
+	const few = 16
+	l.mu.Lock()
+	if l.open() <= few {
+		l.mu.Unlock()
+		return false
+	}
+	c := l.leastUsed()
+	l.mu.Unlock()
+	c.Close()
+	return true
 }
 
 // leastUsed returns the earliest of the commonest kind of waiting connection, so

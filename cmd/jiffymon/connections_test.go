@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -163,24 +164,34 @@ func TestUnfinishedRequestsDoNotFillMemory(t *testing.T) {
 	}
 }
 
-func TestTheAgentsProbeAnswersPastItsLimitOfConnections(t *testing.T) {
+func TestTheProbeAnswersPastTheLimitOfConnections(t *testing.T) {
 	needLinux(t)
-	agent := startServer(t, "agent", "--discover=none")
-	var conns []net.Conn
-	for range maxConnections + 50 {
-		conn, err := net.Dial("tcp", strings.TrimPrefix(agent.url, "http://"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(time.Minute)) // half the time for which the agent keeps an idle one
-		fmt.Fprint(conn, probeRequest)
-		if err := readAnswer(conn); err != nil {
-			t.Fatalf("with %d idle connections: %v", len(conns), err)
-		}
-		conns = append(conns, conn)
-	}
-	if _, err := conns[0].Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Error("the oldest connection is still open")
+	for name, script := range map[string]string{
+		"an agent":                   `exec "$0" agent --discover=none "$1"`,
+		"a hub with few descriptors": `ulimit -n 100; exec "$0" hub "$1"`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := &serverProcess{cmd: exec.Command("sh", "-c", script, testBinary(t), "--listen=127.0.0.1:0")}
+			server.cmd.Env, server.cmd.Stderr = append(os.Environ(), asCommand+"=1"), &server.stderr
+			background(t, server.cmd)
+			server.waitForLog(t, "listening")
+			var conns []net.Conn
+			for range maxConnections + 50 {
+				conn, err := net.Dial("tcp", loggedAddress.FindStringSubmatch(server.stderr.String())[1])
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer conn.Close()
+				_ = conn.SetDeadline(time.Now().Add(time.Minute)) // half the time for which an idle one is kept
+				fmt.Fprint(conn, probeRequest)
+				if err := readAnswer(conn); err != nil {
+					t.Fatalf("with %d idle connections: %v", len(conns), err)
+				}
+				conns = append(conns, conn)
+			}
+			if _, err := conns[0].Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Error("the oldest connection is still open")
+			}
+		})
 	}
 }

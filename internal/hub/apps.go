@@ -76,13 +76,13 @@ func (s *store) replaceShares(n *node, apps []metric.App) {
 	}
 	former := len(n.shares)
 	s.shares -= former
-	both := append(s.spare[:0], n.shares...)
+	s.spare = append(s.spare[:0], n.shares...) // followed by the new ones
 	for i := range apps[:min(len(apps), s.limits.shares-s.shares)] {
 		if a := s.makeRoom(&apps[i]); a != nil {
-			both = append(both, share{app: a, usage: apps[i].Metrics, confirms: a.Queue != "" && a.Queue == apps[i].Queue})
+			s.spare = append(s.spare, share{app: a, usage: apps[i].Metrics, confirms: a.Queue != "" && a.Queue == apps[i].Queue})
 		}
 	}
-	next := both[former:]
+	next := s.spare[former:]
 	if clear(n.shares); cap(n.shares) < len(next) || cap(n.shares) > len(next)+len(next)/4 {
 		n.shares = make([]share, len(next)) // the limit does not count spare capacity
 	}
@@ -91,12 +91,11 @@ func (s *store) replaceShares(n *node, apps []metric.App) {
 	for i := range n.shares {
 		n.shares[i].app.change(joins, &n.shares[i])
 	}
-	for i := range both[:former] {
-		if a := both[i].app; a.ended() {
+	for i := range s.spare[:former] {
+		if a := s.spare[i].app; a.ended() {
 			s.remove(a)
 		}
 	}
-	s.spare = both
 }
 
 // makeRoom finds or adds an application that can take one more share. It returns
