@@ -143,12 +143,12 @@ func BenchmarkTopTen(b *testing.B) {
 	c := newCluster(b, largeNodes)
 	v := c.view.Load()
 	b.Run("nodes", func(b *testing.B) {
-		benchmarkTopTen(b, c, &v.nodes, func(n *nodeRow) string { return n.Name }, func(h *metric.Heartbeat, totals map[string]float64) {
+		benchmarkTopTen(b, c, v.nodes, func(n *nodeRow) string { return n.Name }, func(h *metric.Heartbeat, totals map[string]float64) {
 			totals[h.Node.Name], _ = loadPercent(h.Node.Metrics.CPUTotalCoresPercent, h.Node.Metrics.MemoryUsedPercent).Float()
 		})
 	})
 	b.Run("apps", func(b *testing.B) {
-		benchmarkTopTen(b, c, &v.apps, func(a *appRow) string { return a.ID }, func(h *metric.Heartbeat, totals map[string]float64) {
+		benchmarkTopTen(b, c, v.apps, func(a *appRow) string { return a.ID }, func(h *metric.Heartbeat, totals map[string]float64) {
 			for i := range h.Apps {
 				vcores, _ := h.Apps[i].Metrics.CPUVCores.Float()
 				totals[h.Apps[i].ID] -= vcores

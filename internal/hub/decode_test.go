@@ -82,7 +82,7 @@ func FuzzHeartbeat(f *testing.F) {
 		if refused := s.apply(got, time.Now()); refused != nil {
 			t.Fatal(refused)
 		}
-		if v := s.view(time.Now(), nil); len(v.apps.rows) != len(got.Apps) {
+		if v := s.view(time.Now(), nil, nil); len(v.apps.rows) != len(got.Apps) {
 			t.Fatalf("%d applications became %d", len(got.Apps), len(v.apps.rows))
 		}
 	})

@@ -91,7 +91,7 @@ func New(opts Options) *Hub {
 	}
 	h.heartbeats, h.yarnPolls = newCounters(len(opts.ResourceManagers) > 0)
 	h.yarn.Store(new(yarnApps))
-	h.view.Store(h.store.view(time.Now(), nil))
+	h.view.Store(h.store.view(time.Now(), nil, nil))
 	return h
 }
 
@@ -126,7 +126,7 @@ func (h *Hub) refresh() {
 	if renewed := h.view.Load().time; now.Sub(renewed) > minLapse {
 		h.lapse.Store(&lapse{renewed, now})
 	}
-	next := h.store.view(now, *h.yarn.Load())
+	next := h.store.view(now, *h.yarn.Load(), h.view.Load())
 	last := h.view.Swap(next)
 	if next.conflicts == 0 {
 		return

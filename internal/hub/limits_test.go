@@ -139,13 +139,36 @@ func TestApplicationsPastEachLimitAreCountedUntilThereIsRoom(t *testing.T) {
 					}
 					r.store.apply(h, time.Now())
 				}
-				if got := r.store.view(time.Now(), nil).coverage.AppsOmitted; got != c.nodes*1000-c.pairs {
+				if got := r.store.view(time.Now(), nil, nil).coverage.AppsOmitted; got != c.nodes*1000-c.pairs {
 					t.Errorf("round %d: %d are omitted, want %d", h.Seq, got, c.nodes*1000-c.pairs)
 				}
 				r.store.expire(time.Now().Add(3 * time.Hour))
 			}
 		})
 	}
+}
+
+func TestManyApplicationsAreRenewedLessOftenThanNodesAndSaySo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, h := idleHub(t), beat("", 1, 1, make([]metric.App, 1000)...)
+		for node := range 2*appsPerRefresh/1000 + 1 {
+			h.Seq, h.Node.Name = 1, strconv.Itoa(node)
+			for i := range h.Apps {
+				h.Apps[i] = running(strconv.Itoa(node*1000+i), "q", 0)
+			}
+			r.store.apply(h, time.Now())
+		}
+		for _, want := range []time.Duration{0, refreshInterval, 0} {
+			r.refresh()
+			var nodes, apps struct{ Time time.Time }
+			r.ask(http.MethodGet, "/api/v1/nodes?limit=1", "", &nodes)
+			r.ask(http.MethodGet, "/api/v1/apps?limit=1", "", &apps)
+			if time.Since(nodes.Time) != 0 || time.Since(apps.Time) != want {
+				t.Errorf("the nodes are %v old and the applications %v, want 0s and %v", time.Since(nodes.Time), time.Since(apps.Time), want)
+			}
+			time.Sleep(refreshInterval)
+		}
+	})
 }
 
 func TestLargeBodiesShareOneBudget(t *testing.T) {

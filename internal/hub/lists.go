@@ -51,7 +51,10 @@ var appSchema = &schema[*appRow]{
 		return getter(metric.UsageCatalogue(), key, func(a *appRow) *metric.Usage { return &a.Metrics })
 	},
 	compare: func(a, b *appRow) int {
-		return cmp.Or(strings.Compare(a.ID, b.ID), strings.Compare(a.Queue, b.Queue), cmp.Compare(a.Runtime, b.Runtime))
+		if order := strings.Compare(a.ID, b.ID); order != 0 {
+			return order // without fetching the rest from memory
+		}
+		return cmp.Or(strings.Compare(a.Queue, b.Queue), cmp.Compare(a.Runtime, b.Runtime))
 	},
 	contains: func(a *appRow, text string) bool {
 		return strings.Contains(a.ID, text) || strings.Contains(a.name, text)
@@ -136,13 +139,13 @@ func serveList[R any](h *Hub, pick func(*view) *table[*R]) http.HandlerFunc {
 	choose := func(q *query[*R]) (head pageHead, rows []R) {
 		choosing.Lock()
 		defer choosing.Unlock()
-		v := h.view.Load()
-		page, total := pick(v).page(q)
+		t := pick(h.view.Load())
+		page, total := t.page(q)
 		rows = make([]R, len(page))
 		for i, row := range page {
 			rows[i] = *row
 		}
-		return pageHead{v.time, total, v.coverage}, rows
+		return pageHead{t.time, total, t.coverage}, rows
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		q, err := schema.parseQuery(r.URL.RawQuery)

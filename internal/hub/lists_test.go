@@ -151,7 +151,7 @@ func FuzzQuery(f *testing.F) {
 		h.Seq = 1
 		s.apply(h, time.Now())
 	}
-	v := s.view(time.Now(), nil)
+	v := s.view(time.Now(), nil, nil)
 	f.Fuzz(func(t *testing.T, raw string) {
 		if q, err := nodeSchema.parseQuery(raw); err == nil {
 			if rows, total := v.nodes.page(q); total > 3 || len(rows) != max(0, min(q.limit, total-q.offset)) {

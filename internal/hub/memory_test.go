@@ -67,6 +67,7 @@ func TestEveryLimitAtOnceFitsTheChartsMemory(t *testing.T) {
 				if round < largeReadsInFlight {
 					r.fill(uint64(round + 1))
 				}
+				time.Sleep(5 * time.Second)
 				r.refresh()
 				if l := r.list("apps?limit=1"); l.Total != maxApps || l.Coverage != (coverage{Nodes: MaxNodes}) {
 					t.Fatalf("%d applications, with %+v", l.Total, l.Coverage)
@@ -77,6 +78,7 @@ func TestEveryLimitAtOnceFitsTheChartsMemory(t *testing.T) {
 				node := `{"metadata":{"name":"n","labels":{"a":"` + strings.Repeat("x", 8<<10) + `"}}},`
 				stall(http.MethodPost, "/extender/filter", padded(`{"Nodes":{"items":[`, node, 4<<20, "{}]}}"))
 			}
+			time.Sleep(5 * time.Second)
 			r.refresh()
 			if s := r.store; s.tallies != maxTallies || s.shares != maxShares {
 				t.Errorf("the store has only %d tallies and %d shares", s.tallies, s.shares)

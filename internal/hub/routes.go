@@ -22,9 +22,9 @@ func (h *Hub) Handler() http.Handler {
 	read := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(readsInFlight, serve)) }
 	readLarge := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(largeReadsInFlight, serve)) }
 	mux.Handle("POST /api/v1/heartbeat", h.heartbeatHandler())
-	mux.Handle("GET /api/v1/nodes", readLarge(serveList(h, func(v *view) *table[*nodeRow] { return &v.nodes })))
-	mux.Handle("GET /api/v1/apps", read(serveList(h, func(v *view) *table[*appRow] { return &v.apps })))
-	mux.Handle("GET /api/v1/queues", read(serveList(h, func(v *view) *table[*queueRow] { return &v.queues })))
+	mux.Handle("GET /api/v1/nodes", readLarge(serveList(h, func(v *view) *table[*nodeRow] { return v.nodes })))
+	mux.Handle("GET /api/v1/apps", read(serveList(h, func(v *view) *table[*appRow] { return v.apps })))
+	mux.Handle("GET /api/v1/queues", read(serveList(h, func(v *view) *table[*queueRow] { return v.queues })))
 	mux.Handle("GET /metrics", readLarge(h.metricsHandler().ServeHTTP))
 	if h.opts.Page != nil {
 		mux.Handle("GET /{$}", read(h.opts.Page.ServeHTTP))

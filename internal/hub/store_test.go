@@ -124,7 +124,7 @@ func TestKeptTotalsEqualAFreshSumAfterAnyHistory(t *testing.T) {
 						}
 					}
 				}
-				v, byQueue := s.view(now, nil), map[queueKey][]part{}
+				v, byQueue := s.view(now, nil, nil), map[queueKey][]part{}
 				var nameBytes, tallies int
 				for _, a := range v.apps.rows {
 					parts, key := byApp[a.key()], a.queue()

@@ -41,13 +41,17 @@ const byName = "name"
 // A table holds rows in their default order, and in each other order that has
 // been asked for.
 type table[R any] struct {
+	// Those of the view for which it was made.
+	time     time.Time
+	coverage coverage
+
 	schema *schema[R]
 	rows   []R
 	orders sync.Map // of order to func() []R
 }
 
-func (t *table[R]) fill(s *schema[R], rows []R) {
-	t.schema, t.rows = s, s.sorted(rows, s.defaultOrder)
+func newTable[R any](v *view, s *schema[R], rows []R) *table[R] {
+	return &table[R]{time: v.time, coverage: v.coverage, schema: s, rows: s.sorted(rows, s.defaultOrder)}
 }
 
 func (t *table[R]) in(o order) []R {

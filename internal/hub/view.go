@@ -12,9 +12,9 @@ type view struct {
 	coverage  coverage
 	conflicts int
 
-	nodes  table[*nodeRow]
-	apps   table[*appRow]
-	queues table[*queueRow]
+	nodes  *table[*nodeRow]
+	apps   *table[*appRow]
+	queues *table[*queueRow]
 	byName map[string]*nodeRow
 }
 
@@ -37,9 +37,14 @@ type appRow struct {
 	nodes, staleNodes int32
 }
 
-// view holds the lock while it copies, and not while it sorts.
-func (s *store) view(now time.Time, yarn yarnApps) *view {
-	nodes, apps, queues := s.rows(now, yarn)
+// appsPerRefresh is how many applications are worth summing and sorting at each
+// refresh. More are renewed less often, so that this never takes a whole core.
+const appsPerRefresh = 1 << 15
+
+// view holds the lock while it copies, and not while it sorts. It keeps the
+// applications and queues of the last view, if there is one, until they are due.
+func (s *store) view(now time.Time, yarn yarnApps, last *view) *view {
+	nodes := s.nodeRows(now)
 	v := &view{time: now, byName: make(map[string]*nodeRow, len(nodes))}
 	for i := range nodes {
 		n := &nodes[i]
@@ -54,28 +59,37 @@ func (s *store) view(now time.Time, yarn yarnApps) *view {
 			v.conflicts++
 		}
 	}
-	v.nodes.fill(nodeSchema, pointers(nodes))
-	v.apps.fill(appSchema, pointers(apps))
-	v.queues.fill(queueSchema, queues.rows())
+	v.nodes = newTable(v, nodeSchema, pointers(nodes))
+	if last != nil && now.Sub(last.apps.time) < time.Duration(len(last.apps.rows)/appsPerRefresh)*refreshInterval {
+		v.apps, v.queues = last.apps, last.queues
+		return v
+	}
+	apps, queues := s.appRows(yarn)
+	v.apps, v.queues = newTable(v, appSchema, pointers(apps)), newTable(v, queueSchema, queues.rows())
 	return v
 }
 
-func (s *store) rows(now time.Time, yarn yarnApps) (nodes []nodeRow, apps []appRow, queues queueSums) {
+func (s *store) nodeRows(now time.Time) []nodeRow {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expire(now)
-	nodes = make([]nodeRow, 0, len(s.nodes))
+	nodes := make([]nodeRow, 0, len(s.nodes))
 	for _, n := range s.nodes {
 		nodes = append(nodes, nodeRow{report: n.report, stale: n.stale, conflict: now.Before(n.conflictUntil)})
 	}
-	apps = make([]appRow, 0, len(s.apps))
-	queues = queueSums{}
+	return nodes
+}
+
+func (s *store) appRows(yarn yarnApps) ([]appRow, queueSums) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	apps, queues := make([]appRow, 0, len(s.apps)), queueSums{}
 	for _, a := range s.apps {
 		id, total := yarn.amend(a.identity), a.total()
 		apps = append(apps, appRow{id, total.usage(), total.shares, total.staleShares})
 		queues.add(id.queue(), 1, &total)
 	}
-	return nodes, apps, queues
+	return apps, queues
 }
 
 func pointers[T any](rows []T) []*T {
