@@ -88,7 +88,7 @@ func TestRecordWaitsWhileAnEmptyCgroupIsStillCharged(t *testing.T) {
 		r.use("/c", time.Second)
 		r.Sample()
 		for i := range 5 { // a large process gives back its memory
-			r.use("/c", time.Second+time.Duration(i)*afterglow)
+			r.use("/c", time.Second+time.Duration(i*int(afterglow)))
 			r.empty("/c")
 			r.after(afterglow)
 		}

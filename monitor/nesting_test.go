@@ -84,6 +84,18 @@ func TestPathsFromProcOnlySuggestWhereATreeIs(t *testing.T) {
 	}
 }
 
+func TestTreesNestInTheInnermostAndTwinsInOrder(t *testing.T) {
+	r := newRig(t, 1, Options{})
+	r.procs.Set(proc{PID: 50, Start: 1}, proc{PID: 100, PPID: 50, Start: 2}, proc{PID: 200, PPID: 100, Start: 3})
+	r.track(tree("inner", 200), tree("outer", 50), tree("twin", 50), tree("middle", 100))
+	snap := r.Sample()
+	for id, parent := range map[string]string{"outer": "", "twin": "outer", "middle": "twin", "inner": "middle"} {
+		if got := find(t, snap, id).Parent; got != parent {
+			t.Errorf("%s is in %q, want %q", id, got, parent)
+		}
+	}
+}
+
 func TestHostThatLacksAFigureDoesNotHideItsContainers(t *testing.T) {
 	r := newRig(t, 1, Options{})
 	r.use("/host/c", 0)

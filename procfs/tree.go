@@ -103,23 +103,6 @@ func (t *Tree) PIDs() []int {
 	return pids
 }
 
-// Within returns a tree that contains this one, or nil. Of two trees with one
-// root, the second is within the first.
-func (t *Tree) Within() *Tree {
-	if len(t.members) == 0 {
-		return nil
-	}
-	earlier := true
-	for _, m := range t.members[0].process.members {
-		if m.tree == t {
-			earlier = false
-		} else if earlier && m == m.tree.members[0] || m.tree.members[0].process.memberOf(t) == nil {
-			return m.tree
-		}
-	}
-	return nil
-}
-
 // MemoryOfOlder returns the memory of the members that joined before a time.
 func (t *Tree) MemoryOfOlder(before time.Time) (rssBytes, virtualBytes metric.Value) {
 	if !t.usage.RSSBytes.Available() {

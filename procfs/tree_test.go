@@ -196,15 +196,11 @@ func TestTreesNest(t *testing.T) {
 	r := newRig(t)
 	processes := []proc{{PID: 50, Start: 1, User: 1}, {PID: 100, PPID: 50, Start: 2, User: 10}, {PID: 200, PPID: 100, Start: 3, User: 100}}
 	r.show(processes...)
-	outer, twin := r.tracker.NewTree(), r.tracker.NewTree()
+	outer := r.tracker.NewTree()
 	outer.Add(50)
-	twin.Add(50)
 	r.show(processes...)
 	if got := fmt.Sprint(outer.Usage().CPU.Value(), r.tree.Usage().CPU.Value()); got != "111 110" {
 		t.Errorf("outer and inner CPU = %s", got)
-	}
-	if r.tree.Within() != outer || twin.Within() != outer || outer.Within() != nil {
-		t.Errorf("inner in %p, twin in %p, outer (%p) in %p", r.tree.Within(), twin.Within(), outer, outer.Within())
 	}
 }
 

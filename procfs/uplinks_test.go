@@ -14,7 +14,7 @@ const threeNamespaces = `
 quiet() { [ ! -e /proc/sys/net/ipv6 ] || echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6; }
 quiet
 spawn() {
-	unshare --net sleep 120 >/dev/null &
+	unshare --net sleep 600 >/dev/null &
 	until [ "$(readlink /proc/$!/ns/net)" != "$(readlink /proc/$$/ns/net)" ]; do sleep 0.01; done
 	nsenter -n -t $! bash -c "$(declare -f quiet); quiet"
 }
