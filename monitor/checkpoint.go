@@ -46,6 +46,7 @@ type savedLife struct {
 	CPU    histogram         `json:"cpu"`
 	Memory memoryUse         `json:"memory"`
 	Tree   *procfs.SavedTree `json:"tree,omitempty"`
+	Quota  *savedQuotaShare  `json:"quota,omitempty"`
 }
 
 func (m *Monitor) save(c *container) savedLife {
@@ -57,6 +58,7 @@ func (m *Monitor) save(c *container) savedLife {
 	if c.tree != nil {
 		s.Tree = c.tree.Save()
 	}
+	s.Quota = c.quota.save()
 	return s
 }
 

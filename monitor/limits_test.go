@@ -67,9 +67,10 @@ func TestContainerBelowAQuotaHasItsThrottling(t *testing.T) {
 		checkLimit(t, snap, "/slice", want{"cpu_throttled_periods": "908", "cpu_throttled_seconds": "9.08", "cpu_limit_percent": "100"})
 
 		r.restart(t, group("/slice/c"))
-		checkContainer(t, r.after(time.Second), "/slice/c", want{"cpu_throttled_periods": "908", "cpu_throttled_seconds": "7.5"})
+		show(102, 1020, 915, "8000000") // while no agent ran
+		checkContainer(t, r.after(time.Second), "/slice/c", want{"cpu_throttled_periods": "915", "cpu_throttled_seconds": "8"})
 		r.end("/slice/c")
-		checkRecord(t, r.records, 1, true, want{"cpu_periods": "1010", "cpu_throttled_periods": "908"})
+		checkRecord(t, r.records, 1, true, want{"cpu_periods": "1020", "cpu_throttled_periods": "915"})
 	})
 }
 
@@ -82,6 +83,7 @@ func TestSumOverContainersCountsTheirQuotaOnce(t *testing.T) {
 			r.throttle("/pod/b", 0, time.Duration(seconds)*250*time.Millisecond, 0, 0)
 			r.throttle("/pod/idle", 0, 0, 0, 0)
 		}
+		r.KeepTrees(t.TempDir())
 		show(9)
 		targets := []Target{group("/pod/a"), group("/pod/b"), group("/pod/idle")}
 		r.track(targets...)

@@ -92,35 +92,28 @@ func (m *Monitor) countThrottling(c *container, stats *cgroup.Stats) {
 func (m *Monitor) startQuotaShare(c *container, stats *cgroup.Stats) {
 	q, f := &c.quota, &c.current.Metrics
 	*q = quotaShare{instance: c.probe.instance, weighed: q.weighed}
-	if before, ok := m.countedBefore(c); ok {
+	switch saved := m.savedAs(c.target.ID, m.anchorOf(c)); {
+	case saved != nil:
+		q.restore(saved.Quota)
+	case c.idle != nil: // its next run starts from the counters that an earlier agent had
 		surplus := func(before, own metric.Value) metric.Value {
-			return before.Sub(own.Or(metric.Of(0))).Max(metric.Of(0)).Or(metric.Value{})
+			return metric.Value{}.Or(before.Sub(own.Or(metric.Of(0))).Max(metric.Of(0)))
 		}
+		before := &c.idle.counters
 		q.periods, q.throttledPeriods = surplus(before.CPUPeriods, f.CPUPeriods), surplus(before.CPUThrottledPeriods, f.CPUThrottledPeriods)
 		q.seconds = surplus(before.CPUThrottledSeconds, f.CPUThrottledSeconds)
-		return
-	}
-	// Those that were there before us divide it. One that comes later had no part in it.
-	if m.seq == 1 {
+	case m.seq == 1: // those that were there before us divide it; one that comes later had no part in it
 		zero := metric.CountOf(0)
 		q.own, q.local = cgroup.Throttling{Periods: zero, ThrottledPeriods: zero, Throttled: zero}, zero
+		// An agent without a checkpoint may divide it otherwise than the last one
+		// did, and Prometheus would take the difference for a burst.
+		stateless := m.journal.Journal != nil && m.journal.trees == nil
 		for _, a := range stats.Ancestors {
-			q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: a.Path, Throttling: q.own})
+			if o := m.limitOwners[a.Path]; !stateless || o == nil || o.members <= 1 {
+				q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: a.Path, Throttling: q.own})
+			}
 		}
 	}
-}
-
-// countedBefore returns the counters that an earlier agent last had for a cgroup.
-func (m *Monitor) countedBefore(c *container) (_ metric.LifetimeMetrics, ok bool) {
-	switch saved := m.savedAs(c.target.ID, m.anchorOf(c)); {
-	case saved != nil && saved.Base != nil:
-		return m.countersAfter(&saved.Base.Metrics, saved.Record.Metrics), true
-	case saved != nil:
-		return saved.Record.Metrics, true
-	case c.idle != nil:
-		return c.idle.counters, true
-	}
-	return metric.LifetimeMetrics{}, false
 }
 
 // A throttlingRise is how far a quota's counters moved between two readings.
