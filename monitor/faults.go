@@ -47,6 +47,13 @@ func (f *faults) reportLapse(gap time.Duration) {
 	}
 }
 
+// reportExcess notes that containers were left out.
+func (f *faults) reportExcess(limit, omitted int) {
+	if f.isNews(faultKind{file: "inventory"}) {
+		f.log.Warn("the node has more containers than the agent may measure; raise its memory limit, if it has one", "limit", limit, "omitted", omitted)
+	}
+}
+
 func (f *faults) isNews(kind faultKind) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()

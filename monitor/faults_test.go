@@ -181,3 +181,20 @@ func TestFIFOInPlaceOfAFileOfTheNodeStopsNothing(t *testing.T) {
 	checkContainer(t, snap, "tree", want{"cpu_seconds": "1", "start_time_seconds": "unsupported"})
 	checkContainer(t, snap, "/c", want{"io_read_bytes": "1"})
 }
+
+func TestNewContainerDoesNotTakeTheLastPlaceFromAnother(t *testing.T) {
+	r := newRig(t, 1, Options{MaxContainers: 1})
+	r.use("/a", 0)
+	r.use("/b", 0)
+	r.track(group("/b"))
+	r.Sample()
+	r.track(group("/a"), group("/b"))
+	snap := r.Sample()
+	checkNode(t, snap, want{"containers": "1", "containers_omitted": "1"})
+	find(t, snap, "/b")
+	if !strings.Contains(r.log.String(), "omitted=1") {
+		t.Errorf("the log is %q", r.log.String())
+	}
+	r.track(group("/a"))
+	find(t, r.Sample(), "/a")
+}

@@ -9,8 +9,7 @@ import (
 	"jiffymon/metric"
 )
 
-// maxContainers bounds the targets that are measured. The rest are counted in
-// containers_omitted.
+// maxContainers bounds [Options.MaxContainers].
 const maxContainers = 50_000
 
 // An Inventory says what exists on the node.
@@ -139,17 +138,31 @@ func (m *Monitor) applyInventory() {
 
 	before := len(m.containers)
 	for i := range skipped {
-		if t := &skipped[i]; m.byID[t.ID] == nil || t.PID != 0 {
+		t := &skipped[i]
+		if known := m.byID[t.ID] != nil; known && t.PID != 0 || !known && len(m.byID) < m.opts.MaxContainers {
 			m.accept(t)
+		}
+	}
+	// Those that are being measured keep their places.
+	room := m.opts.MaxContainers
+	for i := range inventory.Targets {
+		if m.byID[inventory.Targets[i].ID] != nil {
+			room--
 		}
 	}
 	for i := range inventory.Targets {
 		t := &inventory.Targets[i]
-		if c := m.byID[t.ID]; c != nil && c.epoch == m.epoch || i >= maxContainers {
+		switch c := m.byID[t.ID]; {
+		case c != nil && c.epoch == m.epoch, c == nil && room <= 0:
 			m.omitted++
 			continue
+		case c == nil:
+			room--
 		}
 		m.accept(t).epoch = m.epoch
+	}
+	if m.omitted > 0 && room <= 0 {
+		m.faults.reportExcess(m.opts.MaxContainers, m.omitted)
 	}
 	for _, c := range m.containers {
 		if c.epoch != m.epoch && !c.withdrawn {

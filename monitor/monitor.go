@@ -47,6 +47,10 @@ type Options struct {
 	// privileges allow, it does so to make the CPU time of process trees complete.
 	NoExitAccounting bool
 
+	// MaxContainers bounds the targets that are measured, at 50,000 or fewer. The
+	// rest are counted in containers_omitted.
+	MaxContainers int
+
 	Logger *slog.Logger // none
 }
 
@@ -152,6 +156,7 @@ func (o *Options) complete() error {
 		o.NodeName = metric.Clean(o.NodeName)
 	}
 	o.Interval = cmp.Or(o.Interval, time.Second)
+	o.MaxContainers = min(cmp.Or(o.MaxContainers, maxContainers), maxContainers)
 	o.ProcRoot = cmp.Or(o.ProcRoot, "/proc")
 	o.SysRoot = cmp.Or(o.SysRoot, "/sys")
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"jiffymon/internal/budget"
 	"jiffymon/internal/config"
 	"jiffymon/publish"
 )
@@ -35,6 +36,7 @@ type agentPreparer interface {
 // agentParts lists them in the order in which they start.
 func agentParts() []agentPart {
 	return []agentPart{
+		budgetPart{},
 		&ledgerPart{},
 		&handoverPart{},
 		&heartbeatPart{},
@@ -52,6 +54,7 @@ type agent struct {
 	sampler  *sampler
 	group    *group
 	parts    []agentPart
+	budget   budget.Budget // zero without a memory limit
 
 	// How the agent serves.
 	listen  string

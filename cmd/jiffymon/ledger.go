@@ -23,8 +23,6 @@ func (p *ledgerPart) declare(flags *pflag.FlagSet) {
 		fmt.Sprintf("directory for the ledger of finished containers and the restart checkpoint (default: keep the last %d records in memory)", ledger.RingSize))
 	config.Var(flags, &p.opts.MaxBytes, "ledger-max-size", ledger.DefaultMaxBytes, config.Size(1<<20, 64<<30), "size of the ledger above which its oldest records go")
 	config.Var(flags, &p.opts.MaxAge, "ledger-max-age", ledger.DefaultMaxAge, config.Duration(time.Hour, 10*year), "time for which the ledger keeps a record")
-	config.Var(flags, &p.opts.MaxCheckpointBytes, "checkpoint-max-size", ledger.DefaultMaxCheckpointBytes, config.Size(1<<20, 256<<20),
-		"largest restart checkpoint that is written or read; a running container takes a little over 2 KiB")
 }
 
 func (p *ledgerPart) start(a *agent) error {
@@ -33,7 +31,7 @@ func (p *ledgerPart) start(a *agent) error {
 		a.handler.Finished = ring
 		return a.sampler.SetJournal(ring, nil)
 	}
-	p.opts.Logger = a.log
+	p.opts.Logger, p.opts.MaxCheckpointBytes = a.log, a.budget.Checkpoint
 	l, checkpoint, err := ledger.Open(p.opts)
 	if err != nil {
 		return fmt.Errorf("state directory %s: %w", p.opts.Dir, err)

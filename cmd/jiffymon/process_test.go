@@ -75,6 +75,12 @@ var loggedAddress = regexp.MustCompile(`listening.*?(127\.0\.0\.1:\d+)`)
 func startServer(t *testing.T, args ...string) *serverProcess {
 	t.Helper()
 	s := &serverProcess{cmd: exec.Command(testBinary(t), append(args, "--listen=127.0.0.1:0")...)}
+	s.start(t)
+	return s
+}
+
+func (s *serverProcess) start(t *testing.T) {
+	t.Helper()
 	s.cmd.Env, s.cmd.Stderr = append(os.Environ(), asCommand+"=1"), &s.stderr
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -88,7 +94,6 @@ func startServer(t *testing.T, args ...string) *serverProcess {
 		status, _ := s.get(t, "/readyz")
 		return status == http.StatusOK
 	})
-	return s
 }
 
 func (s *serverProcess) get(t *testing.T, path string) (status int, body string) {

@@ -22,9 +22,8 @@ import (
 const (
 	DefaultMaxBytes = 256 << 20
 	DefaultMaxAge   = 90 * 24 * time.Hour
-	// DefaultMaxCheckpointBytes is enough for some 14,000 containers. Reading a
-	// checkpoint takes several times its size in memory.
-	DefaultMaxCheckpointBytes = 32 << 20
+	// Reading a checkpoint takes several times its size in memory.
+	DefaultMaxCheckpointBytes = 256 << 20
 )
 
 const (

@@ -86,7 +86,7 @@ func TestHugeFilesAreNotHeldInMemory(t *testing.T) {
 		must(t, os.Truncate(filepath.Join(r.opts.Dir, checkpointName), 16*DefaultMaxCheckpointBytes))
 		r = r.reopen()
 		r.expect("1:c1")
-		if log := r.log.String(); r.state != "" || !strings.Contains(log, "at most 33554432 bytes") || !strings.Contains(log, "torn") {
+		if log := r.log.String(); r.state != "" || !strings.Contains(log, "at most 268435456 bytes") || !strings.Contains(log, "torn") {
 			t.Errorf("the checkpoint has %d bytes, and the log is\n%s", len(r.state), log)
 		}
 	})
@@ -101,7 +101,7 @@ func TestACheckpointTooLargeToReadIsNotWritten(t *testing.T) {
 		zeros, err := unix.Mmap(-1, 0, 2*DefaultMaxCheckpointBytes, unix.PROT_READ, unix.MAP_ANON|unix.MAP_PRIVATE) // which take no memory
 		must(t, err)
 		r.Checkpoint(func() ([]byte, error) { return zeros, nil })
-		if err := r.flush(); err == nil || !strings.Contains(err.Error(), "the limit is 33554432") {
+		if err := r.flush(); err == nil || !strings.Contains(err.Error(), "the limit is 268435456") {
 			t.Errorf("got %v", err)
 		}
 		r = r.reopen()

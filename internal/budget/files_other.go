@@ -1,0 +1,5 @@
+//go:build !linux
+
+package budget
+
+func limitFiles(int) error { return nil } // only Linux samples
