@@ -92,6 +92,9 @@ type Container struct {
 	Disks        []Disk           `json:"disks,omitempty"`
 	Metrics      ContainerMetrics `json:"-"`
 	Backlog      *Backlog         `json:"-"`
+	// CountersStart is set if the counters are older than the container: it runs
+	// in a cgroup that was kept from an earlier run, and was made at this time.
+	CountersStart time.Time `json:"-"`
 }
 
 // A Disk is a cgroup's traffic to one block device.

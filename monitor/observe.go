@@ -70,6 +70,10 @@ func (m *Monitor) observe(c *container, tick bool) {
 	case c.probe != nil && c.running():
 		c.life.finish(c.life.seen, false) // it went before any read of it returned
 	}
+	c.current.CountersStart = time.Time{}
+	if c.life != nil && c.life.base.CPUSeconds.Available() && c.life.base.CPUSeconds != metric.Of(0) {
+		c.current.CountersStart = c.born
+	}
 	m.conclude(c, s.at)
 }
 

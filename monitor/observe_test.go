@@ -4,6 +4,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"jiffymon/internal/nodetest"
 )
 
 // A lateName is a Lookup that is done once it has a name.
@@ -59,5 +61,23 @@ func TestRecordWaitsForItsLookups(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestSecondRunInACgroupSaysThatItsCountersAreOlder(t *testing.T) {
+	live := nodetest.NewCgroups(t)
+	first := live.Shell("/c", "work spin 10ms")
+	m, records := start(t, Options{CgroupRoot: live.Root}, nil)
+	m.SetInventory(Inventory{Targets: []Target{group("/c")}})
+	if got := find(t, m.Sample(), "/c").CountersStart; !got.IsZero() {
+		t.Errorf("the first run's counters are from %v", got)
+	}
+	began := time.Now()
+	first.Resume()
+	first.Wait()
+	nodetest.WaitFor(t, "its record", func() bool { m.Sample(); return len(records.all()) == 1 })
+	live.Shell("/c", "true")
+	if got := find(t, m.Sample(), "/c").CountersStart; got.IsZero() || got.After(began) {
+		t.Errorf("the second run's counters are from %v, and the first ran at %v", got, began)
 	}
 }

@@ -185,7 +185,7 @@ func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]st
 			owner, began := sumOwner{container: c.ID}, int64(0)
 			switch stream.origin {
 			case fromContainer:
-				began = started
+				began = cmp.Or(unixNano(c.CountersStart), started)
 			case fromNetworkNamespace:
 				owner = e.sums.networkOwner(c)
 			}

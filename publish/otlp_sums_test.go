@@ -50,6 +50,7 @@ func member(id string, started int64, cpu, received int) metric.Container {
 
 func TestDeltasHoldEverythingOnce(t *testing.T) {
 	named := func(c metric.Container) metric.Container { c.Name = "web"; return c }
+	kept := func(c metric.Container) metric.Container { c.CountersStart = time.Unix(990, 0); return c }
 	alone := func(c metric.Container) metric.Container { c.Labels = nil; return c }
 	for name, c := range map[string]struct {
 		exports       []*metric.Snapshot // nil restarts the agent
@@ -81,6 +82,9 @@ func TestDeltasHoldEverythingOnce(t *testing.T) {
 		},
 		"a new cgroup has the same id": {
 			[]*metric.Snapshot{at(1000, member("a", 990, 3, -1)), at(1015, member("a", 1005, 4, -1)), at(1030, member("a", 1020, 1, -1))}, 8, 0,
+		},
+		"a kept cgroup runs again": {
+			[]*metric.Snapshot{at(1000, member("a", 990, 3, -1)), at(1015), at(1030, kept(member("a", 1020, 4, -1))), at(2000), at(2015, kept(member("a", 2010, 6, -1)))}, 6, 0,
 		},
 		"a counter is set back": {
 			[]*metric.Snapshot{at(1000, member("a", 990, 30, -1)), at(1015, member("a", 990, 20, -1)), at(1030, member("a", 990, 21, -1))}, 31, 0,
