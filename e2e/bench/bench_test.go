@@ -15,10 +15,11 @@ import (
 )
 
 var (
-	scenarios  = pattern("scenarios", "run only the scenarios that this `regexp` matches in full")
-	contenders = pattern("contenders", "measure only the contenders that this `regexp` matches in full")
-	duration   = flag.Duration("duration", 15*time.Second, "how long each measurement of CPU time lasts")
-	short      = flag.Bool("short", false, "do not wait five minutes for RSS")
+	scenarios      = pattern("scenarios", "run only the scenarios that this `regexp` matches in full")
+	contenders     = pattern("contenders", "measure only the contenders that this `regexp` matches in full")
+	duration       = flag.Duration("duration", 15*time.Second, "how long each measurement of CPU time lasts")
+	short          = flag.Bool("short", false, "do not wait five minutes for RSS")
+	baselineBinary = flag.String("baseline", "", "absolute path of an earlier jiffymon to compare with")
 )
 
 // pattern declares a flag that selects names, and by default all of them.

@@ -45,6 +45,18 @@ func jiffymon(name string, flags ...string) contender {
 	}
 }
 
+// baseline is the binary of -baseline, such as the last release.
+func baseline() contender {
+	c := jiffymon("baseline")
+	plain := c.command
+	c.command = func(t *testing.T, n *node, address string) *exec.Cmd {
+		cmd := plain(t, n, address)
+		cmd.Path = *baselineBinary
+		return cmd
+	}
+	return c
+}
+
 // jiffymonWithFewFiles may hold a tenth as many files open. For each container
 // that is as many as the plain agent may hold with ten times the containers.
 func jiffymonWithFewFiles(t *testing.T) contender {
@@ -117,7 +129,7 @@ func enter(t *testing.T, n *node, all ...contender) []*entrant {
 	t.Helper()
 	var entrants []*entrant
 	for _, c := range all {
-		if !contenders(c.name) {
+		if !contenders(c.name) || c.name == "baseline" && *baselineBinary == "" {
 			continue
 		}
 		address := rig.FreeAddr(t)

@@ -52,10 +52,10 @@ func TestCost(t *testing.T) {
 	for _, size := range []int{100, 1000} {
 		for _, mode := range []string{"waking", "idle"} {
 			s := shape{containers: size, processes: 5, mode: mode}
-			run(fmt.Sprintf("cgroups-%d-%s", size, mode), s, mode == "waking", heat{jiffymon("jiffymon"), cadvisor(), floor()})
+			run(fmt.Sprintf("cgroups-%d-%s", size, mode), s, mode == "waking", heat{jiffymon("jiffymon"), baseline(), cadvisor(), floor()})
 			s.trees = true
 			run(fmt.Sprintf("trees-%d-%s", size, mode), s, false, heat{
-				jiffymon("jiffymon"), processExporter("process-exporter"),
+				jiffymon("jiffymon"), baseline(), processExporter("process-exporter"),
 				processExporter("process-exporter-lean", "-gather-smaps=false", "-threads=false"), floor(),
 			})
 		}
@@ -65,7 +65,7 @@ func TestCost(t *testing.T) {
 	s := shape{containers: 1000, processes: 1, mode: "waking"}
 	run("growth-1000", s, false, heat{jiffymon("jiffymon")}, heat{jiffymonWithFewFiles(t)}, heat{floor()})
 	s.containers = 10_000
-	run("growth-10000", s, false, heat{jiffymon("jiffymon")}, heat{floor()})
+	run("growth-10000", s, false, heat{jiffymon("jiffymon")}, heat{baseline()}, heat{floor()})
 	printTargets(t, results)
 }
 

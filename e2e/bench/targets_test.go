@@ -2,7 +2,9 @@ package bench
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"testing"
 
 	"jiffymon/e2e/internal/rig"
@@ -64,6 +66,9 @@ func printTargets(t *testing.T, c costs) {
 	sampling("Sampling 10,000 containers, against 1,000", large, small, 12, in("times"))
 	sampling("The same, with as many open files for each", large, c.of("growth-1000", "jiffymon-few-files"), 12, in("times"))
 	target("RSS at 10,000 containers, against 1,000", large.rss, small.rss, 12, in("times"))
+	for _, scenario := range slices.Sorted(maps.Keys(c)) {
+		sampling("Sampling "+scenario+", against the baseline", ours(scenario), c.of(scenario, "baseline"), 1.15, in("times"))
+	}
 	target("Stripped binary", float64(binary.Size()), 1e6, 28, in("MB"))
 	out.print("Targets")
 }

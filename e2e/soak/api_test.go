@@ -118,7 +118,7 @@ func (a *apiReader) checkRecords(t *testing.T, c *churn, report func(error)) {
 		ended[id] = true
 	}
 	for id := range a.listed {
-		if c.residents[id] == "" {
+		if c.residents[id] == "" && !strings.HasPrefix(id, "/") { // the cgroups around the trees stay
 			ended[id] = true
 		}
 	}

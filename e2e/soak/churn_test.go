@@ -29,7 +29,7 @@ const (
 	longestLife = 4 * time.Second
 	// pidCycle is the number of lifetimes after which pids start over.
 	pidCycle = 40
-	// yarnCgroup holds all of YARN's process trees, and is no container.
+	// yarnCgroup holds all of YARN's process trees.
 	yarnCgroup = "/nodemanager"
 )
 
