@@ -134,7 +134,7 @@ func (l load) start(b *testing.B) (cmd *exec.Cmd, hub *rig.Process, dial func() 
 		}
 		file := rig.WriteFile(b, "hub.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}))+
 			string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-		cmd.Args, cmd.Env = append(cmd.Args, "--tls-cert-file", file, "--tls-key-file", file), append(cmd.Env, "GOMEMLIMIT=850MiB")
+		cmd.Args, cmd.Env = append(cmd.Args, "--tls-cert-file", file, "--tls-key-file", file), append(cmd.Env, "GOMEMLIMIT=768MiB")
 		trust := donor.Client().Transport.(*http.Transport).TLSClientConfig
 		dial, allowedMiB = func() (net.Conn, error) { return tls.Dial("tcp", addr, trust) }, 1024
 	}
