@@ -65,6 +65,7 @@ paths:
     get:
       tags: [agent]
       summary: Containers that have ended, oldest first
+      description: An answer ends at about 16 MiB. Ask again until the list is empty.
       parameters:
         - {name: after, in: query, description: The seq of the last record that you have, schema: {type: integer, minimum: 0, default: 0}}
         - $ref: "#/components/parameters/limit"
