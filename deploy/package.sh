@@ -40,7 +40,7 @@ build() {
 gather() {
 	local shell
 	mkdir -p "$1"/{completions,config,yarn}
-	cp -r README.md docs deploy/systemd "$1"
+	cp -r README.md CHANGELOG.md docs deploy/systemd "$1"
 	cp deploy/package/{jiffymon,hub}.yaml "$1/config"
 	deploy/yarn/build.sh
 	cp deploy/yarn/target/jiffymon-yarn.jar "$1/yarn"

@@ -33,6 +33,7 @@ contents:
   - { src: completions/jiffymon.zsh, dst: /usr/share/zsh/vendor-completions/_jiffymon, packager: deb }
 
   - { src: README.md, dst: /usr/share/doc/jiffymon/README.md }
+  - { src: CHANGELOG.md, dst: /usr/share/doc/jiffymon/CHANGELOG.md }
   - { src: docs, dst: /usr/share/doc/jiffymon/docs, type: tree }
 
   # rpm removes only the directories that a package claims.

@@ -32,6 +32,8 @@ func (n fullNode) Latest() *metric.Snapshot {
 		fill(metric.ContainerCatalogue(), &s.Containers[i].Metrics, count)
 		s.Containers[i].Disks = []metric.Disk{{Device: "nvme0n1", ReadBytes: count, WriteBytes: count, Reads: count, Writes: count}}
 	}
+	s.Containers[0].LimitCgroups = metric.LimitCgroups{CPU: "/pod", Memory: "/pod", PIDs: "/pod"}
+	s.OOMKills = []metric.OOMKill{{ID: s.Containers[0].ID, Time: n.start}}
 	s.Containers[2].Metrics = metric.ContainerCatalogue().Absent(metric.Denied)
 	return s
 }

@@ -16,8 +16,8 @@ agent:
 
   # The CPU request is the agent's weight on a busy node: on cgroup v2, 20m
   # weighs no more than a best-effort pod. There is no CPU limit, which would
-  # delay samples. At 1,000 containers the agent is charged about 125 MiB, most
-  # of it kernel memory for the files that it holds open.
+  # delay samples. The agent fits itself into the memory limit, and measures one
+  # container for each 64 KiB of it: 4,096 by default.
   resources:
     requests: {cpu: 100m, memory: 64Mi}
     limits: {memory: 256Mi}
