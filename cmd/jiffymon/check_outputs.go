@@ -21,6 +21,9 @@ import (
 // checkOutputs tries what the agent would write and push to. A setting that
 // would keep the agent from starting is an error, as it is there.
 func (c *checkCommand) checkOutputs(ctx context.Context, s *check.Section) (err error) {
+	if err := c.access.open(c.app, "api-token-file", c.access.tokenFile); err != nil {
+		return err
+	}
 	for _, part := range c.parts {
 		switch p := part.(type) {
 		case *ledgerPart:
