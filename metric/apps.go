@@ -60,10 +60,7 @@ type appSum struct {
 func (a *appSum) add(c *Container) {
 	m := &c.Metrics
 	a.app.Queue, a.app.User = cmp.Or(a.app.Queue, c.Queue), cmp.Or(a.app.User, c.User)
-	vcores := m.CPUPerCorePercent.Div(Of(100))
-	if c.Runtime == YARN {
-		vcores = m.CPUVCores
-	}
+	vcores := c.VCoresUsed()
 	a.containers++
 	a.percent.Add(m.CPUPerCorePercent)
 	if !m.CPUPerCorePercent.Available() || !vcores.Available() {

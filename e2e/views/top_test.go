@@ -148,7 +148,7 @@ func TestTopOnRealCgroups(t *testing.T) {
 	term := newTerminal(t, 104, 14, nil, "top", "--node-name=worker-7", "--cgroup-root", cgroups.Root, "--kubernetes-log-dir", links, "--yarn-cpu-limit=80")
 	term.await(`7 containers`, `^etl-0/spark .*[▁-█]{8} +[\d.]+ +[\d.]+ +[1-9][\d.]+ .* 2[23]\dMi +256Mi`)
 	term.keep("top")
-	term.resize(104, 30)
+	term.resize(104, 24)
 	term.press("/", "etl", "Enter", "Enter")
 	term.await(`^source +CPU from cgroup`, `^ *\d+ S .* 2[23]\dMi `)
 }

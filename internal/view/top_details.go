@@ -46,8 +46,8 @@ func containerDetails(c *metric.Container) details {
 		d.facts = append(d.facts, [2]string{"source", fmt.Sprintf("CPU from %s, memory from %s", c.Source.CPU, c.Source.Memory)})
 	}
 	for _, limit := range [][2]string{{"CPU", c.LimitCgroups.CPU}, {"memory", c.LimitCgroups.Memory}, {"pids", c.LimitCgroups.PIDs}} {
-		if limit[1] != "" {
-			d.facts = append(d.facts, [2]string{"limit", limit[0] + " set on " + limit[1]})
+		if limit[1] != "" && limit[1] != c.Cgroup {
+			d.facts = append(d.facts, [2]string{"limit", limit[0] + " shared under " + limit[1]})
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
