@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 )
 
-// This file asks sysfs how block devices are stacked. Whatever cannot be read
-// there is taken for a disk of its own.
+// This file asks sysfs how block devices are stacked. One that it does not
+// know is taken for a disk of its own.
 
 type deviceNumber struct{ major, minor int }
 
@@ -19,6 +18,7 @@ type deviceNumber struct{ major, minor int }
 type stack struct {
 	below   []deviceNumber // whole devices, at any depth
 	striped bool           // each write goes to one of them
+	partial bool           // sysfs names more, but not their numbers, as in a copy of it
 }
 
 // disks is where sysfs and procfs are mounted.
@@ -51,12 +51,13 @@ func (c *stackCache) get(d *disks, number deviceNumber) stack {
 		return s
 	}
 	c.stacks[number] = s // ends a circle
-	lower := d.lowerDevices(number)
+	lower, partial := d.lowerDevices(number)
 	level := d.read(number, "md/level")
-	s.striped = len(lower) == 1 || level == "raid0" || level == "linear"
+	s.striped, s.partial = len(lower) == 1 || level == "raid0" || level == "linear", partial
 	for _, next := range lower {
 		under := c.get(d, next)
 		s.striped = s.striped && (under.striped || len(under.below) == 0)
+		s.partial = s.partial || under.partial
 		for _, n := range append([]deviceNumber{next}, under.below...) {
 			if n != number && !slices.Contains(s.below, n) {
 				s.below = append(s.below, n)
@@ -76,24 +77,35 @@ func (d *disks) read(number deviceNumber, name string) string {
 	return string(bytes.TrimSpace(data))
 }
 
-// lowerDevices returns the whole devices directly below one.
-func (d *disks) lowerDevices(number deviceNumber) (lower []deviceNumber) {
-	dirs, _ := filepath.Glob(d.dir(number) + "/slaves/*")
+// lowerDevices returns the whole devices directly below one, and whether there
+// are more whose numbers could not be read.
+func (d *disks) lowerDevices(number deviceNumber) (lower []deviceNumber, partial bool) {
+	dir := d.dir(number) + "/slaves/"
+	slaves, _ := os.ReadDir(dir)
+	for _, slave := range slaves {
+		if disk, ok := wholeDevice(dir + slave.Name()); ok {
+			lower = append(lower, disk)
+		} else {
+			partial = true
+		}
+	}
 	if file := d.read(number, "loop/backing_file"); file != "" {
-		dirs = append(dirs, d.dir(d.deviceHolding(file)))
-	}
-	for _, dir := range dirs {
-		// The kernel charges a partition's traffic to its disk. The path goes
-		// through a link, so it must not be cleaned.
-		if _, err := os.Stat(dir + "/partition"); err == nil {
-			dir += "/.."
-		}
-		data, _ := os.ReadFile(dir + "/dev")
-		if major, minor, ok := parseDevice(bytes.TrimSpace(data)); ok {
-			lower = append(lower, deviceNumber{major, minor})
+		if disk, ok := wholeDevice(d.dir(d.deviceHolding(file))); ok {
+			lower = append(lower, disk)
 		}
 	}
-	return lower
+	return lower, partial
+}
+
+// wholeDevice returns the device that the kernel charges for the one at a
+// directory of sysfs. For a partition that is its disk.
+func wholeDevice(dir string) (deviceNumber, bool) {
+	if _, err := os.Stat(dir + "/partition"); err == nil {
+		dir += "/.." // the path goes through a link, so it must not be cleaned
+	}
+	data, _ := os.ReadFile(dir + "/dev")
+	major, minor, ok := parseDevice(bytes.TrimSpace(data))
+	return deviceNumber{major, minor}, ok
 }
 
 // deviceHolding returns the device of the host's deepest mount above a file. It

@@ -84,7 +84,7 @@ func (t *traffic) restack(disks *disks, cache *stackCache) {
 	for i := range t.devices {
 		d := &t.devices[i]
 		now := cache.get(disks, d.number)
-		d.striped = d.striped || now.striped
+		d.striped, d.partial = d.striped || now.striped, now.partial
 		for _, number := range now.below {
 			if !slices.Contains(d.below, number) {
 				d.below = append(d.below, number)
@@ -106,9 +106,14 @@ func (t *traffic) distinct(direction int) (total uint64) {
 		unmet uint64
 	}
 	var above []entry
+	var least uint64
 	for i := range t.devices {
 		d := &t.devices[i]
 		own := d.bytes[direction]
+		if d.partial { // its bytes may be on any of the others
+			least = max(least, own)
+			continue
+		}
 		for j := range slices.Backward(above) { // first those that have the fewest places to go
 			if upper := &above[j]; slices.Contains(upper.below, d.number) {
 				passed := min(own, upper.unmet)
@@ -123,5 +128,5 @@ func (t *traffic) distinct(direction int) (total uint64) {
 			above = append(above, entry{d, own})
 		}
 	}
-	return total
+	return max(total, least)
 }

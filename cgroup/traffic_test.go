@@ -35,6 +35,8 @@ func sysfs(t *testing.T) *nodetest.Tree {
 			link(slave, "block/"+device+"/slaves/"+filepath.Base(slave))
 		}
 	}
+	// A copy of sysfs can lack what these two links lead to.
+	sys.Write("dev/block", files{"253:8/slaves/md9": "", "9:9/slaves/sda": "", "9:9/slaves/sdb": ""})
 	return sys
 }
 
@@ -49,6 +51,8 @@ func TestBytesThatCrossStackedDevicesCountOnce(t *testing.T) {
 		"two volumes on one disk":  {{row("253:2", "100") + row("253:0", "4000") + row("8:0", "2100") + row("8:16", "2000"), "4100", "4100"}},
 		"disks side by side":       {{row("8:0", "1") + row("8:16", "2") + row("254:0", "4"), "7", "7"}},
 		"a loop device and a disk": {{row("7:0", "4000") + row("8:0", "4096") + row("8:16", "10"), "4106", "4106"}},
+		"slaves that lead nowhere": {{row("253:8", "4000") + row("9:9", "4000") + row("8:0", "2000") + row("8:16", "2000"), "4000", "4000"}},
+		"and have no rows":         {{row("253:8", "4000") + row("9:9", "4000"), "4000", "4000"}},
 		"LVM on a mirror": {{
 			row("253:1", "4000") + row("9:1", "4000") + "8:0 rbytes=1000 wbytes=4000\n8:16 rbytes=3000 wbytes=4000\n", "4000", "4000",
 		}},
