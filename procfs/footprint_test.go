@@ -241,3 +241,24 @@ func TestWalkThatHangsOrIsTooLargeCostsNoFigure(t *testing.T) {
 		}
 	}
 }
+
+func TestRealExitDuringAWalkDoesNotCostTheFootprint(t *testing.T) {
+	// Only a walk can tell that the first child has copied its parent's memory.
+	// Beside that, the second is too small for its exit to void a walk.
+	w := nodetest.Shell(t, `exec perl -e '$| = 1; $x .= "x" x 65536 for 1..3072;
+		if (!fork) { $x =~ tr/x/y/; print "written\n"; sleep 300; exit }
+		$brief = fork or exec "sh", "-c", "echo started; exec sleep 300";
+		<STDIN>; kill 9, $brief; waitpid $brief, 0; print "reaped\n"; sleep 300'`)
+	w.Resume()
+	w.Line()
+	w.Line()
+	tracker, tree := follow(t, w.PID)
+	tree.WantFootprint()
+	tracker.Update()
+	w.Resume()
+	w.Line()
+	tree.walk()
+	if bytes, _ := tree.footprintBytes(tree.estimate()).Float(); !(bytes >= 2*192*mib) {
+		t.Errorf("the footprint is %v, with a correction of %v", bytes, tree.footprint.correction)
+	}
+}

@@ -153,6 +153,9 @@ func (t *Tree) correct(correction metric.Value) {
 func union(walks map[*member]*walk) metric.Value {
 	var private, shares, mostShared uint64
 	for m, w := range walks {
+		if w.err != nil && w.after == (statm{}) {
+			continue // it has just ended
+		}
 		if w.err != nil {
 			return metric.Absent(kernel.Reason(w.err))
 		}
