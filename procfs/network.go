@@ -68,7 +68,8 @@ func (r *NetworkReader) Counters(pid int, sum *NetworkSum) metric.Network {
 }
 
 // parse parses two lines of headings and a line for each interface, and keeps
-// those that have carried anything, but for loopback. A name cannot hold a colon.
+// the cards and whatever else has carried anything, but for loopback. A name
+// cannot hold a colon.
 func (s *NetworkSum) parse(data []byte) bool {
 	_, data = kernel.Line(data)
 	headings, data := kernel.Line(data)
@@ -84,7 +85,10 @@ func (s *NetworkSum) parse(data []byte) bool {
 			n[i], valid = kernel.Uint(word)
 		}
 		l := link{counters: kernel.Counters{n[0], n[1], n[3], n[8], n[9], n[11]}}
-		if !valid || string(name) == "lo" || l.counters == (kernel.Counters{}) {
+		if namedLikeCard(name) {
+			l.traits = nicName
+		}
+		if !valid || string(name) == "lo" || l.silent() && l.traits != nicName {
 			continue
 		}
 		if len(s.links) == kernel.MaxParts {

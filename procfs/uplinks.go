@@ -21,6 +21,8 @@ type link struct {
 	traits   trait
 }
 
+func (l *link) silent() bool { return l.counters == kernel.Counters{} }
+
 // A trait is something that is known of a link.
 type trait uint8
 
@@ -33,16 +35,23 @@ const (
 	nicName                        // it is named as runtimes and udev name a card
 )
 
+func namedLikeCard(name []byte) bool {
+	hasPrefix := func(prefix string) bool { return bytes.HasPrefix(name, []byte(prefix)) }
+	return slices.ContainsFunc([]string{"eth", "en", "net", "ib"}, hasPrefix) && !bytes.ContainsRune(name, '.')
+}
+
 // A netFileReader passes a file of /proc/PID/net to visit, if it can be read.
 type netFileReader func(name string, visit func(data []byte))
 
-// uplinks returns those of a namespace's active links that lead out of it.
+// uplinks returns those of a namespace's links that lead out of it.
 func uplinks(links []link, read netFileReader) []link {
 	if len(links) < 2 {
 		return links
 	}
 	links = slices.Clone(links)
 	learnTraits(links, read)
+	// A silent card that has a route is still the way out.
+	links = slices.DeleteFunc(links, func(l link) bool { return l.silent() && l.traits&routed == 0 })
 	some := func(t trait) bool { return slices.ContainsFunc(links, func(l link) bool { return l.traits&t == t }) }
 	// prefer keeps the links that pass a test, unless none does.
 	prefer := func(keep func(trait) bool) {
@@ -73,13 +82,7 @@ func uplinks(links []link, read netFileReader) []link {
 func learnTraits(links []link, read netFileReader) {
 	byName := make(map[string]*link, len(links))
 	for i := range links {
-		l := &links[i]
-		name := bytes.TrimRight(l.name[:], "\x00")
-		byName[string(name)] = l
-		hasPrefix := func(prefix string) bool { return bytes.HasPrefix(name, []byte(prefix)) }
-		if slices.ContainsFunc([]string{"eth", "en", "net", "ib"}, hasPrefix) && !bytes.ContainsRune(name, '.') {
-			l.traits |= nicName
-		}
+		byName[string(bytes.TrimRight(links[i].name[:], "\x00"))] = &links[i]
 	}
 	// rows gives the link that a column names the traits that its row shows.
 	rows := func(file string, columns, nameAt int, traits func(row [][]byte) trait) {

@@ -46,13 +46,32 @@ pair eth0 $host; on $host ip address add 10.0.0.1/24 dev p-eth0
 address() { ip address add 10.0.0.2/24 dev "$1"; }
 `
 
-func TestRealBytesThatCrossInnerLinksCountOnce(t *testing.T) {
+// trafficAfter runs a script in the container, and returns its counters.
+func trafficAfter(t *testing.T, script string) metric.Network {
+	t.Helper()
 	nodetest.NeedRoot(t)
 	for _, tool := range []string{"ip", "unshare", "nsenter", "bash"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			nodetest.Skip(t, "needs "+tool)
 		}
 	}
+	t.Setenv("SCRIPT", threeNamespaces+script+"\necho ready; read -r _")
+	w := nodetest.Shell(t, `exec unshare --net bash -ec "$SCRIPT"`)
+	if w.Resume(); w.Line() != "ready" {
+		t.Fatal("could not set up the namespaces")
+	}
+	return open(t, "/proc").NewNetworkReader().Counters(w.PID, new(NetworkSum))
+}
+
+func TestRealSilentUplinkIsNotReplacedByAnInnerLink(t *testing.T) {
+	got := trafficAfter(t, `address eth0; pair to-guest $guest; bridge anything to-guest
+		ip address add 10.1.0.1/24 dev anything; send $$ anything 10.1.0.2 3`)
+	if got.TransmitBytes != metric.Of(0) {
+		t.Errorf("got %+v, want nothing sent", got)
+	}
+}
+
+func TestRealBytesThatCrossInnerLinksCountOnce(t *testing.T) {
 	// In each, 3 frames of 1,000 bytes leave the container.
 	for name, c := range map[string]struct {
 		script   string
@@ -68,20 +87,12 @@ func TestRealBytesThatCrossInnerLinksCountOnce(t *testing.T) {
 			send $$ upper 10.2.0.1 3`, 0},
 		"an overlay": {`address eth0; ip link add overlay type vxlan id 1 remote 10.0.0.1 dstport 4789 dev eth0; ip link set overlay up
 			ip address add 10.2.0.2/24 dev overlay; ip neighbour add 10.0.0.1 lladdr 02:00:00:00:00:99 dev eth0; send $$ overlay 10.2.0.1 3`, 0},
+		"a card that is not in use": {`pair storage $guest; ip address add 10.2.0.2/24 dev storage; send $$ storage 10.2.0.1 3`, 0},
 		"two networks": {`address eth0; pair storage $guest; ip address add 10.2.0.2/24 dev storage; ip route add default via 10.0.0.1
 			send $$ eth0 10.0.0.1 1; send $$ storage 10.2.0.1 2`, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Setenv("SCRIPT", threeNamespaces+c.script+"\necho ready; read -r _")
-			w := nodetest.Shell(t, `exec unshare --net bash -ec "$SCRIPT"`)
-			if w.Resume(); w.Line() != "ready" {
-				t.Fatal("could not set up the namespaces")
-			}
-			proc, err := Open("/proc")
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := proc.NewNetworkReader().Counters(w.PID, new(NetworkSum))
+			got := trafficAfter(t, c.script)
 			if got.TransmitPackets != metric.Of(3) || got.ReceivePackets != metric.Of(c.received) || got.ReceiveBytes != metric.Of(1000*c.received) {
 				t.Errorf("got %+v, want 3 frames sent and %d received", got, c.received)
 			}
