@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"path"
 	"time"
 
@@ -63,6 +64,12 @@ func (f *FS) readAncestor(r *Reader, name string) *ancestor {
 // unused returns a limit whose use has not been read.
 func unused(limit metric.Value) SharedLimit { return SharedLimit{limit, limit, limit, limit} }
 
+// setOthers takes a cgroup's own use out of the limit's. Where it lacks the
+// controller, its use cannot be told from the rest, and stays in.
+func (l *SharedLimit) setOthers(own metric.Value) {
+	l.Others = l.Used.Sub(cmp.Or(own, metric.Of(0))).Max(metric.Of(0))
+}
+
 // readAncestors fills stats.Ancestors, and returns the tightest of their limits.
 func (g *Group) readAncestors(r *Reader) (tightest limits) {
 	s := &g.stats
@@ -82,8 +89,8 @@ func (g *Group) readAncestors(r *Reader) (tightest limits) {
 		}
 		tightest = tightest.within(l)
 		if shared.Quota.Available() || l.memory.Available() || l.threads.Available() {
-			shared.Memory.Others = shared.Memory.Used.Sub(s.Memory.WorkingSet).Max(metric.Of(0))
-			shared.Threads.Others = shared.Threads.Used.Sub(s.Threads).Max(metric.Of(0))
+			shared.Memory.setOthers(s.Memory.WorkingSet)
+			shared.Threads.setOthers(s.Threads)
 			s.Ancestors = append(s.Ancestors, shared)
 		}
 	}
@@ -98,9 +105,9 @@ type quotaFile struct {
 
 // readAncestorThrottling reads how much the ancestors' quotas have throttled,
 // and the time that this has cost the group itself.
-func (g *Group) readAncestorThrottling(r *Reader) {
+func (g *Group) readAncestorThrottling(r *Reader, full bool) {
 	s, h := &g.stats, g.fs.home(cpu)
-	s.CPU.ThrottledLocal = metric.Count{}
+	belowQuota := false
 	for i := range s.Ancestors {
 		a := &s.Ancestors[i]
 		if !a.Quota.Available() {
@@ -115,8 +122,10 @@ func (g *Group) readAncestorThrottling(r *Reader) {
 			g.quotaFiles[a.Path] = file
 		}
 		a.Throttling = g.fs.readThrottling(r, &file.File, file.dir, "cpu.stat")
-		if s.CPU.ThrottledLocal == (metric.Count{}) {
-			s.CPU.ThrottledLocal = g.fs.readThrottling(r, &g.files[cpuLocalFile], g.dirs[h], "cpu.stat.local").Throttled
-		}
+		belowQuota = true
+	}
+	// Older kernels lack the file, so only a full read looks for it.
+	if local := &s.CPU.ThrottledLocal; belowQuota && full || *local != metric.NoCount(metric.Unsupported) {
+		*local = g.fs.readThrottling(r, &g.files[cpuLocalFile], g.dirs[h], "cpu.stat.local").Throttled
 	}
 }

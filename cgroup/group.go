@@ -200,7 +200,7 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 		g.primed = true
 	}
 	g.addInnerThrottling(r)
-	g.readAncestorThrottling(r)
+	g.readAncestorThrottling(r, full)
 	g.withholdUnaccountedCPU()
 
 	if r.buf.Opens != opens {

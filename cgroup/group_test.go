@@ -341,3 +341,14 @@ func TestCopyThatIsMadeAgainIsAnotherInstance(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAFileThatTheKernelLacksIsNotSoughtAtEveryTick(t *testing.T) {
+	tree := captured(t, "v2-kubelet")
+	tree.Write("", files{"cpu.max": "50000 100000\n"})
+	tree.Remove("c/cpu.stat.local")
+	g, r := openGroup(t, tree.Root, "/c"), new(Reader)
+	read(t, g)
+	if g.readAncestorThrottling(r, false); r.buf.Opens != 1 {
+		t.Errorf("%d files were opened, want only the ancestor's cpu.stat", r.buf.Opens)
+	}
+}

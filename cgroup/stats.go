@@ -41,7 +41,7 @@ type CPU struct {
 	Usage, User, System metric.Count // nanoseconds
 	Throttling                       // by the cgroup's own quota
 	// ThrottledLocal is the nanoseconds that the cgroup was held back by any quota.
-	// It needs Linux 6.6, and is read only below an ancestor that has a quota.
+	// It needs Linux 6.6, and is read once an ancestor has had a quota.
 	ThrottledLocal metric.Count
 
 	Own         Bandwidth

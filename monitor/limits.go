@@ -105,7 +105,7 @@ func (c *container) ownBinding(use, limit metric.Value) binding {
 // equal the inner is the one to raise: a pod's limit is the sum of its
 // containers', though its sandbox takes a little of it.
 func (b *binding) consider(owner string, use, others, limit metric.Value) {
-	room := limit.Sub(others).Or(limit)
+	room := limit.Sub(others).Max(metric.Of(0)).Or(limit)
 	ratio, comparable := room.Div(b.room).Float()
 	if limit.Available() && (b.owner == "" || comparable && ratio < 0.98) {
 		*b = binding{owner, room, share(use.Add(others), limit)}

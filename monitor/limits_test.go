@@ -271,3 +271,41 @@ func allThreads(t *testing.T, m *Monitor) string {
 	}
 	return threads.Whole().String()
 }
+
+func TestLimitIsFilledByAContainerThatLacksItsController(t *testing.T) {
+	r := newRig(t, 1, Options{})
+	r.use("/pod", 0)
+	r.groups.Write("/pod", files{"memory.current": "92", "memory.max": "100", "pids.current": "46", "pids.max": "50"})
+	r.groups.Write("/pod/c", files{"cgroup.events": "populated 1\n", "cpu.stat": "usage_usec 0\n"})
+	r.track(group("/pod/c"))
+	checkContainer(t, r.Sample(), "/pod/c", want{"memory_limit_percent": "92", "threads_limit_percent": "92"})
+}
+
+func TestLimitThatNeighboursOverfillStillBinds(t *testing.T) {
+	r := newRig(t, 1, Options{})
+	for path, pids := range map[string][2]string{"/": {"20", "1000"}, "/pod": {"12", "10"}, "/pod/c": {"1", "max"}} {
+		r.use(path, 0)
+		r.groups.Write(path, files{"pids.current": pids[0], "pids.max": pids[1]})
+	}
+	r.track(group("/pod/c"))
+	snap := r.Sample()
+	checkOwners(t, snap, "/pod/c", metric.LimitCgroups{PIDs: "/pod"})
+	checkContainer(t, snap, "/pod/c", want{"threads_limit_percent": "120"})
+}
+
+// Which of two equal quotas the kernel books the time to depends on their phase.
+func TestTimeThrottledIncludesThatOfAnEqualQuotaAbove(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 4, Options{})
+		r.track(group("/pod/c"))
+		// The two files move at different moments.
+		for _, step := range []struct{ own, local int }{{10, 3}, {60, 3}, {60, 4}} {
+			r.throttle("/pod", 50, 0, 400, 400)
+			r.throttle("/pod/c", 50, 0, 400, step.own)
+			r.groups.Write("/pod/c", files{"cpu.stat.local": fmt.Sprintf("throttled_usec %d000000\n", step.local)})
+			checkContainer(t, r.after(time.Second), "/pod/c", want{"cpu_throttled_seconds": fmt.Sprint(step.local)})
+		}
+		r.throttle("/pod", 0, 0, 400, 400)
+		checkContainer(t, r.after(time.Second), "/pod/c", want{"cpu_throttled_seconds": "4"})
+	})
+}

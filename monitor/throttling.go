@@ -21,7 +21,6 @@ type quotaShare struct {
 	at        time.Time
 	usage     metric.Count
 	own       cgroup.Throttling
-	local     metric.Count
 	ancestors []cgroup.Ancestor
 
 	weighed float64 // its demand at the last tick
@@ -74,7 +73,7 @@ func (m *Monitor) countThrottling(c *container, stats *cgroup.Stats) {
 		m.startQuotaShare(c, stats)
 	}
 	m.advanceQuotaShare(c, stats)
-	q.at, q.usage, q.own, q.local = cpu.At, cpu.Usage, cpu.Throttling, cpu.ThrottledLocal
+	q.at, q.usage, q.own = cpu.At, cpu.Usage, cpu.Throttling
 	q.ancestors = append(q.ancestors[:0], stats.Ancestors...)
 
 	add := func(own *metric.Value, shared metric.Value) {
@@ -85,7 +84,14 @@ func (m *Monitor) countThrottling(c *container, stats *cgroup.Stats) {
 	}
 	add(&f.CPUPeriods, q.periods)
 	add(&f.CPUThrottledPeriods, q.throttledPeriods)
-	add(&f.CPUThrottledSeconds, q.seconds)
+	if local := seconds(cpu.ThrottledLocal); local.Available() {
+		// The kernel's own figure covers every quota, and needs no dividing.
+		own := f.CPUThrottledSeconds.Or(metric.Of(0))
+		f.CPUThrottledSeconds = local.Max(own)
+		q.seconds = f.CPUThrottledSeconds.Sub(own)
+	} else {
+		add(&f.CPUThrottledSeconds, q.seconds)
+	}
 }
 
 // startQuotaShare decides what part of the ancestors' past is a new instance's.
@@ -104,7 +110,7 @@ func (m *Monitor) startQuotaShare(c *container, stats *cgroup.Stats) {
 		q.seconds = surplus(before.CPUThrottledSeconds, f.CPUThrottledSeconds)
 	case m.seq == 1: // those that were there before us divide it; one that comes later had no part in it
 		zero := metric.CountOf(0)
-		q.own, q.local = cgroup.Throttling{Periods: zero, ThrottledPeriods: zero, Throttled: zero}, zero
+		q.own = cgroup.Throttling{Periods: zero, ThrottledPeriods: zero, Throttled: zero}
 		// An agent without a checkpoint may divide it otherwise than the last one
 		// did, and Prometheus would take the difference for a burst.
 		stateless := m.journal.Journal != nil && m.journal.trees == nil
@@ -161,11 +167,7 @@ func (m *Monitor) advanceQuotaShare(c *container, stats *cgroup.Stats) {
 	}
 	grow(&q.periods, part*shared.periods)
 	grow(&q.throttledPeriods, part*(shared.throttledPeriods-own.throttledPeriods))
-	if local, ok := stats.CPU.ThrottledLocal.Since(q.local).Float(); ok {
-		grow(&q.seconds, local/1e9-own.seconds)
-	} else {
-		grow(&q.seconds, part*shared.seconds)
-	}
+	grow(&q.seconds, part*shared.seconds)
 }
 
 // part returns the container's fraction of the demand below a quota. Between

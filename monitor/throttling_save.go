@@ -10,7 +10,6 @@ import (
 type savedQuotaShare struct {
 	Added     [3]metric.Value `json:"added"`
 	Own       savedThrottling `json:"own"`
-	Local     metric.Value    `json:"local"`
 	Ancestors []savedQuota    `json:"ancestors"`
 }
 
@@ -41,7 +40,7 @@ func (q *quotaShare) save() *savedQuotaShare {
 	if !q.periods.Available() {
 		return nil
 	}
-	s := &savedQuotaShare{Added: [...]metric.Value{q.periods, q.throttledPeriods, q.seconds}, Own: saveThrottling(q.own), Local: q.local.Value()}
+	s := &savedQuotaShare{Added: [...]metric.Value{q.periods, q.throttledPeriods, q.seconds}, Own: saveThrottling(q.own)}
 	for _, a := range q.ancestors {
 		if a.Quota.Available() {
 			s.Ancestors = append(s.Ancestors, savedQuota{[]byte(a.Path), saveThrottling(a.Throttling)})
@@ -55,7 +54,7 @@ func (q *quotaShare) restore(s *savedQuotaShare) {
 		return
 	}
 	q.periods, q.throttledPeriods, q.seconds = s.Added[0], s.Added[1], s.Added[2]
-	q.own, q.local = s.Own.restore(), countOf(s.Local)
+	q.own = s.Own.restore()
 	for _, a := range s.Ancestors {
 		q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: string(a.Path), Throttling: a.Throttling.restore()})
 	}
