@@ -118,8 +118,13 @@ func (h *Handover) write(s *metric.Snapshot) error {
 		return err
 	}
 	h.text = h.encode(h.text[:0], s)
-	temp := h.path + ".tmp"
-	create := func() (*os.File, error) { return os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644) }
+	return replaceFile(h.path, h.text, 0o644)
+}
+
+// replaceFile gives a file new content in one step, and follows no link.
+func replaceFile(path string, content []byte, mode fs.FileMode) error {
+	temp := path + ".tmp"
+	create := func() (*os.File, error) { return os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode) }
 	file, err := create()
 	if errors.Is(err, fs.ErrExist) && os.Remove(temp) == nil {
 		file, err = create()
@@ -127,9 +132,9 @@ func (h *Handover) write(s *metric.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(h.text)
-	if err = errors.Join(err, file.Chmod(0o644), file.Close()); err == nil {
-		err = os.Rename(temp, h.path)
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Chmod(mode), file.Close()); err == nil {
+		err = os.Rename(temp, path)
 	}
 	if err != nil {
 		_ = os.Remove(temp)

@@ -44,6 +44,9 @@ type OTLPOptions struct {
 	Version string
 	// BootTime is when the node's counters began. Left zero, that is sent as unknown.
 	BootTime time.Time
+	// StateDir, if set, keeps what has been sent, so that the next agent's sums go
+	// on from there. Only one exporter may use it at a time.
+	StateDir string
 	Logger   *slog.Logger
 
 	getenv func(string) string // in place of [os.Getenv]
@@ -56,6 +59,7 @@ type OTLPExporter struct {
 	source   Source
 	settings otlpSettings
 	encoder  *otlpEncoder
+	sent     sumsFile
 	client   *http.Client
 	logger   *slog.Logger
 	secrets  []string // kept out of the log
@@ -120,6 +124,8 @@ func NewOTLPExporter(source Source, opts OTLPOptions) (*OTLPExporter, error) {
 	for _, result := range []otlpResult{otlpAccepted, otlpPartial, otlpRefused, otlpUnreachable} {
 		e.requests.WithLabelValues(string(result))
 	}
+	e.sent = sumsFile{dir: opts.StateDir, log: e.logger}
+	e.sent.load(e.encoder.sums)
 	return e, nil
 }
 
@@ -136,6 +142,7 @@ func (e *OTLPExporter) Run(ctx context.Context) {
 			next := time.Now().Add(e.settings.interval)
 			sent = s.Seq
 			e.export(ctx, s, next)
+			e.sent.save(e.encoder.sums)
 			pause = time.Until(next)
 		}
 		if !sleep(ctx, pause) {

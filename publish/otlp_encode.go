@@ -51,12 +51,14 @@ type instrument struct {
 // An otlpStream gives at most one point for each subject.
 type otlpStream[S any] struct {
 	*instrument
+	id         string
 	attributes []*commonpb.KeyValue
 	value      func(*S, *metric.Snapshot) metric.Value
 	origin     origin // of a counter
 }
 
 func newOTLPEncoder(figures selection, attributes map[string]string, booted time.Time) *otlpEncoder {
+	started := time.Now()
 	e := &otlpEncoder{
 		figures:    figures,
 		configured: attributes,
@@ -66,8 +68,8 @@ func newOTLPEncoder(figures selection, attributes map[string]string, booted time
 			func(c *metric.Container) *metric.ContainerMetrics { return &c.Metrics }),
 		unavailable: newInstrument("jiffymon.unavailable_figures", "", unavailableHelp, gauge),
 		booted:      booted,
-		started:     time.Now(),
-		sums:        newSumStore(),
+		started:     started,
+		sums:        newSumStore(started),
 	}
 	// With a version here, an upgrade would make every stream a new one.
 	e.scope.Scope = &commonpb.InstrumentationScope{Name: "jiffymon"}
@@ -96,7 +98,9 @@ func otlpStreams[S, M any](
 				c.derive = func(subject *S, _ *metric.Snapshot) metric.Value { return d.Get(figures(subject)) }
 			}
 			key, value, _ := strings.Cut(c.attribute, "=")
-			streams = append(streams, otlpStream[S]{instruments[c.name], keyValues(map[string]string{key: value}), c.derive, originOf(d.Key)})
+			streams = append(streams, otlpStream[S]{
+				instruments[c.name], c.name + " " + c.attribute, keyValues(map[string]string{key: value}), c.derive, originOf(d.Key),
+			})
 		}
 	}
 	return streams
@@ -148,20 +152,20 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 // tells a receiver that a stream's start is unknown, so those streams begin again.
 func (e *otlpEncoder) lost() {
 	for _, s := range e.undated {
-		s.last = math.Inf(1) // as if the counter fell
+		s.Last = math.Inf(1) // as if the counter fell
 	}
 }
 
 func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) {
-	resource, now := e.sums.identify(attributes), s.Time.UnixNano()
-	for i, stream := range e.node {
+	resource, now := identify(attributes), s.Time.UnixNano()
+	for _, stream := range e.node {
 		began := e.started
 		if stream.origin == fromBoot {
 			began = e.booted
 		}
 		switch v, ok := stream.value(&s.Node, s).Float(); {
 		case ok && stream.kind == counter:
-			start, v := e.next(e.sums.of(sumOwner{}, i), resource, unixNano(began), now, v)
+			start, v := e.next(e.sums.of(sumOwner{}, stream.id), resource, unixNano(began), now, v)
 			e.add(stream.instrument, v, stream.attributes, start, now)
 		case ok:
 			e.add(stream.instrument, v, stream.attributes, e.started.UnixNano(), now)
@@ -174,22 +178,22 @@ func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) 
 }
 
 func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]string, s *metric.Snapshot) {
-	resource, started, now := e.sums.identify(attributes), unixNano(startOf(c)), s.Time.UnixNano()
-	for i, stream := range e.container {
+	resource, started, now := identify(attributes), unixNano(startOf(c)), s.Time.UnixNano()
+	for _, stream := range e.container {
 		v, ok := stream.value(c, s).Float()
 		if !ok {
 			continue
 		}
 		start := cmp.Or(started, e.started.UnixNano())
 		if stream.kind == counter {
-			owner, began := sumOwner{container: c.ID}, int64(0)
+			owner, began := sumOwner{Container: c.ID}, int64(0)
 			switch stream.origin {
 			case fromContainer:
-				began = cmp.Or(unixNano(c.CountersStart), started)
+				began = e.sums.dateOf(c)
 			case fromNetworkNamespace:
 				owner = e.sums.networkOwner(c)
 			}
-			start, v = e.next(e.sums.of(owner, i), resource, began, now, v)
+			start, v = e.next(e.sums.of(owner, stream.id), resource, began, now, v)
 		}
 		e.add(stream.instrument, v, stream.attributes, start, now)
 	}

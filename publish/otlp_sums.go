@@ -1,7 +1,8 @@
 package publish
 
 import (
-	"hash/maphash"
+	"cmp"
+	"hash/fnv"
 	"maps"
 	"math"
 	"slices"
@@ -55,37 +56,37 @@ func nodeOrigin(key string) origin {
 // A sum is the stream that one counter is being sent in. Times are Unix
 // nanoseconds, and 0 when unknown.
 type sum struct {
-	resource uint64 // a hash of its attributes
-	began    int64  // when the counter was zero
-	start    int64
-	base     float64 // what earlier streams have delivered
-	at       int64   // the time of the last point
-	last     float64 // the counter then
+	Resource uint64 // a hash of its attributes
+	Began    int64  // when the counter was zero
+	Start    int64
+	Base     float64 // what earlier streams have delivered
+	At       int64   // the time of the last point
+	Last     float64 // the counter then
 }
 
 // next returns the start time and the value of the point for a reading.
 func (s *sum) next(resource uint64, began, now int64, counter float64) (start int64, value float64) {
-	switch isNew := s.at == 0 || began > max(s.began, s.at); {
+	switch isNew := s.At == 0 || began > max(s.Began, s.At); {
 	case isNew && began != 0:
-		s.start, s.base = began, 0
-	case isNew || counter < s.last:
-		s.start, s.base = now, 0 // a point of no duration is how OTLP says "unknown"
-	case resource != s.resource: // a name has come, or another container has the counter
-		s.start, s.base = s.at, s.last
+		s.Start, s.Base = began, 0
+	case isNew || counter < s.Last:
+		s.Start, s.Base = now, 0 // a point of no duration is how OTLP says "unknown"
+	case resource != s.Resource: // a name has come, or another container has the counter
+		s.Start, s.Base = s.At, s.Last
 	}
-	s.resource, s.began, s.at, s.last = resource, began, now, counter
-	return s.start, counter - s.base
+	s.Resource, s.Began, s.At, s.Last = resource, began, now, counter
+	return s.Start, counter - s.Base
 }
 
 // A sumOwner is what a set of counters belongs to. The zero value is the node.
 type sumOwner struct {
-	container, pod string // one of them
-	network        bool
+	Container, Pod string // one of them
+	Network        bool
 }
 
 type ownedSums struct {
-	sums map[int]*sum // by the index of the stream
-	seen time.Time
+	Sums map[string]*sum // by the id of the stream
+	Seen time.Time
 }
 
 // A sumStore remembers the sums that have been sent.
@@ -94,11 +95,13 @@ type sumStore struct {
 	// namespaces counts, by pod, the containers that report a network namespace.
 	namespaces map[string]int
 	now        time.Time
-	seed       maphash.Seed
+	// knownSince is the time from which byOwner has all that was sent, by any
+	// agent. An older counter may have been delivered under other attributes.
+	knownSince int64
 }
 
-func newSumStore() *sumStore {
-	return &sumStore{byOwner: map[sumOwner]*ownedSums{}, namespaces: map[string]int{}, seed: maphash.MakeSeed()}
+func newSumStore(started time.Time) *sumStore {
+	return &sumStore{byOwner: map[sumOwner]*ownedSums{}, namespaces: map[string]int{}, knownSince: started.UnixNano()}
 }
 
 // begin starts on a snapshot, and forgets what has long been gone.
@@ -109,17 +112,17 @@ func (st *sumStore) begin(s *metric.Snapshot) {
 	running[sumOwner{}] = true
 	for i := range s.Containers {
 		c := &s.Containers[i]
-		running[sumOwner{container: c.ID}], running[sumOwner{pod: podOf(c)}] = true, true
+		running[sumOwner{Container: c.ID}], running[sumOwner{Pod: podOf(c)}] = true, true
 		if c.Metrics.Network.ReceiveBytes.Available() {
 			st.namespaces[podOf(c)]++
 		}
 	}
 	ended := slices.DeleteFunc(slices.Collect(maps.Keys(st.byOwner)), func(o sumOwner) bool {
-		return running[sumOwner{container: o.container, pod: o.pod}]
+		return running[sumOwner{Container: o.Container, Pod: o.Pod}]
 	})
-	slices.SortFunc(ended, func(a, b sumOwner) int { return st.byOwner[b].seen.Compare(st.byOwner[a].seen) })
+	slices.SortFunc(ended, func(a, b sumOwner) int { return st.byOwner[b].Seen.Compare(st.byOwner[a].Seen) })
 	for i, owner := range ended {
-		if i >= maxEnded || s.Time.Sub(st.byOwner[owner].seen) > rememberEnded {
+		if i >= maxEnded || s.Time.Sub(st.byOwner[owner].Seen) > rememberEnded {
 			delete(st.byOwner, owner)
 		}
 	}
@@ -135,8 +138,8 @@ func podOf(c *metric.Container) string {
 // networkOwner returns the owner of a container's network counters. A pod's
 // namespace outlives its containers, and passes from one to the next.
 func (st *sumStore) networkOwner(c *metric.Container) sumOwner {
-	owner, other := sumOwner{pod: podOf(c), network: true}, sumOwner{container: c.ID, network: true}
-	if owner.pod == "" || st.namespaces[owner.pod] > 1 {
+	owner, other := sumOwner{Pod: podOf(c), Network: true}, sumOwner{Container: c.ID, Network: true}
+	if owner.Pod == "" || st.namespaces[owner.Pod] > 1 {
 		owner, other = other, owner
 	}
 	delete(st.byOwner, other)
@@ -144,26 +147,37 @@ func (st *sumStore) networkOwner(c *metric.Container) sumOwner {
 }
 
 // of returns an owner's sum for a stream.
-func (st *sumStore) of(owner sumOwner, stream int) *sum {
+func (st *sumStore) of(owner sumOwner, stream string) *sum {
 	owned := st.byOwner[owner]
 	if owned == nil {
-		owned = &ownedSums{sums: map[int]*sum{}}
+		owned = &ownedSums{Sums: map[string]*sum{}}
 		st.byOwner[owner] = owned
 	}
-	if owned.seen = st.now; owned.sums[stream] == nil {
-		owned.sums[stream] = new(sum)
+	if owned.Seen = st.now; owned.Sums[stream] == nil {
+		owned.Sums[stream] = new(sum)
 	}
-	return owned.sums[stream]
+	return owned.Sums[stream]
 }
 
-// identify returns a hash of the attributes that are sent.
-func (st *sumStore) identify(attributes map[string]string) (hash uint64) {
+// identify returns a hash of the attributes that are sent, the same in every agent.
+func identify(attributes map[string]string) (hash uint64) {
 	for key, value := range attributes {
 		if value != "" {
-			hash += maphash.Comparable(st.seed, [2]string{key, value})
+			h := fnv.New64a()
+			h.Write([]byte(key + "\x00" + value))
+			hash += h.Sum64()
 		}
 	}
 	return hash
+}
+
+// dateOf returns when a container's own counters were zero, or 0 if that is
+// unknown or must not be claimed.
+func (st *sumStore) dateOf(c *metric.Container) int64 {
+	if began := cmp.Or(unixNano(c.CountersStart), unixNano(startOf(c))); began >= st.knownSince {
+		return began
+	}
+	return 0
 }
 
 // startOf returns when a container started, or the zero time.

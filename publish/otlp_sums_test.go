@@ -2,6 +2,9 @@ package publish
 
 import (
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -53,7 +56,7 @@ func TestDeltasHoldEverythingOnce(t *testing.T) {
 	kept := func(c metric.Container) metric.Container { c.CountersStart = time.Unix(990, 0); return c }
 	alone := func(c metric.Container) metric.Container { c.Labels = nil; return c }
 	for name, c := range map[string]struct {
-		exports       []*metric.Snapshot // nil restarts the agent
+		exports       []*metric.Snapshot
 		cpu, received float64
 	}{
 		"a pod's container restarts": {
@@ -89,23 +92,53 @@ func TestDeltasHoldEverythingOnce(t *testing.T) {
 		"a counter is set back": {
 			[]*metric.Snapshot{at(1000, member("a", 990, 30, -1)), at(1015, member("a", 990, 20, -1)), at(1030, member("a", 990, 21, -1))}, 31, 0,
 		},
-		"the agent restarts": {
-			[]*metric.Snapshot{
-				at(1000, member("a", 990, 1, 0)), at(1015, member("a", 990, 2, 5000)), nil,
-				at(1030, member("a", 990, 3, 5000)), at(1045, member("a", 990, 4, 5010)),
-			}, 4, 5010,
-		},
 	} {
 		e, d := encoderOf(t), newDeltas()
 		for _, s := range c.exports {
-			if s == nil {
-				e = encoderOf(t)
-				continue
-			}
 			d.receive(t, e, s)
 		}
 		if cpu, received := d.total["container.cpu.time"], d.total["container.network.io"]; cpu != c.cpu || received != c.received {
 			t.Errorf("%s: the deltas hold %v s and %v bytes, want %v and %v", name, cpu, received, c.cpu, c.received)
+		}
+	}
+}
+
+func TestDeltasRepeatNothingWhenTheAgentRestarts(t *testing.T) {
+	for name, c := range map[string]struct {
+		kept, damaged bool
+		cpu, received float64
+	}{
+		"with a state directory": {true, false, 40, 300},
+		// What grew between the two agents' exports is left out.
+		"with a damaged file": {true, true, 30, 200},
+		"without":             {false, false, 30, 200},
+	} {
+		for _, names := range [][]string{{"", "web", "web", "web"}, {"", "web", "", "web"}, {"web", "web", "", "web"}, {"web", "web", "web", "web"}} {
+			var e *otlpEncoder
+			d, file := newDeltas(), sumsFile{log: slog.New(slog.DiscardHandler)}
+			if c.kept {
+				file.dir = t.TempDir()
+			}
+			for i, containerName := range names {
+				now := int64(1000 + 15*i)
+				if i == 2 && c.damaged {
+					if err := os.WriteFile(filepath.Join(file.dir, sumsFileName), []byte("x"), 0o600); err != nil {
+						t.Fatal(err)
+					}
+				}
+				if i%2 == 0 {
+					e = encoderOf(t)
+					e.sums = newSumStore(time.Unix(now-12, 0))
+					file.load(e.sums)
+				}
+				s := at(now, member("a", 990, 10*(i+1), 100*i))
+				s.Containers[0].Name = containerName
+				d.receive(t, e, s)
+				file.save(e.sums)
+			}
+			if cpu, received := d.total["container.cpu.time"], d.total["container.network.io"]; cpu != c.cpu || received != c.received {
+				t.Errorf("%s, named %q: the deltas hold %v s and %v bytes, want %v and %v", name, names, cpu, received, c.cpu, c.received)
+			}
 		}
 	}
 }
