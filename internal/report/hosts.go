@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"jiffymon/metric"
@@ -42,6 +43,15 @@ func hostsOf(rec *metric.Record) [2]hosting {
 		return [2]hosting{{rec.Parent, cpu}, {rec.Parent, memory}}
 	}
 	return [2]hosting{{rec.Parents.CPU, cpu}, {rec.Parents.Memory, memory}}
+}
+
+// insidePod reports whether a record is of something that a pod's container
+// started, such as a build's Docker. The pod has the application and the
+// reservation, so its record is the one to count. That may come days later,
+// which leaves only the path to tell.
+func insidePod(rec *metric.Record) bool {
+	above, _, found := strings.Cut(rec.Cgroup, rec.Parent)
+	return found && strings.Contains(above, "kubepods")
 }
 
 // A hostFinder takes the records of one ledger in order, and hands each to

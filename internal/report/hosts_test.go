@@ -47,3 +47,26 @@ func TestAHostThatEndsWithThousandsOfOthersIsFound(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestWhatRunsInAPodIsPartOfIt(t *testing.T) {
+	const pod = "/kubepods.slice/kubepods-pod1.slice"
+	at := func(parent, cgroup string) func(*metric.Record) {
+		return func(r *metric.Record) {
+			r.Parent, r.Parents, r.Cgroup = parent, metric.Parents{CPU: parent, Memory: parent}, cgroup
+		}
+	}
+	for name, records := range map[string][]metric.Record{
+		"Docker in a pod": {job("b1", "", 1, at("c1", pod+"/c1/docker/b1")), job("c1", "ci", 5, at("", pod+"/c1"))},
+		"a cluster in a pod": {
+			job("a1", "test", 1, at("b1", pod+"/c1/docker/b1"+pod+"/a1")), job("b1", "", 2, at("c1", pod+"/c1/docker/b1")), job("c1", "ci", 5, at("", pod+"/c1")),
+		},
+		"a pod in Docker":    {job("c1", "ci", 5, at("d1", "/docker/d1"+pod+"/c1")), job("d1", "", 9, at("", "/docker/d1"))},
+		"a pod's own cgroup": {job("c1", "ci", 5, at(pod, pod+"/c1")), job(pod, "", 9, at("", pod))},
+		"a pod in a service": {job("c1", "ci", 5, at("k3s.service", "/k3s.service"+pod+"/c1")), job("k3s.service", "", 9, at("", "/k3s.service"))},
+	} {
+		r := reportOf(t, Options{By: ByApp}, records...)
+		if rows(t, r) != "ci:1" || r.total.values[usedCPU] != metric.Of(5) || r.total.values[reservedCPU] != metric.Of(20) {
+			t.Errorf("%s: got\n%s", name, tableOf(t, r))
+		}
+	}
+}

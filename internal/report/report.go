@@ -80,7 +80,7 @@ func (r *Report) Close() { r.spool.close() }
 // The figures of a host, such as the service that runs a NodeManager, include
 // those of the containers inside it. Only the latter count: they are the ones
 // with an application and a reservation, and the host may never end. That is
-// decided for CPU and for memory separately.
+// decided for CPU and for memory separately. A pod's container is never a host.
 func (r *Report) Add(source Source) error {
 	finder, first := newHostFinder(r.count), true
 	err := source(func(rec *metric.Record) error {
@@ -89,6 +89,9 @@ func (r *Report) Add(source Source) error {
 				return ErrSameLedger
 			}
 			r.firstRuns[rec.Instance], first = true, false
+		}
+		if insidePod(rec) {
+			return nil
 		}
 		return finder.add(rec, groupOf(rec, r.opts.By))
 	})
