@@ -154,9 +154,6 @@ func (p *pidFiles) scan() (changed bool) {
 	p.watches.refresh()
 	listed := len(p.launches)
 	found, err := p.scanAll()
-	if err == nil {
-		maps.DeleteFunc(p.files, func(dir containerDir, f *pidFile) bool { return f.scan != p.scans && p.launches[dir.id] == nil })
-	}
 	p.health.report(err)
 	denied := errors.Is(err, fs.ErrPermission)
 	wasFound, wasDenied := p.found.Swap(found), p.denied.Swap(denied)
@@ -170,11 +167,13 @@ func (p *pidFiles) scanAll() (found bool, first error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // the NodeManager goes on without a disk that has failed
 		}
-		found, first = true, graver(first, err)
 		for _, name := range names {
 			if strings.HasPrefix(name, appPrefix) {
-				first = graver(first, unlessGone(p.scanApp(localDir, name)))
+				err = graver(err, unlessGone(p.scanApp(localDir, name)))
 			}
+		}
+		if found, first = true, graver(first, err); err == nil {
+			p.forgetDeleted(localDir)
 		}
 	}
 	switch {
@@ -185,6 +184,13 @@ func (p *pidFiles) scanAll() (found bool, first error) {
 		return true, fmt.Errorf("%w; run as the NodeManager's user, or with CAP_DAC_READ_SEARCH", first)
 	}
 	return true, first
+}
+
+// forgetDeleted forgets the pid files that a whole scan of a disk did not come across.
+func (p *pidFiles) forgetDeleted(localDir string) {
+	maps.DeleteFunc(p.files, func(dir containerDir, f *pidFile) bool {
+		return dir.localDir == localDir && f.scan != p.scans && p.launches[dir.id] == nil
+	})
 }
 
 func (p *pidFiles) scanApp(localDir, app string) error {

@@ -357,3 +357,26 @@ func FuzzPIDFile(f *testing.F) {
 		}
 	})
 }
+
+func TestABadDiskDoesNotKeepTheFilesOfTheOthersInMemory(t *testing.T) {
+	n := newLocalNode(t)
+	n.launch("a", 1, 100)
+	n.launch("b", 2, 200)
+	n.expect("1=100 2=200", "")
+	n.disks.Remove(privateDir("a", 1))
+	n.must(os.Rename(n.path("b/nmPrivate"), n.path("b/aside")))
+	n.disks.Write("b", nodetest.Files{privateName: ""})
+	n.proc.Reap(100)
+	n.proc.Reap(200)
+	for range lingerScans {
+		n.expect("1=100 2=200", privateName)
+	}
+	n.expect("", privateName)
+	if len(n.source.files) != 1 {
+		t.Errorf("%d pid files are remembered, want the bad disk's", len(n.source.files))
+	}
+
+	n.must(os.Remove(n.path("b/nmPrivate")))
+	n.must(os.Rename(n.path("b/aside"), n.path("b/nmPrivate")))
+	n.expect("", "") // its old file is no new launch
+}
