@@ -37,11 +37,14 @@ groups:
 
   - name: jiffymon-containers
     rules:
+      # The counters add up a container's own quota and its share of its pod's, so
+      # a generous own quota dilutes them. The gauge is of the binding quota alone.
       - alert: ContainerCPUThrottled
         expr: |
           (
             rate(jiffymon_container_cpu_throttled_periods_total[5m])
               / rate(jiffymon_container_cpu_periods_total[5m]) > 0.25
+            or avg_over_time(jiffymon_container_cpu_throttled_percent[5m]) / 100 > 0.25
           ) * on (job, instance, id) group_left (name, app, queue) jiffymon_container_info
         for: 15m
         labels:

@@ -73,6 +73,23 @@ tests:
               summary: "web on a runs out of CPU quota in 50% of its periods."
               description: "The quota is set on the cgroup /shop.slice."
 
+  - name: a pod's quota throttles a container that has a generous one of its own
+    interval: 1m
+    input_series:
+      - { series: 'jiffymon_container_info{instance="a", id="1", name="web"}', values: "1x20" }
+      - { series: 'jiffymon_container_cpu_periods_total{instance="a", id="1"}', values: "0+660x20" }
+      - { series: 'jiffymon_container_cpu_throttled_periods_total{instance="a", id="1"}', values: "0+54x20" }
+      - { series: 'jiffymon_container_cpu_throttled_percent{instance="a", id="1"}', values: "90x20" }
+      - { series: 'jiffymon_container_limit_info{instance="a", id="1", resource="cpu", cgroup="/pod"}', values: "1x20" }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: ContainerCPUThrottled
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, id: "1", name: web }
+            exp_annotations:
+              summary: "web on a runs out of CPU quota in 90% of its periods."
+              description: "The quota is set on the cgroup /pod."
+
   - name: an OOM kill is one alert, which names the container where that is known
     interval: 1m
     input_series:
