@@ -55,6 +55,7 @@ type agent struct {
 	group    *group
 	parts    []agentPart
 	budget   budget.Budget // zero without a memory limit
+	stateDir string        // "" without one
 
 	// How the agent serves.
 	listen  string

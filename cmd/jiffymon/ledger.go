@@ -43,6 +43,7 @@ func (p *ledgerPart) start(a *agent) error {
 		a.log.Warn("starting without the checkpoint", "dir", p.opts.Dir, "error", err)
 	}
 	a.sampler.KeepTrees(p.opts.Dir)
+	a.stateDir = p.opts.Dir
 	if err := l.Recent(a.sampler.Recall); err != nil {
 		return fmt.Errorf("state directory %s: %w", p.opts.Dir, err)
 	}

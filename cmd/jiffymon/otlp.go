@@ -28,7 +28,7 @@ func (p *otlpPart) start(a *agent) error {
 		p.opts.Interval = 0 // leave it to OTEL_METRIC_EXPORT_INTERVAL
 	}
 	p.opts.Metrics, p.opts.Version, p.opts.Logger = a.handler.Prometheus.Metrics, a.handler.Version, a.log
-	p.opts.BootTime = bootTime(a.sampling.monitor.ProcRoot)
+	p.opts.BootTime, p.opts.StateDir = bootTime(a.sampling.monitor.ProcRoot), a.stateDir
 	exporter, err := publish.NewOTLPExporter(a.sampler, p.opts)
 	if err != nil {
 		return config.Errorf("%w", err)
