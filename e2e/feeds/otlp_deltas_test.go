@@ -17,7 +17,9 @@ import (
 	"jiffymon/publish"
 )
 
-type scriptedSource struct{ atomic.Pointer[metric.Snapshot] }
+type scriptedSource struct {
+	atomic.Pointer[metric.Snapshot]
+}
 
 func (s *scriptedSource) Latest() *metric.Snapshot { return s.Load() }
 
