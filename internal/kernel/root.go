@@ -157,7 +157,7 @@ func (r *Root) fetch(f *File, dir, name string, buf *Buffer, list bool) ([]byte,
 		}
 		f.fd, f.held = int32(fd), true
 	}
-	if fd := int(f.fd); !r.Live || !r.MayHold(fd) && !(f.Watched && r.MayWatch(fd)) {
+	if fd := int(f.fd); !r.Live || !r.MayHold(fd) && (!f.Watched || !r.MayWatch(fd)) {
 		defer f.Close()
 	}
 	data, err := buf.fill(int(f.fd), list)
