@@ -2,10 +2,13 @@ package check
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/inspect"
 	"jiffymon/internal/view"
 	"jiffymon/metric"
 )
@@ -52,7 +55,7 @@ func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) d
 	case c.Cgroup == "/" && (n.cgroups.Layout() == cgroup.V2 || hasPrefix(key, "threads")):
 		return diagnosis{cause: "the root cgroup has no files for them"}
 	}
-	return n.diagnoseCgroup(&c.Metrics, key)
+	return n.diagnoseCgroup(c, key)
 }
 
 // origin returns the key of the figure for lack of which another cannot be
@@ -129,8 +132,8 @@ func ownCgroup(runtime metric.Runtime) string {
 }
 
 // diagnoseCgroup explains a figure that a container's cgroup does not have.
-func (n *Node) diagnoseCgroup(m *metric.ContainerMetrics, key string) diagnosis {
-	v2 := n.cgroups.Layout() == cgroup.V2
+func (n *Node) diagnoseCgroup(c *metric.Container, key string) diagnosis {
+	m, v2 := &c.Metrics, n.cgroups.Layout() == cgroup.V2
 	switch {
 	case strings.Contains(key, "_pressure_"):
 		return n.diagnosePressure(m.CPUPressure.Some, key)
@@ -158,14 +161,24 @@ func (n *Node) diagnoseCgroup(m *metric.ContainerMetrics, key string) diagnosis 
 		return controllerOff("io", v2)
 	case hasPrefix(key, "io_"):
 		return diagnosis{"on cgroup v1 it is not in the blkio hierarchy, has done no I/O, or is counted only under a throttle rule", "use cgroup v2"}
-	case key == "threads_refused":
+	case key == "threads_refused" && n.hasFile(c, "pids.max"):
 		return diagnosis{"its cgroup has no pids.events, which older kernels lack", "use a later kernel"}
-	case key == "threads" || key == "threads_limit":
+	case hasPrefix(key, "threads"):
 		return controllerOff("pids", v2)
 	case key == "processes":
 		return diagnosis{"its processes are outside our pid namespace", "run in the host's: hostPID in a pod, --pid=host in Docker"}
 	}
 	return diagnosis{cause: "the cgroup has no file or key for them"}
+}
+
+// hasFile reports whether a container's cgroup has a file in any hierarchy. The
+// figures cannot tell whether it has the pids controller: without one, threads
+// comes from its processes and threads_limit from the cgroup that they are in.
+func (n *Node) hasFile(c *metric.Container, name string) bool {
+	return slices.ContainsFunc(n.cgroups.Hierarchies(), func(dir string) bool {
+		_, err := os.Stat(filepath.Join(dir, inspect.RawPath(c.Cgroup), name))
+		return err == nil
+	})
 }
 
 func controllerOff(name string, v2 bool) diagnosis {

@@ -39,7 +39,8 @@ func TestTheExampleOfAContainerWithoutACPULimitHasNone(t *testing.T) {
 func nodeOf(t *testing.T, containers ...metric.Container) *Node {
 	t.Helper()
 	nodetest.NeedLinux(t)
-	n, err := Open(Facts{Options: v2(t, nil), YARN: true, Snapshot: &metric.Snapshot{Containers: containers}})
+	opts := v2(t, nodetest.Files{"../c/pids.max": "max\n"})
+	n, err := Open(Facts{Options: opts, YARN: true, Snapshot: &metric.Snapshot{Containers: containers}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,4 +137,24 @@ func TestACauseAgreesWithTheContainersOtherFigures(t *testing.T) {
 			t.Errorf("%s %s: got %q, want %q", c.reason, c.lacking, got, c.want)
 		}
 	}
+}
+
+// As under LinuxContainerExecutor: the container has only a cpu cgroup. Its
+// process tree counts its threads, and its limits are those of the service.
+func TestAMissingControllerIsNotBlamedOnTheKernel(t *testing.T) {
+	nodetest.NeedLinux(t)
+	root := nodetest.NewTree(t, nodetest.Files{
+		"cpu/cpu.shares": "1024\n", "cpu/c/cpu.shares": "1024\n", "cpuacct/cpuacct.usage": "1\n", "cpuacct/c/cpuacct.usage": "1\n",
+		"memory/memory.usage_in_bytes": "1\n", "pids/cgroup.procs": "", "pids/service/pids.max": "100\n",
+	})
+	n, err := Open(Facts{Options: monitor.Options{ProcRoot: nodetest.NewProc(t, 2).Root, CgroupRoot: root.Root}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := whole("c", metric.YARN, metric.Unsupported, "threads_refused", "memory_usage_bytes", "memory_peak_bytes", "memory_swap_bytes", "oom_kills")
+	for key, hierarchy := range map[string]string{"threads_refused": "pids", "memory_peak_bytes": "memory", "memory_swap_bytes": "memory", "oom_kills": "memory"} {
+		wantAll(t, key+": "+n.diagnose(&c, key, metric.Unsupported).cause, "no cgroup of its own in the "+hierarchy+" hierarchy")
+	}
+	root.Write("pids/c", nodetest.Files{"pids.max": "max\n"})
+	wantAll(t, n.diagnose(&c, "threads_refused", metric.Unsupported).cause, "older kernels")
 }
