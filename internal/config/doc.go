@@ -7,7 +7,7 @@
 //	config.Var(flags, &o.interval, "interval", time.Second,
 //		config.Duration(10*time.Millisecond, time.Hour), "time between samples")
 //
-// [Load] then fills every flag that was not given from the environment or the
-// file, through the same parser. The package reads the environment and the one
-// file it is told to, and is the only importer of viper.
+// In [Load], viper reads the three sources and picks each setting's text. The
+// Type parses that text, because viper's own conversions turn junk into zero.
+// The package reads the environment and one file, and is viper's only importer.
 package config

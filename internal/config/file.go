@@ -3,142 +3,136 @@ package config
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const (
-	maxFileBytes = 1 << 20
-	// These bound the whole file, with its aliases expanded.
-	maxFileValues    = 2 * maxListItems
-	maxExpandedBytes = 4 << 20
-)
+const maxFileBytes = 1 << 20
 
-// An entry is one key of the file. Scalars stay text, so that 007 and 1.10
-// reach a flag's parser as they were written.
+// A yamlFile is viper's decoder for the configuration file. It gives viper an
+// [entry] for each key. The built-in decoder would lose line numbers, read 007
+// as 7, and lowercase the names in a mapping.
+type yamlFile struct {
+	path string
+	keys []string // those allowed
+}
+
+// An entry is one key of the file, with its value still unparsed.
 type entry struct {
-	key   string
 	line  int
-	shape shape
-	items []item // exactly one for a scalar
+	value *yaml.Node
 }
 
-type item struct {
-	text string
-	line int
-}
+// Decoder implements [viper.DecoderRegistry].
+func (f *yamlFile) Decoder(string) (viper.Decoder, error) { return f, nil }
 
-type shape int
-
-const (
-	null shape = iota
-	single
-	many // a sequence, or a mapping read as NAME=VALUE items
-)
-
-// A lineError is a fault in the file. Line 0 means the file as a whole.
-type lineError struct {
-	line    int
-	problem string
-}
-
-func (e *lineError) Error() string { return e.problem }
-
-func faultAt(line int, format string, args ...any) error {
-	return &lineError{line, fmt.Sprintf(format, args...)}
-}
-
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, withoutPath(err)
+// Decode implements [viper.Decoder].
+func (f *yamlFile) Decode(data []byte, entries map[string]any) error {
+	if len(data) > maxFileBytes {
+		return Errorf("%s: the file is larger than 1 MiB", f.path)
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	if err == nil && len(data) > maxFileBytes {
-		err = errors.New("the file is larger than 1 MiB")
-	}
-	return data, withoutPath(err)
-}
-
-// parseFile returns the entries of a configuration file, in order. It walks
-// YAML's node tree two levels deep and no further, so aliases cannot multiply.
-func parseFile(data []byte) ([]entry, error) {
-	text, err := toUTF8(data)
-	if err != nil {
-		return nil, err
-	}
-	root, err := onlyDocument(text)
+	root, err := f.document(data)
 	if root == nil {
-		return nil, err
+		return err
 	}
 	if root.Kind != yaml.MappingNode {
-		return nil, faultAt(root.Line, `want lines of the form "key: value", with a space after the colon`)
+		return Errorf(`%s: want lines of the form "key: value", with a space after the colon`, f.at(root.Line))
 	}
-	var entries []entry
-	lines := map[string]int{}
-	var spent expansion
-	for i := 0; i < len(root.Content); i += 2 {
-		key := root.Content[i]
-		if key.Kind != yaml.ScalarNode {
-			return nil, faultAt(key.Line, "a key must be the name of a flag")
+	for pair := range slices.Chunk(root.Content, 2) {
+		key, at := pair[0].Value, f.at(pair[0].Line)
+		first, repeated := entries[key].(entry)
+		switch near := nearest(key, f.keys); {
+		case key == FileFlag:
+			return Errorf("%s: key %q: one configuration file cannot name another", at, key)
+		case repeated:
+			return Errorf("%s: key %q is already set on line %d", at, key, first.line)
+		case near == "":
+			return Errorf("%s: unknown key %s: want the name of a flag, without its dashes", at, quote(key))
+		case near != key:
+			return Errorf("%s: unknown key %s: did you mean %q?", at, quote(key), near)
 		}
-		if first, twice := lines[key.Value]; twice {
-			return nil, faultAt(key.Line, "key %s is already set on line %d", quote(key.Value), first)
-		}
-		lines[key.Value] = key.Line
-		e, err := parseEntry(key, resolve(root.Content[i+1]), &spent)
-		if err != nil {
-			return nil, err
-		}
-		if spent.values += len(e.items); spent.values > maxFileValues {
-			return nil, faultAt(key.Line, "the file holds more than %d values", maxFileValues)
-		}
-		entries = append(entries, e)
+		entries[key] = entry{pair[0].Line, resolve(pair[1])}
 	}
-	return entries, nil
+	return nil
 }
 
-// An expansion is what the entries so far come to.
-type expansion struct{ values, bytes int }
+func (f *yamlFile) at(line int) string { return f.path + ":" + strconv.Itoa(line) }
 
-func parseEntry(key, value *yaml.Node, spent *expansion) (entry, error) {
-	e := entry{key: key.Value, line: key.Line, shape: many}
-	switch {
-	case isNull(value):
-		e.shape = null
-		return e, nil
-	case value.Kind == yaml.ScalarNode:
-		e.shape, e.items = single, []item{{value.Value, key.Line}}
-		return e, nil
+// document returns the file's only YAML document, or nil if the file is empty.
+func (f *yamlFile) document(data []byte) (root *yaml.Node, _ error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, Errorf("%s: %w", f.path, err)
 	}
-	for i, node := range value.Content {
-		scalar := resolve(node)
-		if scalar.Kind != yaml.ScalarNode {
-			return e, faultAt(node.Line, "key %s is nested too deeply: want a value or a list of values", quote(e.key))
-		}
-		if len(scalar.Value) > maxValueBytes {
-			return e, faultAt(node.Line, "key %s has an item longer than %d bytes", quote(e.key), maxValueBytes)
-		}
-		if spent.bytes += len(scalar.Value); spent.bytes > maxExpandedBytes {
-			return e, faultAt(node.Line, "aliases expand the file's lists to more than %d MiB", maxExpandedBytes>>20)
-		}
-		if value.Kind == yaml.MappingNode && i%2 == 1 {
-			e.items[len(e.items)-1].text += "=" + scalar.Value
-		} else if e.items = append(e.items, item{scalar.Value, node.Line}); len(e.items) > maxListItems {
-			return e, faultAt(node.Line, "key %s has more than %d items", quote(e.key), maxListItems)
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, f.syntaxError(text, err)
+		case len(doc.Content) == 0 || isNull(doc.Content[0]):
+		case root != nil:
+			return nil, Errorf("%s: a second YAML document starts here: want one", f.at(doc.Line))
+		default:
+			root = doc.Content[0]
 		}
 	}
-	return e, nil
 }
 
+// syntaxError names the causes that an editor hides and the parser reports obscurely.
+func (f *yamlFile) syntaxError(text []byte, err error) error {
+	for _, cause := range []struct{ pattern, problem string }{
+		{`[\x00\x{FFFD}]`, "this line is not UTF-8: save the file as UTF-8"}, // regexp reads a bad byte as U+FFFD
+		{`(?m)^ *\t[ \t]*[^\s#]`, "a tab indents this line: YAML wants spaces"},
+		{`\x{A0}`, "this line has a no-break space: YAML wants a plain one"},
+	} {
+		if found := regexp.MustCompile(cause.pattern).FindIndex(text); found != nil {
+			return Errorf("%s: %s", f.at(1+bytes.Count(text[:found[0]], []byte("\n"))), cause.problem)
+		}
+	}
+	at, problem := f.path, strings.TrimPrefix(err.Error(), "yaml: ")
+	if rest, ok := strings.CutPrefix(problem, "line "); ok {
+		at, problem, _ = strings.Cut(rest, ": ")
+		at = f.path + ":" + at
+	}
+	if strings.Contains(problem, "anchor") || strings.Contains(problem, "alphabetic or numeric") {
+		problem += ` (quote a value that starts with "*" or "&")`
+	}
+	return Errorf("%s: not valid YAML: %.200s", at, problem)
+}
+
+// setList fills a list from a YAML sequence, or from a mapping read as NAME=VALUE items.
+func (f *yamlFile) setList(list listValue, key string, value *yaml.Node) error {
+	nodesPerItem := 1
+	if value.Kind == yaml.MappingNode {
+		nodesPerItem = 2
+	}
+	list.clear()
+	for nodes := range slices.Chunk(value.Content, nodesPerItem) {
+		var parts []string
+		for _, node := range nodes {
+			if resolve(node).Kind != yaml.ScalarNode {
+				return Errorf("%s: key %q is nested too deeply: want a value or a list of values", f.at(node.Line), key)
+			}
+			parts = append(parts, resolve(node).Value)
+		}
+		if err := list.add(strings.Join(parts, "=")); err != nil {
+			return Errorf("%s: %s: %w", f.at(nodes[0].Line), key, err)
+		}
+	}
+	return nil
+}
+
+// resolve follows a YAML alias.
 func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
@@ -146,70 +140,4 @@ func resolve(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
-// onlyDocument returns the one document that is not empty, or nil.
-func onlyDocument(text []byte) (*yaml.Node, error) {
-	var root *yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
-		var doc yaml.Node
-		switch err := decoder.Decode(&doc); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, syntaxError(text, err)
-		case len(doc.Content) == 0 || isNull(doc.Content[0]):
-		case root != nil:
-			return nil, faultAt(doc.Line, "a second YAML document starts here: want one")
-		default:
-			root = doc.Content[0]
-		}
-	}
-}
-
-var indentedWithTab = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
-
-func syntaxError(text []byte, err error) error {
-	if at := indentedWithTab.FindIndex(text); at != nil {
-		return faultAt(lineOf(text, at[0]), "a tab indents this line: YAML wants spaces")
-	}
-	if at := bytes.Index(text, []byte("\u00a0")); at >= 0 {
-		return faultAt(lineOf(text, at), "this line has a no-break space: YAML wants a plain one")
-	}
-	problem, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
-	if _, scanErr := fmt.Sscanf(problem, "line %d:", &line); scanErr == nil {
-		_, problem, _ = strings.Cut(problem, ": ")
-	}
-	if strings.Contains(problem, "anchor") || strings.Contains(problem, "alphabetic or numeric") {
-		problem += ` (quote a value that starts with "*" or "&")`
-	}
-	return faultAt(line, "not valid YAML: %.200s", problem)
-}
-
-// toUTF8 decodes UTF-16, which PowerShell writes by default, and drops a byte-order mark.
-func toUTF8(data []byte) ([]byte, error) {
-	// Without a mark, UTF-16 shows by the zero half of its first character.
-	marked := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
-	if marked || len(data) >= 2 && (data[0] == 0 || data[1] == 0) {
-		order := unicode.LittleEndian
-		if data[0] == 0 {
-			order = unicode.BigEndian
-		}
-		var err error
-		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, faultAt(0, "not valid UTF-16: save the file as UTF-8")
-		}
-	}
-	data = bytes.TrimLeft(data, "\ufeff")
-	for at := 0; at < len(data); {
-		r, size := utf8.DecodeRune(data[at:])
-		if r == utf8.RuneError && size == 1 || r < ' ' && r != '\t' && r != '\n' && r != '\r' {
-			return nil, faultAt(lineOf(data, at), "byte 0x%02x is not text: save the file as UTF-8", data[at])
-		}
-		at += size
-	}
-	return data, nil
-}
-
-func lineOf(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
+func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }

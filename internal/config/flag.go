@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,192 +10,128 @@ import (
 )
 
 const (
-	maxValueBytes = 4096
-	maxListItems  = 20_000
+	maxListItems = 20_000
+	maxListBytes = 4 << 20 // YAML aliases can make a list larger than its file
 )
 
-// A Type says which texts a setting accepts and what they mean.
-type Type[T any] struct {
-	// Name is the placeholder in --help, such as "duration".
-	Name string
-	// Accepts completes "want ...", in errors and in the reference.
-	Accepts string
-	// Parse returns the value of a text. Its error, unless it is [ErrRefused],
-	// is shown as the cause and must not repeat the text.
-	Parse func(string) (T, error)
-	// Format is the inverse of Parse. It defaults to [fmt.Sprint].
-	Format func(T) string
-	// Redact, if set, removes secrets from a text, valid or not, before it is shown.
-	Redact func(string) string
-	// Choices are offered by shell completion.
-	Choices []string
+// A description is the part of a setting's [pflag.Value] that help, errors and
+// shell completion use.
+type description struct {
+	name, accepts string
+	choices       []string
 }
 
-// ErrRefused is what a [Type] returns when its Accepts says all there is to say.
-var ErrRefused = errors.New("refused")
+type described interface{ describe() description }
 
-// OrEmpty returns a Type that also accepts the empty text, as the zero T. It
-// lets a flag or variable switch off what a default or the file switched on.
-func (t Type[T]) OrEmpty() Type[T] {
-	parse := t.Parse
-	t.Parse = func(s string) (zero T, err error) {
-		if s == "" {
-			return zero, nil
-		}
-		return parse(s)
-	}
-	return t
+func (d description) Type() string          { return d.name }
+func (d description) describe() description { return d }
+
+// IsSetting reports whether a flag was declared with [Var] or [ListVar], and so
+// is also a variable and a key of the file.
+func IsSetting(flag *pflag.Flag) bool {
+	_, ok := flag.Value.(described)
+	return ok
 }
 
-func (t *Type[T]) parse(s string) (v T, err error) {
-	if len(s) > maxValueBytes {
-		return v, &refusal{t.redact(s), fmt.Sprintf("want at most %d bytes", maxValueBytes)}
-	}
-	switch v, err = t.Parse(s); {
-	case err == nil:
-		return v, nil
-	case errors.Is(err, ErrRefused):
-		return v, &refusal{t.redact(s), "want " + t.Accepts}
-	}
-	return v, &refusal{t.redact(s), err.Error() + "; want " + t.Accepts}
-}
-
-func (t *Type[T]) format(v T) string {
-	if t.Format == nil {
-		return t.redact(fmt.Sprint(v))
-	}
-	return t.redact(t.Format(v))
-}
-
-func (t *Type[T]) redact(s string) string {
-	if t.Redact == nil {
-		return s
-	}
-	return t.Redact(s)
-}
-
-// A refusal is a bad text, made fit to show, and what is wrong with it.
-type refusal struct{ text, problem string }
-
-func (r *refusal) Error() string { return r.problem }
-
-// described is what this package's flag values add to [pflag.Value].
-type described interface {
-	describe() (accepts string, choices []string)
-}
+// Accepts says in words which values a setting takes.
+func Accepts(flag *pflag.Flag) string { return flag.Value.(described).describe().accepts }
 
 // Var declares a setting with one value, stored in *p. The default is not
-// checked against the type: a zero default that the type refuses means "not
-// set", and is left out of --help.
+// checked against the type: a zero default means "not set", and is left out of --help.
 func Var[T comparable](flags *pflag.FlagSet, p *T, name string, def T, typ Type[T], usage string) {
 	*p = def
-	flag := flags.VarPF(&scalar[T]{p: p, typ: typ}, name, "", usage)
+	flag := flags.VarPF(&scalar[T]{description: description{typ.Name, typ.Accepts, typ.Choices}, p: p, typ: typ}, name, "", usage)
 	if typ.Name == "bool" {
 		flag.NoOptDefVal = "true"
 	}
 }
 
 type scalar[T comparable] struct {
-	p   *T
-	typ Type[T]
-	set bool
+	description
+	p     *T
+	typ   Type[T]
+	given bool
 }
-
-func (s *scalar[T]) Type() string { return s.typ.Name }
-
-func (s *scalar[T]) describe() (string, []string) { return s.typ.Accepts, s.typ.Choices }
 
 func (s *scalar[T]) String() string {
 	var zero T
-	if *s.p == zero && !s.set {
+	if *s.p == zero && !s.given {
 		return ""
 	}
 	return s.typ.format(*s.p)
 }
 
-func (s *scalar[T]) Set(text string) error {
-	v, err := s.typ.parse(text)
-	if err == nil {
-		*s.p, s.set = v, true
-	}
+func (s *scalar[T]) Set(text string) (err error) {
+	s.given = true
+	*s.p, err = s.typ.parse(text)
 	return err
 }
 
 // ListVar declares a repeatable setting, stored in *p. Its first use replaces
 // the default. A text with commas is several items if each part is a valid
-// item, and otherwise one; the empty text is no items.
+// item, and otherwise one item. The empty text is no items.
 func ListVar[T any](flags *pflag.FlagSet, p *[]T, name string, def []T, typ Type[T], usage string) {
 	*p = slices.Clone(def)
-	flags.Var(&list[T]{p: p, typ: typ}, name, usage)
+	flags.Var(&list[T]{description: description{typ.Name, "a list; each " + typ.Accepts, typ.Choices}, p: p, typ: typ}, name, usage)
+}
+
+// listValue is a [list] of any type.
+type listValue interface {
+	clear()
+	add(item string) error
 }
 
 type list[T any] struct {
-	p   *[]T
-	typ Type[T]
-	set bool
+	description
+	p     *[]T
+	typ   Type[T]
+	given bool
+	bytes int // of the items' texts
 }
 
-func (l *list[T]) Type() string { return l.typ.Name }
+func (l *list[T]) clear() { *l.p, l.given = nil, true }
 
-func (l *list[T]) describe() (string, []string) {
-	return "a list; each " + l.typ.Accepts, l.typ.Choices
-}
-
-func (l *list[T]) String() string { return strings.Join(l.GetSlice(), ",") }
-
-func (l *list[T]) Set(text string) error {
-	if !l.set {
-		*l.p, l.set = nil, true
-	}
-	var items []T
-	for part := range strings.SplitSeq(text, ",") {
-		if part = strings.TrimSpace(part); part == "" {
-			continue
-		}
-		item, err := l.typ.parse(part)
-		if err != nil {
-			whole, wholeErr := l.typ.parse(text)
-			if wholeErr == nil {
-				return l.add(whole)
-			}
-			if l.typ.Redact != nil {
-				return wholeErr // a part of a secret is not recognised as one
-			}
-			return err
-		}
-		items = append(items, item)
-	}
-	return l.add(items...)
-}
-
-func (l *list[T]) add(items ...T) error {
-	if len(*l.p)+len(items) > maxListItems {
-		return &refusal{l.typ.format(items[len(items)-1]), fmt.Sprintf("want at most %d items", maxListItems)}
-	}
-	*l.p = append(*l.p, items...)
-	return nil
-}
-
-// Append, Replace and GetSlice implement [pflag.SliceValue]. They take items
-// whole, commas and all.
-func (l *list[T]) Append(text string) error {
+func (l *list[T]) add(text string) error {
 	item, err := l.typ.parse(text)
 	if err != nil {
 		return err
 	}
-	return l.add(item)
+	if l.bytes += len(text); len(*l.p) == maxListItems || l.bytes > maxListBytes {
+		return fmt.Errorf("want at most %d items and %d MiB", maxListItems, maxListBytes>>20)
+	}
+	*l.p = append(*l.p, item)
+	return nil
 }
 
-func (l *list[T]) Replace(texts []string) error {
-	*l.p, l.set = nil, true
-	for _, text := range texts {
-		if err := l.Append(text); err != nil {
+func (l *list[T]) Set(text string) error {
+	if !l.given {
+		l.clear()
+	}
+	var items []string
+	for part := range strings.SplitSeq(text, ",") {
+		if part = strings.TrimSpace(part); part == "" {
+			continue
+		}
+		if _, err := l.typ.parse(part); err != nil {
+			// Redact needs the whole text: it cannot recognise half of a password.
+			if wholeErr := l.add(text); wholeErr == nil || l.typ.Redact != nil {
+				return wholeErr
+			}
+			return err
+		}
+		items = append(items, part)
+	}
+	for _, item := range items {
+		if err := l.add(item); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (l *list[T]) String() string { return strings.Join(l.GetSlice(), ",") }
+
+// GetSlice implements [cobra.SliceValue], so that completion offers the flag again.
 func (l *list[T]) GetSlice() []string {
 	texts := make([]string, len(*l.p))
 	for i, item := range *l.p {
@@ -205,13 +140,12 @@ func (l *list[T]) GetSlice() []string {
 	return texts
 }
 
-// Accepts says in words which values a flag takes.
-func Accepts(flag *pflag.Flag) string {
-	if d, ok := flag.Value.(described); ok {
-		accepts, _ := d.describe()
-		return accepts
+// Ignore declares hidden flags that take any value and have no effect.
+func Ignore(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.String(name, "", "has no effect")
+		flags.Lookup(name).Hidden = true
 	}
-	return "a value of type " + flag.Value.Type()
 }
 
 // Prepare gives a finished command tree this package's wording for bad flags,
@@ -219,11 +153,6 @@ func Accepts(flag *pflag.Flag) string {
 func Prepare(root *cobra.Command) {
 	root.SetFlagErrorFunc(flagError)
 	visitSettings(root, func(cmd *cobra.Command, flag *pflag.Flag) {
-		d, ok := flag.Value.(described)
-		if !ok {
-			return
-		}
-		_, choices := d.describe()
 		directive := cobra.ShellCompDirectiveNoFileComp
 		switch flag.Value.Type() {
 		case "dir":
@@ -231,8 +160,8 @@ func Prepare(root *cobra.Command) {
 		case "file", "path":
 			directive = cobra.ShellCompDirectiveDefault
 		}
-		// This fails only where the command has a completion of its own, which stands.
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(choices, directive))
+		// This fails only if the command has registered its own completion, which then stays.
+		_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(flag.Value.(described).describe().choices, directive))
 	})
 }
 
@@ -244,25 +173,6 @@ func visitSettings(cmd *cobra.Command, visit func(*cobra.Command, *pflag.Flag)) 
 		}
 	})
 	for _, sub := range cmd.Commands() {
-		if sub.Name() != "completion" {
-			visitSettings(sub, visit)
-		}
-	}
-}
-
-// IsSetting reports whether a flag is also a key and a variable. Cobra's own,
-// such as --help, are not, and nor are those of [Ignore].
-func IsSetting(flag *pflag.Flag) bool {
-	return flag.Annotations[cobra.FlagSetByCobraAnnotation] == nil && flag.Annotations[ignored] == nil
-}
-
-const ignored = "jiffymon_ignored"
-
-// Ignore declares hidden flags that take any value and have no effect.
-func Ignore(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flags.String(name, "", "has no effect")
-		flag := flags.Lookup(name)
-		flag.Hidden, flag.Annotations = true, map[string][]string{ignored: {}}
+		visitSettings(sub, visit)
 	}
 }

@@ -1,9 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"os"
 	"regexp"
 	"slices"
@@ -12,18 +13,19 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
 )
 
 const (
 	// FileFlag is the flag that names the YAML file. It is not a key of that file.
 	FileFlag = "config"
 
-	envPrefix = "JIFFYMON_"
+	envPrefix = "JIFFYMON"
 )
 
 // variableOf returns the name of a setting's environment variable.
 func variableOf(name string) string {
-	return envPrefix + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+	return envPrefix + "_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
 // A Setting is the value in force for one flag.
@@ -38,12 +40,12 @@ type Setting struct {
 // An UnknownVariable is a JIFFYMON_* variable that no command knows.
 type UnknownVariable struct {
 	Name    string
-	Nearest string // the variable that it may be a slip for, if any
+	Nearest string // the variable that was probably meant, if any
 }
 
 // Settings records what [Load] did.
 type Settings struct {
-	// UnknownVariables deserve a warning and no more: the environment is shared.
+	// UnknownVariables deserve only a warning, since other programs share the environment.
 	UnknownVariables []UnknownVariable
 
 	flags   *pflag.FlagSet
@@ -54,133 +56,86 @@ type Settings struct {
 // variable or, failing that, from the file that [FileFlag] names. The file may
 // hold keys of any command in cmd's tree. Every error is an [Error].
 func Load(cmd *cobra.Command) (*Settings, error) {
-	names := map[string]bool{}
-	visitSettings(cmd.Root(), func(_ *cobra.Command, flag *pflag.Flag) { names[flag.Name] = true })
-	known := slices.Sorted(maps.Keys(names))
-	s := &Settings{UnknownVariables: unknownVariables(known), flags: cmd.Flags(), origins: map[string]string{}}
+	file := &yamlFile{}
+	visitSettings(cmd.Root(), func(_ *cobra.Command, flag *pflag.Flag) { file.keys = append(file.keys, flag.Name) })
+	slices.Sort(file.keys)
+	s := &Settings{UnknownVariables: unknownVariables(file.keys), flags: cmd.Flags(), origins: map[string]string{}}
 
-	// Viper lays the environment over the file. What it holds stays text for
-	// the flags to parse, because its own conversions turn junk into zero.
-	layers := viper.New()
-	layers.AllowEmptyEnv(true)
-	for _, name := range known {
-		layers.MustBindEnv(name, variableOf(name))
+	v := viper.NewWithOptions(viper.WithDecoderRegistry(file), viper.EnvKeyReplacer(strings.NewReplacer("-", "_")))
+	v.SetConfigType("yaml")
+	v.SetEnvPrefix(envPrefix)
+	v.AllowEmptyEnv(true)
+	v.AutomaticEnv()
+	err := cmp.Or(v.BindPFlags(s.flags), s.fill(s.flags.Lookup(FileFlag), v, file))
+	if file.path = v.GetString(FileFlag); err == nil && file.path != "" {
+		err = s.readFile(v, file.path)
 	}
-
-	var path string
-	if flag := s.flags.Lookup(FileFlag); flag != nil {
-		if err := s.fill(flag, layers, ""); err != nil {
-			return nil, err
-		}
-		path = flag.Value.String()
-	}
-	if path != "" {
-		data, err := readFile(path)
-		if err != nil {
-			return nil, s.Invalid(FileFlag, "%v", err)
-		}
-		if err := mergeFile(layers, data, known); err != nil {
-			if e, ok := errors.AsType[*lineError](err); ok && e.line > 0 {
-				return nil, Errorf("%s:%d: %w", path, e.line, err)
-			}
-			return nil, Errorf("%s: %w", path, err)
-		}
-	}
-
-	var err error
 	s.flags.VisitAll(func(flag *pflag.Flag) {
-		if err == nil && IsSetting(flag) && flag.Name != FileFlag {
-			err = s.fill(flag, layers, path)
+		if err == nil && IsSetting(flag) {
+			err = s.fill(flag, v, file)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
+	return s, err
 }
 
-func mergeFile(layers *viper.Viper, data []byte, known []string) error {
-	entries, err := parseFile(data)
-	if err != nil {
-		return err
+func (s *Settings) readFile(v *viper.Viper, path string) error {
+	f, err := os.Open(path)
+	if err == nil {
+		defer f.Close()
+		err = v.ReadConfig(io.LimitReader(f, maxFileBytes+1))
 	}
-	values := map[string]any{}
-	for _, e := range entries {
-		if e.key == FileFlag {
-			return faultAt(e.line, "key %q: one configuration file cannot name another", e.key)
-		}
-		if !slices.Contains(known, e.key) {
-			if near := nearest(e.key, known); near != "" {
-				return faultAt(e.line, "unknown key %s: did you mean %q?", quote(e.key), near)
-			}
-			return faultAt(e.line, "unknown key %s: want the name of a flag, without its dashes", quote(e.key))
-		}
-		values[e.key] = e
+	if mistake, ok := errors.AsType[*Error](err); ok {
+		return mistake // without viper's prefix
+	} else if err != nil {
+		return s.Invalid(FileFlag, "%w", withoutPath(err))
 	}
-	return layers.MergeConfigMap(values)
+	return nil
 }
 
-// fill sets a flag from the highest layer that has it, unless it was given.
-func (s *Settings) fill(flag *pflag.Flag, layers *viper.Viper, path string) error {
-	if flag.Changed {
-		s.origins[flag.Name] = "--" + flag.Name
+// fill parses the text that viper picks for a flag, and records its origin.
+func (s *Settings) fill(flag *pflag.Flag, v *viper.Viper, file *yamlFile) error {
+	name := flag.Name
+	list, isList := flag.Value.(listValue)
+	e, inFile := v.Get(name).(entry)
+	if !v.IsSet(name) || inFile && isList && isNull(e.value) { // a list with every item commented out
 		return nil
 	}
-	switch value := layers.Get(flag.Name).(type) {
-	case string:
-		return s.set(flag, variableOf(flag.Name), value)
-	case entry:
-		return s.setEntry(flag, path, value)
+	origin, text := variableOf(name), v.GetString(name)
+	if inFile {
+		origin, text = file.at(e.line)+": "+name, e.value.Value
 	}
-	return nil
-}
-
-func (s *Settings) set(flag *pflag.Flag, origin, text string) error {
-	if err := flag.Value.Set(text); err != nil {
-		return refused(origin, flag, text, err)
-	}
-	s.origins[flag.Name] = origin
-	return nil
-}
-
-func (s *Settings) setEntry(flag *pflag.Flag, path string, e entry) error {
-	at := func(line int) string { return fmt.Sprintf("%s:%d: %s", path, line, e.key) }
-	list, isList := flag.Value.(pflag.SliceValue)
+	s.origins[name] = origin
 	switch {
-	case e.shape == single:
-		return s.set(flag, at(e.line), e.items[0].text)
-	case e.shape == null && isList:
-		return nil // every item is commented out
-	case e.shape == null:
-		return s.set(flag, at(e.line), "")
-	case !isList:
-		return Errorf("%s: found a list or mapping: want %s", at(e.line), Accepts(flag))
+	case flag.Changed: // pflag has parsed it
+		s.origins[name] = "--" + name
+		return nil
+	case !inFile:
+	case isNull(e.value):
+		text = ""
+	case e.value.Kind != yaml.ScalarNode && isList:
+		return file.setList(list, name, e.value)
+	case e.value.Kind != yaml.ScalarNode:
+		return Errorf("%s: found a list or mapping: want %s", origin, Accepts(flag))
 	}
-	if err := list.Replace(nil); err != nil {
-		return refused(at(e.line), flag, "", err)
+	if err := flag.Value.Set(text); err != nil {
+		return Errorf("%s: %w", origin, err)
 	}
-	for _, item := range e.items {
-		if err := list.Append(item.text); err != nil {
-			return refused(at(item.line), flag, item.text, err)
-		}
-	}
-	s.origins[flag.Name] = at(e.line)
 	return nil
 }
 
-// serviceLink matches what Kubernetes gives every pod for a Service whose name
-// starts with ours.
+// serviceLink matches the variables that Kubernetes injects into every pod for
+// a Service whose name starts with "jiffymon".
 var serviceLink = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP))`)
 
-// ofScripts matches, after the prefix, the variables of the project's own scripts and tests.
-var ofScripts = regexp.MustCompile(`^(BIN|CACHE|ISOLATED|TEST_.*)$`)
+// scriptVariable matches, after the prefix, the variables of the project's own scripts and tests.
+var scriptVariable = regexp.MustCompile(`^(BIN|CACHE|ISOLATED|TEST_.*)$`)
 
 func unknownVariables(known []string) []UnknownVariable {
 	var all []UnknownVariable
 	for _, pair := range os.Environ() {
 		variable, _, _ := strings.Cut(pair, "=")
-		suffix, ours := strings.CutPrefix(variable, envPrefix)
-		if !ours || ofScripts.MatchString(suffix) || serviceLink.MatchString(pair) ||
+		suffix, ours := strings.CutPrefix(variable, envPrefix+"_")
+		if !ours || scriptVariable.MatchString(suffix) || serviceLink.MatchString(pair) ||
 			slices.ContainsFunc(known, func(name string) bool { return variableOf(name) == variable }) {
 			continue
 		}
@@ -220,8 +175,5 @@ func (s *Settings) All() []Setting {
 // such as one that contradicts another. It adds the origin and the value.
 func (s *Settings) Invalid(name, format string, args ...any) error {
 	setting := s.Get(name)
-	if setting.Origin == "" {
-		setting.Origin = "--" + name
-	}
-	return Errorf("%s: invalid value %s: %w", setting.Origin, quote(setting.Value), fmt.Errorf(format, args...))
+	return Errorf("%s: invalid value %s: %w", cmp.Or(setting.Origin, "--"+name), quote(setting.Value), fmt.Errorf(format, args...))
 }

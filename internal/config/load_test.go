@@ -168,14 +168,12 @@ func TestEncodingsAndLineEnds(t *testing.T) {
 	want := defaults()
 	want.Name, want.Colours = "zoë", []string{"blue"}
 	for name, file := range map[string]string{
-		"CRLF":               crlf,
-		"CR":                 strings.ReplaceAll(clean, "\n", "\r"),
-		"trailing blanks":    strings.ReplaceAll(clean, "\n", " \t\n"),
-		"UTF-8 mark":         "\ufeff" + crlf,
-		"UTF-16LE":           wide(binary.LittleEndian, "\ufeff"+crlf),
-		"UTF-16BE":           wide(binary.BigEndian, "\ufeff"+crlf),
-		"UTF-16LE with none": wide(binary.LittleEndian, clean),
-		"UTF-16BE with none": wide(binary.BigEndian, clean),
+		"CRLF":            crlf,
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
+		"trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n"),
+		"UTF-8 mark":      "\ufeff" + crlf,
+		"UTF-16LE":        wide(binary.LittleEndian, "\ufeff"+crlf),
+		"UTF-16BE":        wide(binary.BigEndian, "\ufeff"+crlf),
 	} {
 		if got, _, err := load(t, file); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
@@ -213,7 +211,8 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		{file: "count:\u00a01\nverbose: true", want: `c.yaml:1: this line has a no-break space`},
 		{file: "count: 1\nnode-name: a: b", want: `c.yaml:2: not valid YAML: mapping values`},
 		{file: "colour: *.service", want: `c.yaml: not valid YAML: did not find expected alphabetic or numeric character (quote a value`},
-		{file: "\n# caf\xe9\n", want: `c.yaml:2: byte 0xe9 is not text: save the file as UTF-8`},
+		{file: "\n# caf\xe9\n", want: `c.yaml:2: this line is not UTF-8: save the file as UTF-8`},
+		{file: "c\x00:\x00 \x001\x00", want: `c.yaml:1: this line is not UTF-8: save the file as UTF-8`}, // UTF-16 with no mark
 		{file: "colour: [[red]]", want: `c.yaml:1: key "colour" is nested too deeply`},
 	} {
 		t.Run(c.want, func(t *testing.T) {
@@ -240,17 +239,18 @@ func TestLimitsRefuseInBoundedMemory(t *testing.T) {
 			laughs = fmt.Appendf(laughs, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
 			wide = fmt.Appendf(wide, "a%d: *a0\n", i)
 		}
-		long := "node-name: &v " + strings.Repeat("x", maxValueBytes) + "\n"
+		long := "url: &v " + strings.Repeat("x", maxValueBytes-2) + "\n"
 		for _, c := range []struct{ file, want string }{
 			{"colour: " + strings.Repeat("[", 500_000), "exceeded max depth"},
 			{"colour: &loop [*loop]", "nested too deeply"},
-			{string(laughs), "nested too deeply"},
-			{string(wide), "more than 40000 values"},
-			{long + "pid: &p {" + strings.Repeat("*v : *v ,", maxListItems) + "}\ncolour: *p", "more than 4 MiB"},
-			{"colour: [" + strings.Repeat("red,", 250_000) + "]", "more than 20000 items"},
+			{string(laughs), "unknown key"},
+			{"url: &a [x, x]\npid: [*a, *a]", "nested too deeply"},
+			{string(wide), "unknown key"},
+			{long + "pid: {" + strings.Repeat("*v : 1 ,", maxListItems) + "}", "and 4 MiB"},
+			{"colour: [" + strings.Repeat("red,", 250_000) + "]", "at most 20000 items"},
 			{"colour: " + strings.Repeat("red,", 250_000), "at most 20000 items"},
 			{"node-name: " + strings.Repeat("x", 1_000_000), "at most 4096 bytes"},
-			{"pid: [" + strings.Repeat("x", 1_000_000) + "]", "longer than 4096 bytes"},
+			{"pid: [" + strings.Repeat("x", 1_000_000) + "]", "at most 4096 bytes"},
 		} {
 			if _, _, err := load(t, c.file); err == nil || !strings.Contains(err.Error(), c.want) || len(err.Error()) > 400 {
 				t.Errorf("%.30q: got %.500v, want a short line with %q", c.file, err, c.want)
@@ -292,16 +292,19 @@ func FuzzParseFile(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		entries, err := parseFile(data)
-		if err != nil && strings.ContainsAny(err.Error(), "\n\x1b") {
-			t.Errorf("the error is not one plain line: %q", err)
-		}
-		seen := map[string]bool{}
-		for _, e := range entries {
-			if seen[e.key] || e.shape == single && len(e.items) != 1 || len(e.items) > maxListItems {
-				t.Errorf("bad entry %+v", e)
+		entries := map[string]any{}
+		file := &yamlFile{path: "c.yaml", keys: []string{"a", "d"}}
+		errs := []error{file.Decode(data, entries)}
+		for key, e := range entries {
+			if key != "a" && key != "d" {
+				t.Errorf("the unknown key %q is accepted", key)
 			}
-			seen[e.key] = true
+			errs = append(errs, file.setList(&list[string]{p: new([]string), typ: Text()}, key, e.(entry).value))
+		}
+		for _, err := range errs {
+			if err != nil && strings.ContainsAny(err.Error(), "\n\x1b") {
+				t.Errorf("the error is not one plain line: %q", err)
+			}
 		}
 	})
 }

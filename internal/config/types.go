@@ -1,10 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"net"
 	"net/netip"
 	"net/url"
@@ -16,6 +16,66 @@ import (
 
 	"jiffymon/metric"
 )
+
+const maxValueBytes = 4096
+
+// A Type says which texts a setting accepts and what they mean.
+type Type[T any] struct {
+	Name    string   // the placeholder in --help, such as "duration"
+	Accepts string   // completes "want ...", in errors and in the reference
+	Choices []string // offered by shell completion
+	// Parse returns the value of a text. Its error, unless it is [ErrRefused],
+	// is shown as the cause and must not repeat the text.
+	Parse func(string) (T, error)
+	// Format is the inverse of Parse. It defaults to [fmt.Sprint].
+	Format func(T) string
+	// Redact, if set, removes secrets from a text, valid or not, before it is shown.
+	Redact func(string) string
+}
+
+// ErrRefused is the error of a [Type]'s Parse when Accepts is explanation enough.
+var ErrRefused = errors.New("refused")
+
+// OrEmpty returns a Type that also accepts the empty text, as the zero T. It
+// lets a flag or variable switch off what a default or the file switched on.
+func (t Type[T]) OrEmpty() Type[T] {
+	parse := t.Parse
+	t.Parse = func(s string) (zero T, err error) {
+		if s == "" {
+			return zero, nil
+		}
+		return parse(s)
+	}
+	return t
+}
+
+// parse is Parse with the error that the user sees.
+func (t Type[T]) parse(s string) (v T, err error) {
+	if len(s) > maxValueBytes {
+		err = fmt.Errorf("want at most %d bytes", maxValueBytes)
+	} else if v, err = t.Parse(s); err == nil {
+		return v, nil
+	} else if errors.Is(err, ErrRefused) {
+		err = errors.New("want " + t.Accepts)
+	} else {
+		err = fmt.Errorf("%w; want %s", err, t.Accepts)
+	}
+	return v, fmt.Errorf("invalid value %s: %w", quote(t.redact(s)), err)
+}
+
+func (t Type[T]) format(v T) string {
+	if t.Format == nil {
+		return t.redact(fmt.Sprint(v))
+	}
+	return t.redact(t.Format(v))
+}
+
+func (t Type[T]) redact(s string) string {
+	if t.Redact == nil {
+		return s
+	}
+	return t.Redact(s)
+}
 
 // Bool accepts true and false in the spellings of YAML. As a flag it needs no value.
 func Bool() Type[bool] {
@@ -30,33 +90,29 @@ func Bool() Type[bool] {
 	}}
 }
 
-// Int accepts a decimal integer from low to high. Leading zeros do not make it octal.
-func Int(low, high int) Type[int] {
-	return Type[int]{
-		Name: "int", Accepts: fmt.Sprintf("a whole number from %d to %d", low, high),
-		Parse: func(s string) (int, error) {
-			n, err := strconv.Atoi(strings.TrimSpace(s))
-			if err != nil || n < low || n > high {
-				return 0, ErrRefused
+// between returns the Type of a quantity from low to high.
+func between[T cmp.Ordered](name, what string, low, high T, parse func(string) (T, error), format func(T) string) Type[T] {
+	return Type[T]{
+		Name: name, Accepts: what + " from " + format(low) + " to " + format(high), Format: format,
+		Parse: func(s string) (T, error) {
+			if v, err := parse(strings.TrimSpace(s)); err == nil && low <= v && v <= high { // NaN fails both
+				return v, nil
 			}
-			return n, nil
+			return low, ErrRefused
 		},
 	}
 }
 
+// Int accepts a decimal integer from low to high. Leading zeros do not make it octal.
+func Int(low, high int) Type[int] {
+	return between("int", "a whole number", low, high, strconv.Atoi, strconv.Itoa)
+}
+
 // Float accepts a number from low to high.
 func Float(low, high float64) Type[float64] {
-	format := func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
-	return Type[float64]{
-		Name: "number", Accepts: "a number from " + format(low) + " to " + format(high), Format: format,
-		Parse: func(s string) (float64, error) {
-			f, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
-			if err != nil || math.IsNaN(f) || f < low || f > high {
-				return 0, ErrRefused
-			}
-			return f, nil
-		},
-	}
+	return between("number", "a number", low, high,
+		func(s string) (float64, error) { return strconv.ParseFloat(s, 64) },
+		func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) })
 }
 
 const day = 24 * time.Hour
@@ -64,21 +120,15 @@ const day = 24 * time.Hour
 // Duration accepts a duration from low to high, in Go's form or in days
 // ("30d"). Only 0 needs no unit: Hadoop's 3000 must not become 3 µs.
 func Duration(low, high time.Duration) Type[time.Duration] {
-	return Type[time.Duration]{
-		Name: "duration", Format: formatDuration,
-		Accepts: "a duration with a unit (ms, s, m, h, d) from " + formatDuration(low) + " to " + formatDuration(high),
-		Parse: func(s string) (time.Duration, error) {
-			s, scale := strings.TrimSpace(s), 1
-			if days, ok := strings.CutSuffix(s, "d"); ok && strings.Trim(days, "0123456789.") == "" {
-				s, scale = days+"h", 24
+	parse := func(s string) (time.Duration, error) {
+		if days, ok := strings.CutSuffix(s, "d"); ok && strings.Trim(days, "0123456789.") == "" {
+			if d, err := time.ParseDuration(days + "h"); d <= high/24 {
+				return d * 24, err
 			}
-			d, err := time.ParseDuration(s)
-			if err != nil || d < 0 || d > high/time.Duration(scale) || d*time.Duration(scale) < low {
-				return 0, ErrRefused
-			}
-			return d * time.Duration(scale), nil
-		},
+		}
+		return time.ParseDuration(s)
 	}
+	return between("duration", "a duration with a unit (ms, s, m, h, d)", low, high, parse, formatDuration)
 }
 
 func formatDuration(d time.Duration) string {
@@ -106,24 +156,19 @@ func Size(low, high int64) Type[int64] {
 		}
 		return strconv.FormatInt(n, 10) + units[unit]
 	}
-	return Type[int64]{
-		Name: "size", Format: format,
-		Accepts: "a whole number with a unit (B, KiB, MiB, GiB, TiB) from " + format(low) + " to " + format(high),
-		Parse: func(s string) (int64, error) {
-			s = strings.TrimSpace(s)
-			if strings.HasSuffix(s, "i") {
-				s += "B"
+	parse := func(s string) (int64, error) {
+		if strings.HasSuffix(s, "i") {
+			s += "B"
+		}
+		for i, unit := range units {
+			digits, ok := strings.CutSuffix(s, unit)
+			if n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64); ok && err == nil && n >= 0 && n <= high>>(10*i) {
+				return n << (10 * i), nil
 			}
-			for i, unit := range units {
-				digits, ok := strings.CutSuffix(s, unit)
-				n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64)
-				if shift := 10 * i; ok && err == nil && n >= 0 && n <= high>>shift && n<<shift >= low {
-					return n << shift, nil
-				}
-			}
-			return 0, ErrRefused
-		},
+		}
+		return 0, ErrRefused
 	}
+	return between("size", "a whole number with a unit (B, KiB, MiB, GiB, TiB)", low, high, parse, format)
 }
 
 // Enum accepts one of choices, in any letter case.
@@ -192,8 +237,8 @@ func withoutPath(err error) error {
 	return err
 }
 
-// URL accepts an absolute http or https URL. One with a user or password is
-// refused, since settings are visible to others; its query is never shown.
+// URL accepts an absolute http or https URL. It refuses a user or password,
+// since other users can see a command line. The query is never shown.
 func URL() Type[string] {
 	return Type[string]{
 		Name: "url", Accepts: "an http:// or https:// URL", Redact: redactURL,

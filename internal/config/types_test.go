@@ -47,7 +47,7 @@ func TestURLsAreShownWithoutSecrets(t *testing.T) {
 		l := list[string]{p: new([]string), typ: URL()}
 		shown := ""
 		if err := l.Set(text); err != nil {
-			shown = refused("", nil, text, err).Error()
+			shown = err.Error()
 		}
 		if shown += l.String(); strings.Contains(shown, "secret") {
 			t.Errorf("%s is shown as %s", text, shown)
