@@ -3,7 +3,6 @@ package yarn
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"regexp"
 	"strconv"
@@ -18,12 +17,12 @@ const (
 // A definition is one <property> of a file, or one of Hadoop's defaults.
 type definition struct {
 	name, value string
-	set         bool   // it has a value
+	set         bool   // a value was given, even if empty
 	origin      string // FILE:LINE
 }
 
-// properties is a Hadoop configuration. Its getters keep their first error
-// and then return the zero value, so that a run of them needs one check.
+// properties is a Hadoop configuration. A getter that fails returns the zero
+// value and keeps the first error in err, so that many calls need one check.
 type properties struct {
 	defined map[string]definition
 	final   map[string]bool
@@ -31,10 +30,6 @@ type properties struct {
 	// under env.NAME, for its environment.
 	system map[string]string
 	err    error
-}
-
-func newProperties(system map[string]string) *properties {
-	return &properties{defined: map[string]definition{}, final: map[string]bool{}, system: system}
 }
 
 func (p *properties) define(d definition, final bool) {
@@ -60,8 +55,8 @@ func (p *properties) refuse(name, format string, args ...any) {
 var variable = regexp.MustCompile(`\$\{([^}$ ]+)\}`)
 
 // text returns a property's value, expanded and trimmed. Hadoop leaves an
-// unknown variable in place. That is an error here, since the NodeManager may
-// know it and then has another value.
+// unknown variable in place. Here it is an error, because the NodeManager may
+// know the variable, and would then use a different value.
 func (p *properties) text(name string) string {
 	value := p.defined[name].value
 	for range maxSubstitutions {
@@ -107,18 +102,14 @@ func (p *properties) lookUp(reference string) (value string, known bool) {
 	return d.value, known
 }
 
-var javaInteger = regexp.MustCompile(`^(?:[-+]?\d+|-?0[xX]([[:xdigit:]]+))$`)
-
+// integer reads decimal or hex, as Hadoop does. Leading zeros do not mean octal.
 func (p *properties) integer(name string) int {
-	text := p.text(name)
-	if m := javaInteger.FindStringSubmatch(text); m != nil {
-		base := 10 // leading zeros do not make it octal
-		if m[1] != "" {
-			base = 0
-		}
-		if n, err := strconv.ParseInt(text, base, 32); err == nil {
-			return int(n)
-		}
+	text, base := strings.ToLower(p.text(name)), 10
+	if strings.HasPrefix(strings.TrimPrefix(text, "-"), "0x") {
+		text, base = strings.Replace(text, "0x", "", 1), 16
+	}
+	if n, err := strconv.ParseInt(text, base, 32); err == nil {
+		return int(n)
 	}
 	p.refuse(name, "want a whole number, in decimal or as 0x hex, with no unit")
 	return 0
@@ -128,7 +119,7 @@ var javaFloat = regexp.MustCompile(`^([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
 
 func (p *properties) float(name string) float32 {
 	if m := javaFloat.FindStringSubmatch(p.text(name)); m != nil {
-		if f, err := strconv.ParseFloat(m[1], 32); err == nil && !math.IsInf(f, 0) {
+		if f, err := strconv.ParseFloat(m[1], 32); err == nil {
 			return float32(f)
 		}
 	}
@@ -136,6 +127,6 @@ func (p *properties) float(name string) float32 {
 	return 0
 }
 
-// isTrue reads a boolean whose default is false, which Hadoop also takes for
-// any word that it does not know.
+// isTrue reads a boolean that defaults to false. As in Hadoop, an unknown word
+// gives the default.
 func (p *properties) isTrue(name string) bool { return strings.EqualFold(p.text(name), "true") }

@@ -55,7 +55,7 @@ type Setting struct {
 	Origin string
 }
 
-// settings is what the options and Hadoop's files come to.
+// settings is the result of applying the options over Hadoop's files.
 type settings struct {
 	monitor.YARN
 	cgroupDir string // the containers' parent, as the NodeManager names it
@@ -68,8 +68,8 @@ func (s *settings) note(name string, value any, origin string) {
 	s.list = append(s.list, Setting{name, metric.Clean(fmt.Sprint(value)), metric.Clean(origin)})
 }
 
-// HasConfiguration reports whether dir holds Hadoop's site files, or may hold
-// them out of our sight.
+// HasConfiguration reports whether dir holds Hadoop's site files, or might,
+// because permission to look is denied.
 func HasConfiguration(dir string) bool {
 	for _, name := range siteFiles() {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil || errors.Is(err, fs.ErrPermission) {
@@ -83,16 +83,7 @@ func siteFiles() []string { return []string{"core-site.xml", "yarn-site.xml"} }
 
 // readProperties returns Hadoop's defaults, overlaid with the site files in dir.
 func readProperties(dir string, defines map[string]string) (*properties, error) {
-	system := map[string]string{}
-	if dir != "" {
-		if self, err := user.Current(); err == nil {
-			system["user.name"] = self.Username
-		} else {
-			system["user.name"] = "?" // as in Java
-		}
-	}
-	maps.Copy(system, defines)
-	p := newProperties(system)
+	p := &properties{defined: map[string]definition{}, final: map[string]bool{}, system: map[string]string{}}
 	for name, value := range map[string]string{
 		keyCPULimit: "100", keyVCores: "-1", keyMemory: "-1", keyMultiplier: "1.0",
 		keyVirtualRatio: "2.1", keyNodeInterval: "3000", keyHierarchy: defaultHierarchy,
@@ -105,6 +96,11 @@ func readProperties(dir string, defines map[string]string) (*properties, error) 
 	if dir == "" {
 		return p, nil
 	}
+	p.system["user.name"] = "?" // Java's value for a user with no name
+	if self, err := user.Current(); err == nil {
+		p.system["user.name"] = self.Username
+	}
+	maps.Copy(p.system, defines)
 	l := &loader{dir: dir, props: p}
 	for _, name := range siteFiles() {
 		file := filepath.Join(dir, name)
@@ -126,8 +122,8 @@ func resolve(o *Options) (*settings, error) {
 	return p.settings(o)
 }
 
-// settings works them out. A property that an option overrides is not read, so
-// an option also gets around one that cannot be understood.
+// settings computes the settings. A property that an option overrides is not
+// read, so an option is also the way around a property that we cannot parse.
 func (p *properties) settings(o *Options) (*settings, error) {
 	s := &settings{}
 	s.readCapacity(o, p)
@@ -162,7 +158,7 @@ func (s *settings) readCapacity(o *Options, p *properties) {
 	}
 	switch mib := p.integer(keyMemory); {
 	case mib == -1 && p.isTrue(keyDetect):
-		// It depends on the NodeManager's heap, so only that can tell.
+		// The size depends on the NodeManager's heap, so only the NodeManager knows it.
 	case mib == -1:
 		s.MemoryBytes = metric.Of(int64(8192) * mebibyte)
 		s.note(keyMemory, 8192, originDefault)
@@ -236,7 +232,7 @@ func (s *settings) readMonitor(p *properties) {
 	ms := p.integer(key)
 	s.note(key, ms, p.origin(key))
 	if ms <= 0 {
-		ms = 3000 // Hadoop's monitor is off, and the verdict is what it would say
+		ms = 3000 // Hadoop's monitor is off; report what it would decide at its default interval
 	}
 	s.MonitorInterval = time.Duration(ms) * time.Millisecond
 }
@@ -288,7 +284,7 @@ func (s *settings) readURL(o *Options, p *properties) {
 	if isWildcard(host) {
 		host = "127.0.0.1"
 		if scheme == "https" || o.Keytab != "" {
-			// Certificates and principals are made out to the host's name.
+			// Certificates and principals are issued for the host name.
 			name, _ := os.Hostname()
 			host = cmp.Or(name, host)
 		}

@@ -129,10 +129,12 @@ func TestAFileThatCannotBeUnderstoodIsNamedWithLineAndProperty(t *testing.T) {
 
 func TestWhatIsNoConfigurationIsRefused(t *testing.T) {
 	for want, files := range map[string]nodetest.Files{
-		"no <configuration> element": {"yarn-site.xml": ""},
-		"unexpected EOF":             {"yarn-site.xml": "<configuration>" + cpuLimit("50")},
-		"not UTF-8":                  {"yarn-site.xml": "<\x00a\x00/\x00>\x00"},
-		"not a regular file":         {"yarn-site.xml/x": ""},
+		"no <configuration> element":  {"yarn-site.xml": ""},
+		"unexpected EOF":              {"yarn-site.xml": "<configuration>" + cpuLimit("50")},
+		"not UTF-8":                   {"yarn-site.xml": "<\x00a\x00/\x00>\x00"},
+		`declared encoding, "UTF-16"`: {"yarn-site.xml": `<?xml version="1.0" encoding="UTF-16"?>` + site()},
+		"save the file as UTF-8":      {"yarn-site.xml": `<?xml version="1.0" encoding="unknown"?>` + site()},
+		"not a regular file":          {"yarn-site.xml/x": ""},
 	} {
 		if _, got := resolved(t, files, Options{}); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %s", got, want)

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -33,12 +33,12 @@ const (
 type loader struct {
 	dir     string // the configuration directory, which is on Hadoop's class path
 	props   *properties
-	reading []fs.FileInfo // the chain of includes
+	reading []fs.FileInfo // the files being read, outermost first
 	files   int
 	bytes   int
 }
 
-// load reads one file and all that it includes.
+// load reads one file and the files it includes.
 func (l *loader) load(path string) error {
 	info, err := os.Stat(path)
 	switch {
@@ -76,7 +76,7 @@ func readAtMost(path string, limit int) ([]byte, error) {
 	return data, err
 }
 
-func (l *loader) spend(n int) error {
+func (l *loader) countBytes(n int) error {
 	if l.bytes += n; l.bytes > maxXMLBytes {
 		return fmt.Errorf("the configuration is larger than %d MiB", maxXMLBytes>>20)
 	}
@@ -89,9 +89,10 @@ type document struct {
 	path    string
 	data    []byte
 	decoder *xml.Decoder
-	rooted  bool       // it has an element
+	charset string     // as declared, unless that is UTF-8
+	hasRoot bool       // an element has been seen
 	current definition // the property whose element is open
-	inValue bool       // its <value> is open too
+	inValue bool       // that property's <value> is open too
 }
 
 func (l *loader) parse(path string, raw []byte) error {
@@ -100,28 +101,27 @@ func (l *loader) parse(path string, raw []byte) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	d := &document{loader: l, path: path, data: data, decoder: xml.NewDecoder(bytes.NewReader(data))}
-	declarations := 0
 	d.decoder.CharsetReader = func(charset string, input io.Reader) (io.Reader, error) {
-		declarations++
-		switch name := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(charset)); {
-		case declarations > 1: // each would decode the last one's output, and double it
+		if d.charset != "" { // a second decoder would expand the output of the first
 			return nil, errors.New("a file can declare its encoding only once")
-		case !bytes.Equal(data, raw): // a byte-order mark outranks the declaration
-			return input, nil
-		case name == "utf8", name == "usascii", name == "ascii", name == "utf16":
-			return input, nil
-		case name == "iso88591", name == "latin1", name == "windows1252", name == "cp1252":
-			return charmap.Windows1252.NewDecoder().Reader(input), nil
 		}
-		return nil, errors.New("save the file as UTF-8")
+		if d.charset = charset; !bytes.Equal(data, raw) { // a byte-order mark overrides the declaration
+			return input, nil
+		}
+		encoding, err := htmlindex.Get(charset)
+		if err != nil {
+			return nil, errors.New("save the file as UTF-8")
+		}
+		return encoding.NewDecoder().Reader(input), nil
 	}
-	err = l.spend(len(data))
-	if err == nil {
+	if err = l.countBytes(len(data)); err == nil {
 		_, err = d.content(0, true)
 	}
 	switch {
-	case errors.Is(err, io.EOF) && d.rooted:
+	case errors.Is(err, io.EOF) && d.hasRoot:
 		return nil
+	case errors.Is(err, io.EOF) && d.charset != "":
+		err = fmt.Errorf("no <configuration> element in the declared encoding, %.40q", d.charset)
 	case errors.Is(err, io.EOF):
 		err = errors.New("no <configuration> element")
 	}
@@ -130,11 +130,11 @@ func (l *loader) parse(path string, raw []byte) error {
 
 // locate puts the file, line and property before an error.
 func (d *document) locate(err error) error {
-	// The decoder quotes what it stumbles on, which may be half of a password.
+	// The decoder's messages quote the bad text, which may be part of a password.
 	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
 		switch msg := syntax.Msg; {
 		case msg == "invalid UTF-8", bytes.IndexByte(d.data, 0) >= 0:
-			err = errors.New("the text is not UTF-8; save the file as that")
+			err = errors.New("the text is not UTF-8; save the file as UTF-8")
 		case strings.HasPrefix(msg, "invalid character entity"):
 			err = errors.New("an & that starts no known entity; write &amp;")
 		case d.inValue:
@@ -154,12 +154,23 @@ func (d *document) here() string {
 	return fmt.Sprintf("%s:%d", d.path, line)
 }
 
-// content reads up to the end of the open element, and returns its text. What
-// it holds takes effect only if it is live. At the top it ends with io.EOF.
-func (d *document) content(depth int, live bool) (string, error) {
-	return d.children(depth, func(e xml.StartElement) error { return d.element(e, depth+1, live) })
+// content reads up to the end of the open element, and returns its text. The
+// properties and includes inside take effect only if apply is set. At the top
+// level it ends with io.EOF.
+func (d *document) content(depth int, apply bool) (string, error) {
+	return d.children(depth, func(e xml.StartElement) error {
+		switch {
+		case apply && e.Name.Local == "property":
+			return d.property(e, depth+1)
+		case apply && e.Name.Local == "include":
+			return d.include(e, depth+1)
+		}
+		_, err := d.content(depth+1, apply)
+		return err
+	})
 }
 
+// children is like content, but calls child to read each child element.
 func (d *document) children(depth int, child func(xml.StartElement) error) (string, error) {
 	if depth > maxNesting {
 		return "", fmt.Errorf("elements are nested more than %d deep", maxNesting)
@@ -169,7 +180,7 @@ func (d *document) children(depth int, child func(xml.StartElement) error) (stri
 		token, err := d.decoder.Token()
 		switch t := token.(type) {
 		case xml.StartElement:
-			d.rooted = true
+			d.hasRoot = true
 			err = child(t)
 		case xml.EndElement:
 			return text.String(), nil
@@ -182,17 +193,6 @@ func (d *document) children(depth int, child func(xml.StartElement) error) (stri
 			return "", err
 		}
 	}
-}
-
-func (d *document) element(e xml.StartElement, depth int, live bool) error {
-	switch {
-	case live && e.Name.Local == "property":
-		return d.property(e, depth)
-	case live && e.Name.Local == "include":
-		return d.include(e, depth)
-	}
-	_, err := d.content(depth, live)
-	return err
 }
 
 func (d *document) property(e xml.StartElement, depth int) error {
@@ -248,14 +248,14 @@ func (d *document) include(e xml.StartElement, depth int) error {
 			return err
 		}
 	}
-	covered := false
+	hasFallback := false
 	_, err := d.children(depth, func(child xml.StartElement) error {
 		fallback := child.Name.Local == "fallback"
-		covered = covered || fallback
+		hasFallback = hasFallback || fallback
 		_, err := d.content(depth+1, missing && fallback)
 		return err
 	})
-	if err == nil && missing && !covered {
+	if err == nil && missing && !hasFallback {
 		return fmt.Errorf("the included file %.200q does not exist, and there is no fallback", href)
 	}
 	return err
@@ -281,15 +281,15 @@ func (d *document) resolve(href string) (string, error) {
 
 var plainEntity = regexp.MustCompile(`<!ENTITY\s+([\w.-]+)\s+(?:"([^"<&%]*)"|'([^'<&%]*)')\s*>`)
 
-// declareEntities takes the entities of a DOCTYPE that stand for plain text.
-// Others could read files or multiply.
+// declareEntities accepts a DOCTYPE's entities if all are plain text. Other
+// kinds could read files or expand exponentially.
 func (d *document) declareEntities(directive []byte) error {
 	declared := bytes.Count(directive, []byte("<!ENTITY"))
 	if declared == 0 {
 		return nil
 	}
 	plain := plainEntity.FindAllSubmatch(directive, -1)
-	if len(plain) != declared || d.rooted || d.decoder.Entity != nil {
+	if len(plain) != declared || d.hasRoot || d.decoder.Entity != nil {
 		return errors.New("only entities that stand for plain text are expanded, from one DOCTYPE; use xi:include or a ${variable}")
 	}
 	d.decoder.Entity = map[string]string{}
@@ -298,5 +298,5 @@ func (d *document) declareEntities(directive []byte) error {
 		text := string(m[2]) + string(m[3])
 		d.decoder.Entity[string(m[1])], longest = text, max(longest, len(text))
 	}
-	return d.spend(longest * bytes.Count(d.data, []byte("&")))
+	return d.countBytes(longest * bytes.Count(d.data, []byte("&")))
 }
