@@ -332,6 +332,7 @@ components:
             missed_ticks: {type: integer}
             stuck_reads: {type: integer}
             read_errors: {type: object, nullable: true, description: Counts by reason, additionalProperties: {type: integer}}
+            failing_collectors: {type: object, description: Reasons by the collector's name, additionalProperties: {type: string}}
     Node:
       allOf:
         - $ref: "#/components/schemas/Figures"

@@ -53,6 +53,8 @@ type Sampler struct {
 	// ReadErrors counts the times since the start that a kernel file turned
 	// unreadable. A file or process that is merely absent is no error.
 	ReadErrors map[Reason]uint64 `json:"read_errors"`
+	// FailingCollectors has, by name, the collectors whose reads fail or hang now.
+	FailingCollectors map[string]Reason `json:"failing_collectors,omitempty"`
 }
 
 // A Node is the machine that the containers run on.

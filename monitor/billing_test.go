@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 )
 
@@ -98,9 +99,9 @@ func TestLaunchThatNoTickSawWithItsPIDDoesNotSplitTheNext(t *testing.T) {
 		r.applyInventory()
 		r.empty("/c")
 		for range 2 {
-			time.Sleep(2 * afterglow)
-			r.schedule(r.containers[0], time.Time{})
-			r.attend()
+			time.Sleep(2 * lifecycle.EmptyGrace)
+			r.containers.schedule.add(r.containers.all[0], time.Time{})
+			r.readDue()
 		}
 
 		r.use("/c", 2*time.Second)
@@ -122,7 +123,7 @@ func TestRunThatBeginsWhileTheAgentIsDownIsBilledFromWhereTheLastEnded(t *testin
 		r.Sample()
 		r.empty("/c")
 		r.after(time.Second)
-		r.closeJournal()
+		r.runs.stop()
 		saved, err := r.records.checkpoint()
 		if err != nil {
 			t.Fatal(err)
@@ -160,7 +161,7 @@ func TestLeakedEmptyCgroupDoesNotHideALiveTree(t *testing.T) {
 		target.AwaitExitCode = true
 		r.track(target)
 		r.applyInventory()
-		r.attend()
+		r.readDue()
 		r.Sample()
 		r.procs.Set(proc{PID: 10, User: 150})
 		checkContainer(t, r.after(time.Second), "/c", want{"cpu_seconds": "1.5", "cpu_per_core_percent": "50"})

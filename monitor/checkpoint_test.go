@@ -3,9 +3,12 @@ package monitor
 import (
 	"errors"
 	"os"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"jiffymon/internal/lifecycle"
 )
 
 func TestTreeCounterContinuesAcrossARestart(t *testing.T) {
@@ -37,7 +40,7 @@ func TestTreeCounterContinuesAcrossAKill(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, dir := newRig(t, 1, Options{}), t.TempDir()
-			r.KeepTrees(dir)
+			r.Monitor, r.records = startWith(t, r.opts, &memoryStore{dir: dir})
 			r.procs.Set(proc{PID: 100, User: 100})
 			r.track(tree("c", 100))
 			r.Sample()
@@ -54,8 +57,7 @@ func TestTreeCounterContinuesAcrossAKill(t *testing.T) {
 				t.Fatal(err)
 			}
 			for range 2 { // the first is killed too, before discovery has answered
-				r.Monitor, r.records = start(t, r.opts, checkpoint)
-				r.KeepTrees(dir)
+				r.Monitor, r.records = startWith(t, r.opts, &memoryStore{dir: dir, lastCheckpoint: checkpoint})
 				r.procs.Set(proc{PID: 900})
 				r.track(tree("other", 900))
 				r.Sample()
@@ -87,13 +89,13 @@ func TestWhatEndedWhileTheAgentWasDownGetsAnIncompleteRecord(t *testing.T) {
 			r.use("/c", time.Second)
 			r.track(c.target)
 			r.Sample()
-			instance := r.containers[0].life.instance
+			instance := r.containers.all[0].state.Run.Instance
 			c.meanwhile(r)
 			if r.restart(t); c.listed {
 				r.track(c.target)
 			}
 			r.Sample()
-			r.after(afterglow)
+			r.after(lifecycle.EmptyGrace)
 			if rec := checkRecord(t, r.records, 1, false, want{"cpu_seconds": c.cpu}); rec.Instance != instance {
 				t.Errorf("instance %s became %s", instance, rec.Instance)
 			}
@@ -115,7 +117,7 @@ func TestEmptyCgroupThatDiscoveryNeverNamesGetsItsRecordInTheEnd(t *testing.T) {
 		r.empty("/ended")
 		r.restart(t)
 		r.Sample()
-		r.after(claimWait + time.Second)
+		r.after(lifecycle.ClaimWait + time.Second)
 		checkRecord(t, r.records, 1, false, want{"cpu_seconds": "1"})
 	})
 }
@@ -174,8 +176,10 @@ func TestCheckpointOfTheFirstFormatOpens(t *testing.T) {
 	checkRecord(t, r.records, 1, false, want{"cpu_seconds": "2", "memory_mean_bytes": "1048576"})
 
 	for bad, newer := range map[string]bool{`{"version":2,"containers":7}`: true, `{"version":1,"containers":[{`: false, `{}`: false} {
-		if err := r.SetJournal(r.records, []byte(bad)); err == nil || errors.Is(err, ErrNewerCheckpoint) != newer {
-			t.Errorf("%s: %v", bad, err)
+		r.log.Reset()
+		err := r.SetStore(&memoryStore{lastCheckpoint: []byte(bad)})
+		if skipped := strings.Contains(r.log.String(), "starting without the checkpoint"); (err != nil) != newer || skipped == newer {
+			t.Errorf("%s: %v, and the log is %s", bad, err, &r.log)
 		}
 	}
 }

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 
 	"pgregory.net/rapid"
@@ -72,14 +72,7 @@ func (h *cgroupHistory) tick() {
 	h.unseen = 0
 }
 
-// collect stores the agent's records as the ledger does, once for an instance.
-func (h *cgroupHistory) collect() {
-	for _, rec := range h.records.all() {
-		if !slices.ContainsFunc(h.ledger, func(old metric.Record) bool { return old.Instance == rec.Instance }) {
-			h.ledger = append(h.ledger, rec)
-		}
-	}
-}
+func (h *cgroupHistory) collect() { h.ledger = append(h.ledger, h.records.all()...) }
 
 // startAgain starts the next agent from a checkpoint.
 func (h *cgroupHistory) startAgain(checkpoint func() ([]byte, error)) {
@@ -89,10 +82,7 @@ func (h *cgroupHistory) startAgain(checkpoint func() ([]byte, error)) {
 		h.t.Fatal(err)
 	}
 	time.Sleep(time.Second)
-	h.Monitor, h.records = start(h.t, h.opts, saved)
-	for i := range h.ledger {
-		h.Recall(&h.ledger[i])
-	}
+	h.Monitor, h.records = startWith(h.t, h.opts, &memoryStore{lastCheckpoint: saved, lastRecords: h.ledger})
 	h.Sample() // as Run does at once, perhaps before discovery has answered
 	h.stored = h.records.checkpoint
 }
@@ -117,7 +107,7 @@ func TestRecordsHoldAllTheTimeThatWasSeenAndNoneTwice(t *testing.T) {
 				case "tick":
 					h.tick()
 				case "restart":
-					h.closeJournal()
+					h.Monitor.runs.stop()
 					h.startAgain(h.records.checkpoint)
 				case "store":
 					h.stored = h.records.checkpoint
@@ -128,7 +118,7 @@ func TestRecordsHoldAllTheTimeThatWasSeenAndNoneTwice(t *testing.T) {
 			}
 			h.stop()
 			h.tick()
-			h.after(exitCodeWait)
+			h.after(lifecycle.ExitCodeWait)
 			h.collect()
 			// Each run has its own bit, so a sum shows which runs it holds.
 			billed, owed, burnt := 0, int(h.owed/time.Second), int(h.burnt/time.Second)

@@ -4,52 +4,67 @@ import (
 	"cmp"
 	"time"
 
+	"jiffymon/internal/collect"
+	"jiffymon/internal/derive"
+	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 	"jiffymon/procfs"
 )
 
 // A container is the loop's state for one target.
 type container struct {
-	target Target
-	probe  *probe       // nil without a cgroup
-	tree   *procfs.Tree // nil while the cgroup serves every resource
+	target    Target
+	slot      uint64 // unique; spreads the slow reads over the ticks
+	epoch     uint64 // of the last inventory that listed it
+	withdrawn bool   // the newest inventory does not
 
-	epoch     uint64 // of the last inventory that held it
-	slot      uint64 // unique; decides which ticks are its slow turns
-	slowTurn  bool
-	rooted    bool // the target's pid has been given to a tree
-	rootSpent bool // the run that it was the root of has its record
-	withdrawn bool
-	released  bool
-	succeeds  bool // an earlier instance had the same ID
+	state lifecycle.State
+	life  *lifetime // set from the start of a run until its record is made
 
-	instance int       // of the probe, as last observed
-	inode    uint64    // of that instance
-	born     time.Time // when that instance, or the tree, began; zero if unknown
-	idle     *idleness // set while the cgroup exists and nothing runs in it
-	life     *lifetime // set from its start until its record is made
-	lived    bool      // it has had a lifetime
+	probe    *probe       // nil without a cgroup
+	instance int          // of the probe, as last observed; 0 while there is no cgroup
+	inode    uint64       // of that instance
+	totals   *Totals      // of a cgroup at its path that was removed
+	tree     *procfs.Tree // nil while the cgroup serves every resource
+	born     time.Time    // when the cgroup, or else the tree's root, began; zero if unknown
+	// followedPID is the target's pid once a tree has been started from it, and
+	// recordedPID once a run under that pid has its record.
+	followedPID, recordedPID int
 
-	wakes  int       // by the watcher, since the last tick
-	woken  time.Time // the last of those
-	urgent bool      // its next read is to be a full one
-
-	explainedKills metric.Value // see explainKills
-
-	parents    parents
-	placement  placement
-	quota      quotaShare
-	network    network
-	meter      meter
-	throttling [2]metric.Count // periods and throttled periods at the meter's baseline
-	recent     recentPeaks
-	current    metric.Container
+	wakes          wakes
+	explainedKills metric.Value // see oomKills.explain
+	parents        parents
+	placement      placement
+	quota          quotaShare
+	meter          derive.Meter
+	current        metric.Container
 }
 
-// retarget takes over what discovery now knows, unless that describes another
-// instance. A pid or a cgroup may become known late, and stays known. But a pid
-// that comes without the cgroup shows that one to have been a stranger's.
-func (c *container) retarget(t *Target) bool {
+// A lifetime holds what is gathered about one run, beside [lifecycle.Run].
+type lifetime struct {
+	phase lifecycle.Phase // its container's, until its record is made
+
+	cpu        derive.Histogram
+	memory     derive.Memory
+	recent     derive.RecentPeaks
+	throttling [2]metric.Count // periods and throttled periods at the meter's baseline
+	treePast   treePast
+	backlog    *metric.Backlog
+	collected  collect.Container
+
+	// outer is the lifetime whose figures include this one's, and parent its ID.
+	outer  *lifetime
+	parent string
+	// nestedCPU is the CPU time of finished containers inside this one.
+	nestedCPU float64
+	kills     killTally
+}
+
+// update takes over what discovery now knows. It reports false, and changes
+// nothing, if t describes another launch. A pid or a cgroup may become known late,
+// and stays known. But if discovery reports a first pid and no cgroup, the cgroup
+// that we had belonged to an earlier launch.
+func (c *container) update(t *Target) bool {
 	old := &c.target
 	if t.PID != 0 && old.PID != 0 && t.PID != old.PID ||
 		t.CgroupPath != "" && old.CgroupPath != "" && t.CgroupPath != old.CgroupPath ||
@@ -78,40 +93,29 @@ func (c *container) keepName(earlier *metric.Identity) {
 	id.Queue, id.User = cmp.Or(id.Queue, earlier.Queue), cmp.Or(id.User, earlier.User)
 }
 
-// relaunch ends a container's run if it has a new root process in the same
-// cgroup, whose counters go on. It then takes the new root like a late one.
-func (m *Monitor) relaunch(c *container, t *Target) {
-	if t.PID == 0 || c.target.PID == 0 || t.PID == c.target.PID || t.CgroupPath != c.target.CgroupPath ||
-		c.instance == 0 || c.current.Source.CPU != metric.FromCgroup {
-		return
+func (c *container) anchor() lifecycle.Anchor {
+	if c.instance != 0 {
+		return lifecycle.Anchor{Inode: c.inode}
 	}
-	if c.running() && !c.rootSpent {
-		c.life.finish(c.life.seen, false)
-		c.idle = &idleness{at: c.life.seen, cpu: c.meter.count, counters: c.life.last}
-	}
-	if c.life != nil && !c.running() {
-		m.record(c)
-	}
-	c.closeTree()
-	c.target.PID, c.rooted, c.rootSpent = 0, false, false
+	root, _ := c.tree.Root()
+	return lifecycle.Anchor{RootPID: root.PID, RootStart: root.Start}
 }
 
-func (c *container) running() bool { return c.life != nil && c.life.end.IsZero() }
+func (c *container) running() bool  { return c.state.Phase == lifecycle.Running }
+func (c *container) released() bool { return c.state.Phase == lifecycle.Released }
 
 // shown reports whether the container belongs in a snapshot.
 func (c *container) shown() bool { return !c.withdrawn && (c.running() || c.target.Pinned) }
 
-func (m *Monitor) release(c *container) {
-	if c.released {
-		return
-	}
-	c.released, c.life = true, nil
-	delete(m.bySlot, c.slot)
-	m.disown(c)
-	if c.probe != nil {
-		m.sweeper.Retire(c.probe, c.probe.close)
-	}
-	c.closeTree()
+// followsRoot reports whether a tree has been started from the target's pid.
+func (c *container) followsRoot() bool { return c.followedPID != 0 }
+
+// awaitsRoot reports whether the target has a pid that no tree follows yet.
+func (c *container) awaitsRoot() bool { return c.target.PID != c.followedPID }
+
+// countsByTree reports whether a run's counters are those of its tree.
+func (c *container) countsByTree() bool {
+	return c.tree != nil && c.life != nil && c.current.Source.CPU == metric.FromProcfs
 }
 
 func (c *container) closeTree() {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"jiffymon/internal/collect"
 	"jiffymon/metric"
 )
 
@@ -51,6 +52,13 @@ func (f *faults) reportLapse(gap time.Duration) {
 func (f *faults) reportExcess(limit, omitted int) {
 	if f.isNews(faultKind{file: "inventory"}) {
 		f.log.Warn("the node has more containers than the agent may measure; raise its memory limit, if it has one", "limit", limit, "omitted", omitted)
+	}
+}
+
+// reportCollector notes that a collector's reads fail.
+func (f *faults) reportCollector(h collect.Health) {
+	if f.isNews(faultKind{h.Name, h.Reason}) {
+		f.log.Warn("a collector's reads fail; its figures are unavailable", "collector", h.Name, "reason", h.Reason, "reads", h.Failing)
 	}
 }
 

@@ -121,13 +121,13 @@ func TestClockStepMakesNoProcessNew(t *testing.T) {
 	})
 }
 
-// A stallingJournal holds up the loop at every checkpoint but the first.
-type stallingJournal struct {
-	memoryJournal
+// A stallingStore holds up the loop at every checkpoint but the first.
+type stallingStore struct {
+	memoryStore
 	stall time.Duration
 }
 
-func (j *stallingJournal) Checkpoint(func() ([]byte, error)) {
+func (j *stallingStore) Checkpoint(func() ([]byte, error)) {
 	time.Sleep(j.stall)
 	j.stall = 20 * time.Second
 }
@@ -135,7 +135,7 @@ func (j *stallingJournal) Checkpoint(func() ([]byte, error)) {
 func TestLoopThatIsHeldUpSaysSoOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 1, Options{})
-		if err := r.SetJournal(new(stallingJournal), nil); err != nil {
+		if err := r.SetStore(new(stallingStore)); err != nil {
 			t.Fatal(err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)

@@ -1,34 +1,36 @@
 package monitor
 
 import (
+	"time"
+
 	"jiffymon/cgroup"
+	"jiffymon/internal/derive"
 	"jiffymon/metric"
 )
 
-// measure sets the figures that a sighting gives by itself.
-func (m *Monitor) measure(c *container, s *sighting) {
-	out := &c.current
-	if out.Source.CPU != "" && out.Source.CPU != s.source.CPU {
-		c.meter.restart()
+// measure sets the figures that a reading gives by itself.
+func (r *reading) measure(scale *scale, limits *limits) {
+	c, out := r.container, &r.container.current
+	if c.life != nil && c.state.Run.Instance != "" && out.Source.CPU != r.source.CPU {
+		c.meter.Restart()
 	}
-	out.Identity, out.Source, out.LimitCgroups = c.target.Identity, s.source, metric.LimitCgroups{}
+	out.Identity, out.Source, out.LimitCgroups = c.target.Identity, r.source, metric.LimitCgroups{}
 	f := &out.Metrics
 	*f = metric.ContainerMetrics{
 		AllocatedVCores:      c.target.AllocatedVCores,
 		AllocatedMemoryBytes: c.target.AllocatedMemoryBytes,
 	}
-	if s.stats != nil {
-		m.fromCgroup(out, s.stats)
-		m.countThrottling(c, s.stats)
+	if r.stats != nil {
+		fromCgroup(f, r.stats, scale.cpus)
+		limits.countThrottling(c, r.stats)
 	}
-	fromTree(f, s)
-	f.MemoryAllocationPercent = share(f.MemoryFootprintBytes, f.AllocatedMemoryBytes)
+	r.fromTree(f)
+	f.MemoryAllocationPercent = derive.Share(f.MemoryFootprintBytes, f.AllocatedMemoryBytes)
 }
 
-func (m *Monitor) fromCgroup(out *metric.Container, s *cgroup.Stats) {
-	f := &out.Metrics
-	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = seconds(s.CPU.Usage), seconds(s.CPU.User), seconds(s.CPU.System)
-	f.CPULimitCores = m.scale.cpuLimit(s.CPU.Quota, s.CPU.Cpuset)
+func fromCgroup(f *metric.ContainerMetrics, s *cgroup.Stats, cpus metric.Value) {
+	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = derive.Seconds(s.CPU.Usage), derive.Seconds(s.CPU.User), derive.Seconds(s.CPU.System)
+	f.CPULimitCores = derive.CPULimit(s.CPU.Quota, s.CPU.Cpuset, cpus)
 	f.CPUWeight, f.CPUShares = s.CPU.Weight, s.CPU.Shares
 	f.CPUQuotaSeconds, f.CPUPeriodSeconds = s.CPU.Own.Quota.Div(metric.Of(1e6)), s.CPU.Own.Period.Div(metric.Of(1e6))
 
@@ -41,56 +43,59 @@ func (m *Monitor) fromCgroup(out *metric.Container, s *cgroup.Stats) {
 	f.MemoryLimitBytes, f.MemoryOwnLimitBytes, f.MemoryLimitHits, f.OOMKills = mem.Limit, mem.OwnLimit, mem.LimitHits, mem.OOMKills
 
 	f.IOReadBytes, f.IOWriteBytes = s.IO.ReadBytes, s.IO.WriteBytes
-	out.Disks = m.disks.describe(m.proc, out.Disks, s.IO.Devices)
 	f.Processes, f.Threads, f.ThreadsLimit, f.ThreadsRefused = s.Processes, s.Threads, s.ThreadsLimit, s.ThreadsRefused
 	f.CPUPressure, f.MemoryPressure, f.IOPressure = s.CPUPressure, s.MemoryPressure, s.IOPressure
 }
 
-// rate sets the figures that compare a tick's sighting with earlier ones.
-func (m *Monitor) rate(c *container, s *sighting) {
-	f := &c.current.Metrics
-	closed := c.meter.read(s.cpu(), s.at, m.shortestWindow())
-	f.CPUPerCorePercent, f.CPUWindowSeconds = c.meter.percent, c.meter.window
-	f.CPUTotalCoresPercent, f.CPUYARNCappedPercent, f.CPUVCores = m.scale.convert(f.CPUPerCorePercent)
+// fromTree sets the figures that come from a container's processes.
+func (r *reading) fromTree(f *metric.ContainerMetrics) {
+	f.MemoryVirtualBytes = r.tree.VirtualBytes
+	// The tree fills in for the controllers that the cgroup lacks.
+	standIn := func(figure *metric.Value, fromTree metric.Value) {
+		if *figure == metric.Absent(metric.Unsupported) {
+			*figure = fromTree
+		}
+	}
+	standIn(&f.Processes, r.tree.Processes)
+	standIn(&f.Threads, r.tree.Threads)
+	if r.stats == nil {
+		f.IOReadBytes, f.IOWriteBytes = r.tree.ReadBytes.Value(), r.tree.WriteBytes.Value()
+	}
+
+	if r.source.CPU == metric.FromProcfs {
+		f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = derive.Seconds(r.tree.CPU), derive.Seconds(r.tree.User), derive.Seconds(r.tree.System)
+	}
+	f.CPUComplete = f.CPUSeconds
+	if f.CPUSeconds.Available() {
+		f.CPUComplete = metric.Flag(r.source.CPU == metric.FromCgroup || r.tree.Complete)
+	}
+	if r.source.Memory == metric.FromProcfs {
+		f.MemoryRSSBytes, f.MemoryFootprintBytes = r.tree.RSSBytes, r.tree.FootprintBytes
+	}
+}
+
+// rate sets the figures that compare a running container's reading with those of
+// earlier ticks. Began is the first tick.
+func (r *reading) rate(scale *scale, began time.Time, interval time.Duration) {
+	c, f := r.container, &r.container.current.Metrics
+	closed := c.meter.Read(r.cpu(), r.at, interval)
+	f.CPUPerCorePercent, f.CPUWindowSeconds = c.meter.Percent, c.meter.Window
+	f.CPUTotalCoresPercent, f.CPUYARNCappedPercent, f.CPUVCores = scale.convert(f.CPUPerCorePercent)
 	cores := f.CPUPerCorePercent.Div(metric.Of(100))
-	f.CPUAllocationPercent = share(cores.Mul(m.vcoresPerCore(c)), f.AllocatedVCores)
-	if s.stats != nil {
-		f.CPUThrottledPercent = throttledPercent(&c.throttling, &s.stats.CPU.Throttling)
+	f.CPUAllocationPercent = derive.Share(cores.Mul(scale.vcoresPerCore(c.target.Runtime)), f.AllocatedVCores)
+	if r.stats != nil {
+		f.CPUThrottledPercent = throttledPercent(&c.life.throttling, &r.stats.CPU.Throttling)
 	}
 	if closed {
-		c.life.cpu.add(f.CPUPerCorePercent)
+		c.life.cpu.Add(f.CPUPerCorePercent)
 	}
-	f.CPUMax1mPercent, f.MemoryMax1mBytes = c.recent.add(s.at.Sub(m.began), f.CPUPerCorePercent, f.MemoryFootprintBytes)
-	if s.source.Memory == metric.FromProcfs && f.MemoryPeakBytes == metric.Absent(metric.Unsupported) {
+	f.CPUMax1mPercent, f.MemoryMax1mBytes = c.life.recent.Add(r.at.Sub(began), f.CPUPerCorePercent, f.MemoryFootprintBytes)
+	if r.source.Memory == metric.FromProcfs && f.MemoryPeakBytes == metric.Absent(metric.Unsupported) {
 		f.MemoryPeakBytes = c.life.memory.Peak.Or(f.MemoryFootprintBytes)
 	}
-	if !c.life.start.IsZero() {
-		f.StartTimeSeconds = metric.Of(c.life.start.UnixMilli()).Div(metric.Of(1000))
+	if !c.state.Run.Start.IsZero() {
+		f.StartTimeSeconds = metric.Of(c.state.Run.Start.UnixMilli()).Div(metric.Of(1000))
 	}
-	if c.target.Runtime == metric.YARN && c.tree != nil {
-		m.yarn.judgeMemory(f, c.tree, s.at)
-	}
-}
-
-// vcoresPerCore converts cores into the unit of a container's allocation.
-func (m *Monitor) vcoresPerCore(c *container) metric.Value {
-	if c.target.Runtime != metric.YARN {
-		return metric.Of(1)
-	}
-	_, _, vcores := m.scale.convert(metric.Of(100))
-	return vcores
-}
-
-// share returns use as a percentage of a limit or reservation. Where there is
-// none, that is the reason, whatever is known of the use.
-func share(use, limit metric.Value) metric.Value {
-	switch {
-	case !limit.Available():
-		return limit
-	case limit == metric.Of(0):
-		return metric.Absent(metric.Unlimited)
-	}
-	return use.PercentOf(limit)
 }
 
 // withhold makes every measured figure of a container unavailable.

@@ -1,11 +1,9 @@
 package monitor
 
 import (
-	"cmp"
-	"slices"
 	"sync"
-	"time"
 
+	"jiffymon/internal/collect"
 	"jiffymon/metric"
 )
 
@@ -61,28 +59,10 @@ type Lookup interface {
 }
 
 // YARN holds the settings of the node's NodeManager.
-type YARN struct {
-	// CPULimitPercent is percentage-physical-cpu-limit. Left zero, it is 100.
-	CPULimitPercent metric.Value
-	// VCores is the node's capacity. Left zero, it is the logical CPUs.
-	VCores      metric.Value
-	MemoryBytes metric.Value
-	// VirtualRatio is vmem-pmem-ratio.
-	VirtualRatio metric.Value
-	// MonitorInterval is the period of Hadoop's own container monitor, after
-	// which its memory check takes a process as settled.
-	MonitorInterval time.Duration
-	// Cgroup is the path of the containers' parent cgroup, if there is one.
-	Cgroup string
-	// PIDFilesDenied says that containers without a cgroup may be missing from
-	// the targets, because their pid files or processes cannot be read.
-	PIDFilesDenied bool
-	// NoPIDFiles says the same, because no directory of pid files has been found.
-	NoPIDFiles bool
-}
+type YARN = collect.YARN
 
-// An inbox hands inventories to the loop. The newest wins, but for the fresh
-// targets of those that it replaces, and the launches that only they list.
+// An inbox hands inventories to the loop. The newest replaces any that is still
+// waiting, but the fresh targets and launches that only the older one lists are kept.
 type inbox struct {
 	mu      sync.Mutex
 	pending *Inventory
@@ -125,88 +105,3 @@ func (in *inbox) take() (inventory *Inventory, skipped []Target) {
 // and never waits for sampling. The caller must not change the inventory
 // afterwards.
 func (m *Monitor) SetInventory(inventory Inventory) { m.inbox.put(inventory) }
-
-// applyInventory brings the containers in line with a pending inventory.
-func (m *Monitor) applyInventory() {
-	inventory, skipped := m.inbox.take()
-	if inventory == nil {
-		return
-	}
-	m.epoch++
-	m.omitted, m.unmatched, m.discoveryGaps = 0, inventory.UnmatchedCgroups, inventory.DiscoveryGaps
-	m.setYARN(inventory.YARN)
-
-	before := len(m.containers)
-	for i := range skipped {
-		t := &skipped[i]
-		if known := m.byID[t.ID] != nil; known && t.PID != 0 || !known && len(m.byID) < m.opts.MaxContainers {
-			m.accept(t)
-		}
-	}
-	// Those that are being measured keep their places.
-	room := m.opts.MaxContainers
-	for i := range inventory.Targets {
-		if m.byID[inventory.Targets[i].ID] != nil {
-			room--
-		}
-	}
-	for i := range inventory.Targets {
-		t := &inventory.Targets[i]
-		switch c := m.byID[t.ID]; {
-		case c != nil && c.epoch == m.epoch, c == nil && room <= 0:
-			m.omitted++
-			continue
-		case c == nil:
-			room--
-		}
-		m.accept(t).epoch = m.epoch
-	}
-	if m.omitted > 0 && room <= 0 {
-		m.faults.reportExcess(m.opts.MaxContainers, m.omitted)
-	}
-	for _, c := range m.containers {
-		if c.epoch != m.epoch && !c.withdrawn {
-			c.withdrawn = true
-			m.schedule(c, time.Time{})
-			if m.byID[c.target.ID] == c {
-				delete(m.byID, c.target.ID)
-			}
-		}
-	}
-	m.unsorted = m.unsorted || len(m.containers) != before
-}
-
-// accept returns the container of a target, which is a new one unless the target
-// describes the instance that has its ID.
-func (m *Monitor) accept(t *Target) *container {
-	c := m.byID[t.ID]
-	if c == nil {
-		return m.admit(t)
-	}
-	if m.relaunch(c, t); !c.retarget(t) {
-		// A pid that comes after its cgroup has gone is owed no second record.
-		lived := c.lived && c.target.PID == 0 && t.CgroupPath == ""
-		c = m.admit(t)
-		c.succeeds, c.lived = true, lived
-	}
-	return c
-}
-
-func (m *Monitor) admit(t *Target) *container {
-	c := &container{slot: m.admitted}
-	m.admitted++
-	c.retarget(t)
-	m.containers = append(m.containers, c)
-	m.byID[t.ID], m.bySlot[c.slot] = c, c
-	m.schedule(c, time.Time{})
-	return c
-}
-
-// tidy drops the containers that are done with, and restores the order by ID.
-func (m *Monitor) tidy() {
-	m.containers = slices.DeleteFunc(m.containers, func(c *container) bool { return c.released })
-	if m.unsorted {
-		slices.SortFunc(m.containers, func(a, b *container) int { return cmp.Compare(a.target.ID, b.target.ID) })
-		m.unsorted = false
-	}
-}

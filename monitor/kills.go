@@ -2,15 +2,26 @@ package monitor
 
 import (
 	"cmp"
+	"log/slog"
 	"path"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/derive"
 	"jiffymon/metric"
 )
 
 // This file recovers the OOM kill that ended a container. systemd removes a
 // cgroup the moment it empties, often before we can read it, but on v2 its
 // parent goes on counting the kill.
+
+// oomKills counts the kills in containers, and names their victims.
+type oomKills struct {
+	containers *registry
+	log        *slog.Logger
+	seq        uint64  // of the tick
+	total      float64 // since the agent started
+	victims    []*victim
+}
 
 // parentKills is what a probe knows of the OOM kills under its cgroup's parent.
 type parentKills struct {
@@ -26,8 +37,8 @@ func (k *parentKills) update(g *cgroup.Group, r *cgroup.Reader, own metric.Value
 	}
 }
 
-// conclude follows the removal of the cgroup, and leaves k ready for the next.
-func (k *parentKills) conclude(g *cgroup.Group, r *cgroup.Reader) lostKills {
+// afterRemoval follows the removal of the cgroup, and leaves k ready for the next.
+func (k *parentKills) afterRemoval(g *cgroup.Group, r *cgroup.Reader) lostKills {
 	lost := lostKills{before: k.count, after: g.ParentOOMKills(r)}
 	if rise, ok := lost.after.Sub(lost.before).Float(); ok && rise > 0 {
 		lost.siblings = g.SiblingOOMKills(r)
@@ -40,46 +51,46 @@ func (k *parentKills) conclude(g *cgroup.Group, r *cgroup.Reader) lostKills {
 // removal, and the part of the latter in cgroups that still exist.
 type lostKills struct{ before, after, siblings metric.Value }
 
-// explainKills tells the containers beside c that their parent's kills are
+// explain tells the siblings of c that their parent's kills are
 // accounted for up to a count.
-func (m *Monitor) explainKills(c *container, count metric.Value) {
-	for _, other := range m.containers {
-		if other.beside(c) {
-			other.explainedKills = higher(count, other.explainedKills)
+func (k *oomKills) explain(c *container, count metric.Value) {
+	for _, other := range k.containers.all {
+		if other.sibling(c) {
+			other.explainedKills = derive.Higher(count, other.explainedKills)
 		}
 	}
 }
 
-func (c *container) beside(other *container) bool {
+func (c *container) sibling(other *container) bool {
 	return c.probe != nil && path.Dir(c.probe.path) == path.Dir(other.probe.path)
 }
 
-// recoverKills settles the OOM kills of a running container whose cgroup was
+// recoverLost settles the OOM kills of a running container whose cgroup was
 // removed. A kill that may as well be a neighbour's makes the figure unknown.
-func (m *Monitor) recoverKills(c *container) {
+func (k *oomKills) recoverLost(c *container) {
 	lost := c.probe.lostKills
 	kills, ok := lost.after.Sub(lost.before.Max(c.explainedKills).Or(lost.before)).Float()
 	if !ok || kills <= 0 {
 		return
 	}
 	suspects := []*container{c}
-	for _, other := range m.containers {
-		if stats, reason := other.probe.reading(); other != c && stats == nil && reason == metric.Gone && other.running() && other.beside(c) {
+	for _, other := range k.containers.all {
+		if stats, reason := other.probe.result(); other != c && stats == nil && reason == metric.Gone && other.running() && other.sibling(c) {
 			suspects = append(suspects, other)
 		}
 	}
 	// Outside a pod, the parent also holds cgroups that are no containers.
-	likely := c.target.Runtime == metric.Kubernetes || c.life.last.MemoryLimitBytes.Available()
-	count := metric.Absent(metric.Gone)
+	likely := c.target.Runtime == metric.Kubernetes || c.state.Run.Last.MemoryLimitBytes.Available()
+	figure := metric.Absent(metric.Gone)
 	if likely && lost.siblings == metric.Of(0) {
-		m.countKills(c, kills)
-		m.explainKills(c, lost.after)
+		k.count(c, kills)
+		k.explain(c, lost.after)
 		if len(suspects) == 1 {
-			count = c.life.last.OOMKills.Add(metric.Of(kills))
+			figure = c.state.Run.Last.OOMKills.Add(metric.Of(kills))
 		}
 	}
 	for _, suspect := range suspects {
-		suspect.life.last.OOMKills = count
+		suspect.state.Run.Last.OOMKills, suspect.life.kills.unknown = figure, !figure.Available()
 	}
 }
 
@@ -88,6 +99,7 @@ func (m *Monitor) recoverKills(c *container) {
 // second, but v1 forgets a kill with the cgroup that it was in.
 type killTally struct {
 	own, nested float64
+	unknown     bool      // a sibling may as well have had the last kill
 	outer       *lifetime // whose memory includes this one's, once a tick has shown that
 }
 
@@ -98,9 +110,9 @@ func (t *killTally) add(own, nested float64) (rise float64) {
 	return max(t.own, t.nested) - before
 }
 
-// countKills adds to the node's counter those of a container's new kills that no
+// count adds to the node's counter those of a container's new kills that no
 // container around it has reported.
-func (m *Monitor) countKills(c *container, kills float64) {
+func (k *oomKills) count(c *container, kills float64) {
 	kills = c.life.kills.add(kills, 0)
 	for l, depth := c.life, 0; depth < maxNesting; depth++ {
 		if l = cmp.Or(l.kills.outer, l.outer); l == nil {
@@ -108,6 +120,6 @@ func (m *Monitor) countKills(c *container, kills float64) {
 		}
 		kills = l.kills.add(0, kills)
 	}
-	m.ended.oomKills += kills
-	m.suspect(c)
+	k.total += kills
+	k.noteRise(c)
 }

@@ -15,8 +15,8 @@ func TestKillOfARemovedCgroupIsFoundInItsParent(t *testing.T) {
 	tick := func(r *rig) { r.Sample() }
 	attend := func(path string) step {
 		return func(r *rig) {
-			r.wake([]uint64{r.byID[path].slot})
-			r.attend()
+			r.containers.wake([]uint64{r.containers.byID[path].slot})
+			r.readDue()
 		}
 	}
 	for name, c := range map[string]struct {

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 )
 
@@ -88,11 +89,11 @@ func TestRecordWaitsWhileAnEmptyCgroupIsStillCharged(t *testing.T) {
 		r.use("/c", time.Second)
 		r.Sample()
 		for i := range 5 { // a large process gives back its memory
-			r.use("/c", time.Second+time.Duration(i*int(afterglow)))
+			r.use("/c", time.Second+time.Duration(i*int(lifecycle.EmptyGrace)))
 			r.empty("/c")
-			r.after(afterglow)
+			r.after(lifecycle.EmptyGrace)
 		}
-		r.after(afterglow)
+		r.after(lifecycle.EmptyGrace)
 		checkRecord(t, r.records, 1, true, want{"cpu_seconds": "1.08"})
 	})
 }
@@ -113,7 +114,7 @@ func TestOnlyAnEndMakesARecord(t *testing.T) {
 	if rec := checkRecord(t, r.records, 1, false, want{"cpu_seconds": "gone", "memory_mean_bytes": "gone"}); rec.ID != "/brief" {
 		t.Errorf("record of %s", rec.ID)
 	}
-	if r.Sample(); len(r.containers)+len(r.byID)+len(r.bySlot) != 0 {
+	if r.Sample(); len(r.containers.all)+len(r.containers.byID)+len(r.containers.bySlot) != 0 {
 		t.Error("state is kept for containers that were withdrawn")
 	}
 }

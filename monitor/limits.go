@@ -7,11 +7,22 @@ import (
 	"strings"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/derive"
+	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 )
 
 // This file finds the limit that binds each container, among its own and those
 // that it shares with its neighbours.
+
+// limits holds the cgroups that set a limit above a container.
+type limits struct {
+	containers *registry
+	journal    *lifecycle.Journal
+	owners     map[string]*limitOwner // by path
+	seq        uint64                 // of the tick
+	cpus       metric.Value           // online
+}
 
 // A limitOwner is a cgroup that sets a limit on the containers below it.
 type limitOwner struct {
@@ -26,29 +37,30 @@ type limitOwner struct {
 	metrics    metric.LimitMetrics
 }
 
-// gatherLimits merges what a tick's readings of containers say of their ancestors.
-func (m *Monitor) gatherLimits() {
-	for _, c := range m.containers {
-		stats, _ := c.probe.reading()
-		if stats == nil || c.released {
+// gather merges what a tick's readings of containers say about their ancestors.
+func (l *limits) gather(seq uint64, cpus metric.Value) {
+	l.seq, l.cpus = seq, cpus
+	for _, c := range l.containers.all {
+		stats, _ := c.probe.result()
+		if stats == nil || c.released() {
 			continue
 		}
 		for i := range stats.Ancestors {
-			m.limitOwner(&stats.Ancestors[i])
+			l.merge(&stats.Ancestors[i])
 		}
 	}
-	maps.DeleteFunc(m.limitOwners, func(_ string, o *limitOwner) bool { return o.seq != m.seq })
-	m.weighQuotas()
+	maps.DeleteFunc(l.owners, func(_ string, o *limitOwner) bool { return o.seq != l.seq })
+	l.weighQuotas()
 }
 
-func (m *Monitor) limitOwner(a *cgroup.Ancestor) {
-	o := m.limitOwners[a.Path]
+func (l *limits) merge(a *cgroup.Ancestor) {
+	o := l.owners[a.Path]
 	if o == nil {
 		o = &limitOwner{name: metric.Clean(a.Path)}
-		m.limitOwners[a.Path] = o
+		l.owners[a.Path] = o
 	}
-	if o.seq != m.seq {
-		*o = limitOwner{name: o.name, seq: m.seq, reading: *a, throttling: o.throttling}
+	if o.seq != l.seq {
+		*o = limitOwner{name: o.name, seq: l.seq, reading: *a, throttling: o.throttling}
 	}
 	// On v1 a container sees only the hierarchies that it is in.
 	newer, older := *a, o.reading
@@ -63,17 +75,17 @@ func (m *Monitor) limitOwner(a *cgroup.Ancestor) {
 
 // quotasOver yields the owners of a quota that c's use is to be added to: its
 // own cgroup, and those above unless a container in between includes it.
-func (m *Monitor) quotasOver(c *container, stats *cgroup.Stats) func(func(*limitOwner) bool) {
+func (l *limits) quotasOver(c *container, stats *cgroup.Stats) func(func(*limitOwner) bool) {
 	return func(yield func(*limitOwner) bool) {
-		if o := m.limitOwners[c.target.CgroupPath]; o != nil && !yield(o) {
+		if o := l.owners[c.target.CgroupPath]; o != nil && !yield(o) {
 			return
 		}
 		for i := range stats.Ancestors {
-			a, host := &stats.Ancestors[i], m.byID[c.target.Parent]
+			a, host := &stats.Ancestors[i], l.containers.byID[c.target.Parent]
 			if host != nil && within(host.target.CgroupPath, a.Path) {
 				return
 			}
-			if o := m.limitOwners[a.Path]; o != nil && a.Quota.Available() && !yield(o) {
+			if o := l.owners[a.Path]; o != nil && a.Quota.Available() && !yield(o) {
 				return
 			}
 		}
@@ -94,7 +106,7 @@ type binding struct {
 
 // ownBinding starts from a container's own limit, which may not be set.
 func (c *container) ownBinding(use, limit metric.Value) binding {
-	b := binding{room: limit, percent: share(use, limit)}
+	b := binding{room: limit, percent: derive.Share(use, limit)}
 	if limit.Available() {
 		b.owner = c.target.Cgroup
 	}
@@ -108,7 +120,7 @@ func (b *binding) consider(owner string, use, others, limit metric.Value) {
 	room := limit.Sub(others).Max(metric.Of(0)).Or(limit)
 	ratio, comparable := room.Div(b.room).Float()
 	if limit.Available() && (b.owner == "" || comparable && ratio < 0.98) {
-		*b = binding{owner, room, share(use.Add(others), limit)}
+		*b = binding{owner, room, derive.Share(use.Add(others), limit)}
 	}
 }
 
@@ -120,47 +132,40 @@ func (b *binding) result(tightest metric.Value) (owner string, percent metric.Va
 	return b.owner, b.percent
 }
 
-// bindLimits sets the figures of a tick that depend on whose limit binds.
-func (m *Monitor) bindLimits(snap *metric.Snapshot) {
-	m.eachReading(func(c *container, stats *cgroup.Stats) {
-		for o := range m.quotasOver(c, stats) {
+// bind sets the containers' figures that depend on whose limit binds, and returns
+// the figures of the limits themselves.
+func (l *limits) bind() (all []metric.Limit) {
+	l.containers.eachReading(func(c *container, stats *cgroup.Stats) {
+		for o := range l.quotasOver(c, stats) {
 			o.cpu.Add(c.current.Metrics.CPUPerCorePercent)
 		}
 	})
-	for _, o := range m.limitOwners {
+	for _, o := range l.owners {
 		o.measure()
-		snap.Limits = append(snap.Limits, metric.Limit{Cgroup: o.name, Metrics: o.metrics})
+		all = append(all, metric.Limit{Cgroup: o.name, Metrics: o.metrics})
 	}
-	slices.SortFunc(snap.Limits, func(a, b metric.Limit) int { return cmp.Compare(a.Cgroup, b.Cgroup) })
-	m.eachReading(m.bindCPU)
-	m.eachReading(m.bindMemoryAndThreads)
-	for _, c := range m.containers {
+	slices.SortFunc(all, func(a, b metric.Limit) int { return cmp.Compare(a.Cgroup, b.Cgroup) })
+	l.containers.eachReading(l.bindCPU)
+	l.containers.eachReading(l.bindMemoryAndThreads)
+	for _, c := range l.containers.all {
 		if c.running() {
 			c.inheritLimits()
 		}
 	}
-}
-
-// eachReading visits the running containers whose cgroup was read.
-func (m *Monitor) eachReading(visit func(*container, *cgroup.Stats)) {
-	for _, c := range m.containers {
-		if stats, _ := c.probe.reading(); stats != nil && c.running() {
-			visit(c, stats)
-		}
-	}
+	return all
 }
 
 func (o *limitOwner) measure() {
 	a := &o.reading
 	o.metrics = metric.LimitMetrics{
-		CPULimitCores: a.Quota, CPULimitPercent: share(o.cpu.Partial().Div(metric.Of(100)), a.Quota),
+		CPULimitCores: a.Quota, CPULimitPercent: derive.Share(o.cpu.Partial().Div(metric.Of(100)), a.Quota),
 		CPUPeriods: a.Quota, CPUThrottledPeriods: a.Quota, CPUThrottledSeconds: a.Quota, CPUThrottledPercent: a.Quota,
 
-		MemoryLimitBytes: a.Memory.Limit, MemoryLimitPercent: share(a.Memory.Used, a.Memory.Limit), MemoryLimitHits: a.Memory.Refused,
-		ThreadsLimit: a.Threads.Limit, ThreadsLimitPercent: share(a.Threads.Used, a.Threads.Limit), ThreadsRefused: a.Threads.Refused,
+		MemoryLimitBytes: a.Memory.Limit, MemoryLimitPercent: derive.Share(a.Memory.Used, a.Memory.Limit), MemoryLimitHits: a.Memory.Refused,
+		ThreadsLimit: a.Threads.Limit, ThreadsLimitPercent: derive.Share(a.Threads.Used, a.Threads.Limit), ThreadsRefused: a.Threads.Refused,
 	}
 	if f := &o.metrics; a.Quota.Available() {
-		f.CPUPeriods, f.CPUThrottledPeriods, f.CPUThrottledSeconds = a.Periods.Value(), a.ThrottledPeriods.Value(), seconds(a.Throttled)
+		f.CPUPeriods, f.CPUThrottledPeriods, f.CPUThrottledSeconds = a.Periods.Value(), a.ThrottledPeriods.Value(), derive.Seconds(a.Throttled)
 		f.CPUThrottledPercent = throttledPercent(&o.throttling, &a.Throttling)
 	}
 }
@@ -171,21 +176,21 @@ func throttledPercent(baseline *[2]metric.Count, now *cgroup.Throttling) metric.
 	periods, throttled := now.Periods.Since(baseline[0]), now.ThrottledPeriods.Since(baseline[1])
 	*baseline = [2]metric.Count{now.Periods, now.ThrottledPeriods}
 	if periods == metric.Of(0) {
-		return periods // it wanted nothing, so was refused nothing
+		return periods // it did not run, so it was not throttled
 	}
 	return throttled.PercentOf(periods)
 }
 
-func (m *Monitor) bindCPU(c *container, stats *cgroup.Stats) {
+func (l *limits) bindCPU(c *container, stats *cgroup.Stats) {
 	f := &c.current.Metrics
 	cores, quota := f.CPUPerCorePercent.Div(metric.Of(100)), stats.CPU.Own.Cores()
-	b := c.ownBinding(cores, m.scale.cpuLimit(quota, stats.CPU.Cpuset))
+	b := c.ownBinding(cores, derive.CPULimit(quota, stats.CPU.Cpuset, l.cpus))
 	if b.room.Available() && b.room != quota {
 		b.owner = metric.Clean(stats.CPU.CpusetOwner)
 	}
 	for i := range stats.Ancestors {
 		a := &stats.Ancestors[i]
-		o := m.limitOwners[a.Path]
+		o := l.owners[a.Path]
 		if o == nil || !c.sharesQuota(a, stats, o) {
 			continue
 		}
@@ -205,14 +210,14 @@ func (m *Monitor) bindCPU(c *container, stats *cgroup.Stats) {
 	c.current.LimitCgroups.CPU, f.CPULimitPercent = b.result(f.CPULimitCores)
 }
 
-func (m *Monitor) bindMemoryAndThreads(c *container, stats *cgroup.Stats) {
+func (l *limits) bindMemoryAndThreads(c *container, stats *cgroup.Stats) {
 	f, owners := &c.current.Metrics, &c.current.LimitCgroups
 	// Where a tree stands in, its use is already among the ancestors' Others.
 	used := cmp.Or(stats.Memory.WorkingSet, metric.Of(0))
 	memory, threads := c.ownBinding(f.MemoryFootprintBytes, stats.Memory.OwnLimit), c.ownBinding(f.Threads, stats.OwnThreadsLimit)
 	for i := range stats.Ancestors {
 		a := &stats.Ancestors[i]
-		if o := m.limitOwners[a.Path]; o != nil {
+		if o := l.owners[a.Path]; o != nil {
 			memory.consider(o.name, used, a.Memory.Others, a.Memory.Limit)
 			threads.consider(o.name, cmp.Or(stats.Threads, metric.Of(0)), a.Threads.Others, a.Threads.Limit)
 		}

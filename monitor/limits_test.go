@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"jiffymon/internal/collect"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 )
@@ -83,7 +84,7 @@ func TestSumOverContainersCountsTheirQuotaOnce(t *testing.T) {
 			r.throttle("/pod/b", 0, time.Duration(seconds)*250*time.Millisecond, 0, 0)
 			r.throttle("/pod/idle", 0, 0, 0, 0)
 		}
-		r.KeepTrees(t.TempDir())
+		r.Monitor, r.records = startWith(t, r.opts, &memoryStore{dir: t.TempDir()})
 		show(9)
 		targets := []Target{group("/pod/a"), group("/pod/b"), group("/pod/idle")}
 		r.track(targets...)
@@ -182,8 +183,8 @@ func livePod(t *testing.T, paths ...string) (*nodetest.Cgroups, *Monitor) {
 	if !live.Has("cpu") || !live.Has("memory") || !live.Has("pids") {
 		nodetest.Skip(t, "needs the cpu, memory and pids controllers")
 	}
-	m, _ := start(t, Options{CgroupRoot: live.Root, Interval: slowAge}, nil)
-	m.sweeper.Patience = time.Minute
+	m, _ := start(t, Options{CgroupRoot: live.Root, Interval: collect.SlowPace}, nil)
+	m.reader.sweeper.Patience = time.Minute
 	var targets []Target
 	for _, path := range paths {
 		live.Create(path)

@@ -23,6 +23,10 @@ type agent struct {
 	records map[string][]metric.Record
 }
 
+func (*agent) Dir() string { return "" }
+
+func (*agent) Recover(func(*metric.Record)) ([]byte, error) { return nil, nil }
+
 func (*agent) Checkpoint(func() ([]byte, error)) {}
 
 func (a *agent) Finished(r metric.Record) {
@@ -65,7 +69,7 @@ func startAgent(t *testing.T, live *nodetest.Cgroups, interval time.Duration) *a
 		t.Fatal(err)
 	}
 	a := &agent{Monitor: m, records: map[string][]metric.Record{}}
-	if err := m.SetJournal(a, nil); err != nil {
+	if err := m.SetStore(a); err != nil {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"jiffymon/internal/lifecycle"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 )
@@ -16,7 +17,7 @@ func TestRealRatesAddUpToTheKernelsCount(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
 		w := live.Shell("/c", `for i in $(seq 20); do work spin 50ms; done; work hold 32`)
 		m, _ := start(t, Options{CgroupRoot: live.Root, Interval: 2 * time.Millisecond}, nil)
-		m.sweeper.Patience = time.Minute
+		m.reader.sweeper.Patience = time.Minute
 		m.SetInventory(Inventory{Targets: []Target{group("/c")}})
 		first, _ := find(t, m.Sample(), "/c").Metrics.CPUSeconds.Float()
 
@@ -71,10 +72,10 @@ func BenchmarkTick(b *testing.B) {
 func TestRealCgroupJoinedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
 		m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-		m.sweeper.Patience = time.Minute
+		m.reader.sweeper.Patience = time.Minute
 		linger := func() {
 			m.Sample()
-			time.Sleep(2 * afterglow)
+			time.Sleep(2 * lifecycle.EmptyGrace)
 			m.Sample()
 		}
 		linger()
@@ -96,13 +97,13 @@ func TestRealCgroupJoinedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 			linger()
 		}
 		// The next agent meets it in every hierarchy at once, and must know it.
-		m.closeJournal()
+		m.runs.stop()
 		saved, err := records.checkpoint()
 		if err != nil || len(records.all()) > 0 {
 			t.Fatalf("%v, and %d records", err, len(records.all()))
 		}
 		m, records = start(t, m.opts, saved)
-		m.sweeper.Patience = time.Minute
+		m.reader.sweeper.Patience = time.Minute
 		m.SetInventory(Inventory{Targets: []Target{group("/c")}})
 		linger()
 
@@ -117,7 +118,7 @@ func TestRealCgroupJoinedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 func TestRealCgroupRemovedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
 		m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-		m.sweeper.Patience = time.Minute
+		m.reader.sweeper.Patience = time.Minute
 		m.Sample()
 		time.Sleep(20 * time.Millisecond) // a directory's time is coarse, and must show it as new
 		w := live.Shell("/c", `work spin 10ms`)
@@ -140,9 +141,9 @@ func TestRealCgroupRemovedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 func TestRealRunDuringAPauseOfTheAgentHasNoDuration(t *testing.T) {
 	live := nodetest.NewCgroups(t)
 	m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-	m.sweeper.Patience = time.Minute
+	m.reader.sweeper.Patience = time.Minute
 	m.Sample()
-	m.began = m.began.Add(-time.Hour)
+	m.runs.journal.Since = m.runs.journal.Since.Add(-time.Hour)
 	w := live.Shell("/c", `work spin 10ms`)
 	w.Resume()
 	w.Wait()
@@ -158,14 +159,14 @@ func TestRealRunDuringAPauseOfTheAgentHasNoDuration(t *testing.T) {
 func TestRealCgroupThatStartsLateAndGoesUnseenIsRecorded(t *testing.T) {
 	live := nodetest.NewCgroups(t)
 	m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-	m.sweeper.Patience = time.Minute
+	m.reader.sweeper.Patience = time.Minute
 	live.Create("/c")
 	fresh := group("/c")
 	fresh.Fresh = true
 	m.SetInventory(Inventory{Targets: []Target{fresh}})
 	m.Sample()
-	c := m.byID["/c"]
-	c.born = c.born.Add(-2 * youth)
+	c := m.containers.byID["/c"]
+	c.born = c.born.Add(-2 * lifecycle.YoungAge)
 	live.Remove("/c")
 	m.SetInventory(Inventory{})
 	m.Sample()
@@ -181,7 +182,7 @@ func TestRealHostLeavesItsContainersNetworkToIt(t *testing.T) {
 	}
 	live.Shell("/service/own", ``) // later, so its pid is the higher
 	m, _ := start(t, Options{CgroupRoot: live.Root}, nil)
-	m.sweeper.Patience = time.Minute
+	m.reader.sweeper.Patience = time.Minute
 	inner := group("/service/c")
 	inner.Parent = "/service"
 	m.SetInventory(Inventory{Targets: []Target{group("/service"), inner}})

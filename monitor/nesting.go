@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 	"jiffymon/procfs"
 )
@@ -17,26 +18,32 @@ import (
 // another's.
 type parents [cgroup.ResourceCount]*container
 
-// nest finds the parents of every running container.
-func (m *Monitor) nest() {
-	treeOwners, cgroupOwners := sync.OnceValue(m.treeOwners), sync.OnceValue(m.cgroupOwners)
-	m.place(treeOwners)
-	for _, c := range m.containers {
+// nesting is what it takes to find the parents.
+type nesting struct {
+	containers *registry
+	tracker    *procfs.Tracker
+	pidsAgree  bool // see reader.pidsAgree
+}
+
+// findParents sets the parents of every running container.
+func (n *nesting) findParents() {
+	treeOwners, cgroupOwners := sync.OnceValue(n.containers.treeOwners), sync.OnceValue(n.containers.cgroupOwners)
+	for _, c := range n.containers.all {
 		c.parents = parents{}
 	}
-	for _, c := range m.containers {
+	for _, c := range n.containers.all {
 		if c.running() && (c.target.Parent != "" || c.placement.hosts != nil) {
 			for resource := range cgroup.ResourceCount {
-				c.setParent(resource, m.cgroupParent(c, resource, cgroupOwners))
+				c.setParent(resource, n.containers.cgroupParent(c, resource, cgroupOwners))
 			}
 		}
 	}
-	for _, c := range m.containers {
-		if c.running() && (c.probe == nil || m.cgroups != nil && m.pidsAgree()) {
-			m.nestInTrees(c, treeOwners)
+	for _, c := range n.containers.all {
+		if c.running() && (c.probe == nil || n.pidsAgree) {
+			n.nestInTrees(c, treeOwners)
 		}
 	}
-	for _, c := range m.containers {
+	for _, c := range n.containers.all {
 		if c.running() {
 			c.showParents()
 		}
@@ -50,7 +57,7 @@ func (c *container) origin(resource cgroup.Resource) metric.Origin {
 	figure := [...]metric.Value{
 		cgroup.CPUTime: f.CPUSeconds, cgroup.MemoryUse: f.MemoryFootprintBytes, cgroup.BlockIO: f.IOReadBytes, cgroup.Tasks: f.Threads,
 	}[resource]
-	stats, _ := c.probe.reading()
+	stats, _ := c.probe.result()
 	switch {
 	case !c.running() || figure == metric.Absent(metric.Unsupported):
 		return ""
@@ -65,7 +72,7 @@ func (c *container) origin(resource cgroup.Resource) metric.Origin {
 }
 
 // cgroupParent returns the nearest container whose cgroup holds c's processes.
-func (m *Monitor) cgroupParent(c *container, resource cgroup.Resource, owners func() map[string]*container) *container {
+func (g *registry) cgroupParent(c *container, resource cgroup.Resource, owners func() map[string]*container) *container {
 	hosts := c.placement.hosts
 	if hosts != nil {
 		for _, dir := range hosts[resource] {
@@ -76,8 +83,8 @@ func (m *Monitor) cgroupParent(c *container, resource cgroup.Resource, owners fu
 	}
 	// A path says nothing of a hierarchy that the cgroup is not in.
 	elsewhere := hosts != nil && c.instance != 0 && c.origin(resource) == metric.FromProcfs
-	outer := m.byID[c.target.Parent]
-	for depth := 0; outer != nil && depth < maxNesting; outer, depth = m.byID[outer.target.Parent], depth+1 {
+	outer := g.byID[c.target.Parent]
+	for depth := 0; outer != nil && depth < maxNesting; outer, depth = g.byID[outer.target.Parent], depth+1 {
 		if origin := outer.origin(resource); origin == metric.FromProcfs || origin == metric.FromCgroup && !elsewhere {
 			return outer
 		}
@@ -89,10 +96,10 @@ func (m *Monitor) cgroupParent(c *container, resource cgroup.Resource, owners fu
 // resource that the tree is the source of. A launcher's tree includes the
 // children that it has put into a cgroup, but the cgroup around the launcher
 // does not. So the tree counts only if both are in the same place.
-func (m *Monitor) nestInTrees(c *container, owners func() map[*procfs.Tree]*container) {
+func (n *nesting) nestInTrees(c *container, owners func() map[*procfs.Tree]*container) {
 	var outers []*container
-	for tree := range m.tracker.TreesOf(c.firstPID()) {
-		if tree != c.tree && owners()[tree] != nil && m.encloses(owners()[tree], c) {
+	for tree := range n.tracker.TreesOf(c.firstPID()) {
+		if tree != c.tree && owners()[tree] != nil && n.encloses(owners()[tree], c) {
 			outers = append(outers, owners()[tree])
 		}
 	}
@@ -100,7 +107,7 @@ func (m *Monitor) nestInTrees(c *container, owners func() map[*procfs.Tree]*cont
 		var nearest *container
 		for _, outer := range outers {
 			if outer.origin(resource) == metric.FromProcfs && outer.hostOf(resource) == c.hostOf(resource) &&
-				(nearest == nil || m.encloses(nearest, outer)) {
+				(nearest == nil || n.encloses(nearest, outer)) {
 				nearest = outer
 			}
 		}
@@ -110,18 +117,18 @@ func (m *Monitor) nestInTrees(c *container, owners func() map[*procfs.Tree]*cont
 
 // encloses reports whether a tree that has inner's first process begins outside
 // inner. Of two trees with one root, the one that was named first is the outer.
-func (m *Monitor) encloses(outer, inner *container) bool {
+func (n *nesting) encloses(outer, inner *container) bool {
 	root := outer.rootPID()
-	if stats, _ := inner.probe.reading(); stats != nil {
+	if stats, _ := inner.probe.result(); stats != nil {
 		return !contains(stats.PIDs, root)
 	}
 	if root == inner.rootPID() {
 		return outer.slot < inner.slot
 	}
-	return !slices.Contains(slices.Collect(m.tracker.TreesOf(root)), inner.tree)
+	return !slices.Contains(slices.Collect(n.tracker.TreesOf(root)), inner.tree)
 }
 
-// setParent does nothing without a parent, or if that would close a circle.
+// setParent does nothing if parent is nil, or if it would make a cycle.
 func (c *container) setParent(resource cgroup.Resource, parent *container) {
 	for outer := parent; outer != nil; outer = outer.parents[resource] {
 		if outer == c {
@@ -149,8 +156,8 @@ func (c *container) showParents() {
 	}
 	all := metric.Parents{CPU: id(cgroup.CPUTime), Memory: id(cgroup.MemoryUse), IO: id(cgroup.BlockIO), PIDs: id(cgroup.Tasks)}
 	c.current.Parents, c.current.Parent = all, cmp.Or(all.CPU, all.Memory, all.IO, all.PIDs)
-	// The record of a parent that has ended holds this one's time until then.
-	if outer := c.life.outer; outer == nil || outer.end.IsZero() {
+	// A parent that has ended stays the outer one, since its record includes this one's time.
+	if outer := c.life.outer; outer == nil || outer.phase == lifecycle.Running {
 		c.life.nestIn(c.parents[cgroup.CPUTime])
 	}
 	if parent := c.parents[cgroup.MemoryUse]; parent != nil {
@@ -162,27 +169,7 @@ func (c *container) showParents() {
 	}
 }
 
-func (m *Monitor) treeOwners() map[*procfs.Tree]*container {
-	owners := map[*procfs.Tree]*container{}
-	for _, c := range m.byID {
-		if c.tree != nil {
-			owners[c.tree] = c
-		}
-	}
-	return owners
-}
-
-func (m *Monitor) cgroupOwners() map[string]*container {
-	owners := map[string]*container{}
-	for _, c := range m.byID {
-		if c.probe != nil {
-			owners[c.target.CgroupPath] = c
-		}
-	}
-	return owners
-}
-
-// maxNesting bounds a walk along outer, which an inventory can make a circle.
+// maxNesting bounds a walk along outer, since an inventory can make a cycle of it.
 const maxNesting = 32
 
 // nestIn notes that a container's CPU time is part of another's.
@@ -204,7 +191,7 @@ func (l *lifetime) outers(yield func(*lifetime) bool) {
 func (l *lifetime) uncounted(cpu float64) float64 {
 	cpu = max(0, cpu-l.nestedCPU)
 	for outer := range l.outers {
-		if outer.recorded {
+		if !outer.phase.HasRun() {
 			return 0
 		}
 		outer.nestedCPU += cpu

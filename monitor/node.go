@@ -3,112 +3,109 @@ package monitor
 import (
 	"time"
 
+	"jiffymon/internal/collect"
+	"jiffymon/internal/derive"
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
 	"jiffymon/procfs"
 )
 
-// A node is the loop's state for the machine itself.
-type node struct {
-	probe  nodeProbe
-	bootID string
-
-	online             metric.Value // at the meters' baseline
-	busy, tasks, steal meter
-	busyMark           metric.Value // the highest reading of busy time
-	oomKills           metric.Value
-	kernel             string
-
-	sampled                 time.Time // the tick before
-	cpuSeries, memorySeries series
-}
-
-// A nodeProbe is the part of a node that the sweeper's worker touches.
+// A nodeProbe reads the machine itself, on the sweeper's worker.
 type nodeProbe struct {
 	kernel.Gate
 	reader  *procfs.NodeReader
-	reading procfs.Node
-	facts   facts
+	reading nodeReading
 }
 
-func newNode(proc *procfs.FS) *node {
-	return &node{probe: nodeProbe{reader: proc.NewNodeReader()}, bootID: metric.Clean(proc.BootID())}
+// A nodeReading is the machine at one tick.
+type nodeReading struct {
+	procfs.Node
+	facts facts
 }
 
-func (m *Monitor) readNode(p *nodeProbe, _ *scratch) {
-	before := p.reading.CPU.Online
-	p.reading = p.reader.Read()
-	if p.reading.CPU.Online != before || time.Since(p.facts.at) > factsAge {
-		p.facts = readFacts(m.opts.ProcRoot, m.opts.SysRoot)
+// readNode returns nil if the read hangs.
+func (r *reader) readNode() *nodeReading {
+	kernel.Sweep(&r.sweeper, []*nodeProbe{&r.node}, func(p *nodeProbe, _ *scratch) {
+		before := p.reading.CPU.Online
+		p.reading.Node = p.reader.Read()
+		if p.reading.CPU.Online != before || time.Since(p.reading.facts.at) > factsAge {
+			p.reading.facts = readFacts(r.opts.ProcRoot, r.opts.SysRoot)
+		}
+	})
+	if !r.node.Fresh() {
+		return nil
 	}
+	r.nodeKills = r.node.reading.OOMKills
+	return &r.node.reading
 }
 
-// sampleNode sets the figures of the machine, and the scale for its containers.
-func (m *Monitor) sampleNode(out *metric.Node) {
-	n, f := m.node, &out.Metrics
-	kernel.Sweep(&m.sweeper, []*nodeProbe{&n.probe}, m.readNode)
-	if n.probe.Fresh() {
-		n.kernel = n.probe.facts.kernel
-		closed := n.measureCPU(f, m.shortestWindow())
-		n.measureMemory(f)
-		n.oomKills = f.OOMKills
-		at := n.probe.reading.At
-		if window, ok := f.CPUWindowSeconds.Float(); ok && closed {
-			n.cpuSeries.add(at.Sub(m.began), time.Duration(window*float64(time.Second)), f.CPUTotalCoresPercent)
-		}
-		// Unlike a rate, a level says nothing of a long gap before it.
-		if !n.sampled.IsZero() {
-			n.memorySeries.add(at.Sub(m.began), min(at.Sub(n.sampled), 2*m.opts.Interval), f.MemoryUsedPercent)
-		}
-		n.sampled = at
-		m.scale.cpus = f.CPULogicalCores
-		m.yarn.measureNode(f, n.tasks.percent, &n.probe.reading.Memory)
-	} else {
-		// Containers go on with the last count of CPUs.
+// A node holds what the machine's figures need from earlier ticks.
+type node struct {
+	online             metric.Value // at the meters' baseline
+	busy, tasks, steal derive.Meter
+	busyMark           metric.Value // the highest reading of busy time
+	kernel             string
+
+	sampled                 time.Time // the tick before
+	cpuSeries, memorySeries derive.Series
+}
+
+// derive returns the figures of the machine. Began is the first tick.
+func (n *node) derive(r *nodeReading, began time.Time, interval time.Duration) (out metric.Node) {
+	f := &out.Metrics
+	if r == nil {
 		*f = metric.NodeCatalogue().Absent(metric.Stale)
-		if m.scale.cpus == (metric.Value{}) {
-			m.scale.cpus = f.CPULogicalCores
+	} else {
+		n.kernel = r.facts.kernel
+		closed := n.measureCPU(f, r, interval)
+		r.measureMemory(f)
+		if window, ok := f.CPUWindowSeconds.Float(); ok && closed {
+			n.cpuSeries.Add(r.At.Sub(began), time.Duration(window*float64(time.Second)), f.CPUTotalCoresPercent)
 		}
+		// Unlike a rate, a level says nothing about a long gap before it.
+		if !n.sampled.IsZero() {
+			n.memorySeries.Add(r.At.Sub(began), min(r.At.Sub(n.sampled), 2*interval), f.MemoryUsedPercent)
+		}
+		n.sampled = r.At
 	}
-	m.scale.limitPercent, m.scale.vcores = m.yarn.capacity(m.scale.cpus)
-	f.YARNCPULimitPercent, f.VCores = m.scale.limitPercent, m.scale.vcores
-	out.Name, out.BootID, out.Kernel = m.opts.NodeName, n.bootID, n.kernel
-	out.Windows = windows(&n.cpuSeries, &n.memorySeries, time.Since(m.began))
+	out.Kernel, out.Windows = n.kernel, derive.Windows(&n.cpuSeries, &n.memorySeries, time.Since(began))
+	return out
 }
+
+func (r *nodeReading) cpus() metric.Value { return r.CPU.Online.Or(r.facts.logicalCores) }
 
 // measureCPU reports whether the rates are those of a new window.
-func (n *node) measureCPU(f *metric.NodeMetrics, shortest time.Duration) (closed bool) {
-	cpu, at := &n.probe.reading.CPU, n.probe.reading.At
-	f.CPULogicalCores = cpu.Online.Or(n.probe.facts.logicalCores)
-	f.CPUPhysicalCores = n.probe.facts.physicalCores
+func (n *node) measureCPU(f *metric.NodeMetrics, r *nodeReading, interval time.Duration) (closed bool) {
+	cpu, at := &r.CPU, r.At
+	f.CPULogicalCores = r.cpus()
+	f.CPUPhysicalCores = r.facts.physicalCores
 	if cpu.Online.Available() && n.online.Available() && cpu.Online != n.online {
 		// No one count of CPUs is right for this window.
-		n.busy.restart()
-		n.tasks.restart()
-		n.steal.restart()
+		n.busy.Restart()
+		n.tasks.Restart()
+		n.steal.Restart()
 	}
 	n.online = cpu.Online.Or(n.online)
-	closed = n.busy.read(cpu.Busy, at, shortest)
-	n.tasks.read(cpu.Tasks, at, shortest)
-	n.steal.read(cpu.Steal, at, shortest)
+	closed = n.busy.Read(cpu.Busy, at, interval)
+	n.tasks.Read(cpu.Tasks, at, interval)
+	n.steal.Read(cpu.Steal, at, interval)
 
-	f.CPUPerCorePercent, f.CPUWindowSeconds = n.busy.percent, n.busy.window
+	f.CPUPerCorePercent, f.CPUWindowSeconds = n.busy.Percent, n.busy.Window
 	f.CPUTotalCoresPercent = f.CPUPerCorePercent.Div(f.CPULogicalCores)
-	f.CPUStealPercent = n.steal.percent.Div(f.CPULogicalCores)
+	f.CPUStealPercent = n.steal.Percent.Div(f.CPULogicalCores)
 	// After a migration, some hypervisors report more steal than there was time.
 	if steal, ok := f.CPUStealPercent.Float(); ok && steal > 100 {
 		f.CPUStealPercent = metric.Absent(metric.Malformed)
 	}
 	// A counter that steps back would draw a spike in Prometheus.
-	n.busyMark = higher(seconds(cpu.Busy), n.busyMark)
-	f.CPUSeconds = seconds(cpu.Busy).Max(n.busyMark)
-	f.CPUPressure = n.probe.reading.CPUPressure
+	n.busyMark = derive.Higher(derive.Seconds(cpu.Busy), n.busyMark)
+	f.CPUSeconds = derive.Seconds(cpu.Busy).Max(n.busyMark)
+	f.CPUPressure = r.CPUPressure
 	return closed
 }
 
-func (n *node) measureMemory(f *metric.NodeMetrics) {
-	r := &n.probe.reading
-	f.MemoryTotalBytes = r.Memory.Total.Or(n.probe.facts.memoryBytes)
+func (r *nodeReading) measureMemory(f *metric.NodeMetrics) {
+	f.MemoryTotalBytes = r.Memory.Total.Or(r.facts.memoryBytes)
 	f.MemoryAvailableBytes = r.Memory.Available
 	f.MemoryUsedBytes = r.Memory.Total.Sub(r.Memory.Available).Max(metric.Of(0))
 	f.MemoryUsedPercent = f.MemoryUsedBytes.PercentOf(r.Memory.Total)
@@ -117,32 +114,22 @@ func (n *node) measureMemory(f *metric.NodeMetrics) {
 }
 
 // sumContainers sets the node's figures that come from its containers.
-func (m *Monitor) sumContainers(snap *metric.Snapshot) {
+func sumContainers(f *metric.NodeMetrics, running []*collect.Container, scale *scale) {
 	var cpu, memory metric.Total
-	running := 0
-	for _, c := range m.containers {
-		if !c.shown() || !c.running() {
-			continue
+	for _, c := range running {
+		if c.Parents.CPU == "" {
+			cpu.Add(c.Metrics.CPUPerCorePercent)
 		}
-		running++
-		if c.current.Parents.CPU == "" {
-			cpu.Add(c.current.Metrics.CPUPerCorePercent)
-		}
-		if c.current.Parents.Memory == "" {
-			memory.Add(c.current.Metrics.MemoryFootprintBytes)
+		if c.Parents.Memory == "" {
+			memory.Add(c.Metrics.MemoryFootprintBytes)
 		}
 	}
-	f := &snap.Node.Metrics
-	f.Containers, f.ContainersOmitted, f.UnmatchedCgroups = metric.Of(running), metric.Of(m.omitted), m.unmatched
-	f.DiscoveryGaps = m.discoveryGaps
+	f.Containers = metric.Of(len(running))
 	f.ContainersCPUPerCorePercent, f.ContainersCPUMissing = cpu.Partial(), metric.Of(cpu.Missing())
-	f.ContainersCPUTotalCoresPercent, f.ContainersCPUYARNCappedPercent, f.ContainersCPUVCores = m.scale.convert(cpu.Partial())
+	f.ContainersCPUTotalCoresPercent, f.ContainersCPUYARNCappedPercent, f.ContainersCPUVCores = scale.convert(cpu.Partial())
 	f.ContainersMemoryBytes, f.ContainersMemoryMissing = memory.Partial(), metric.Of(memory.Missing())
 	// The two sides are different counters read at different moments, so on a
 	// node that runs only containers the difference hovers around zero.
 	f.OutsideCPUPerCorePercent = f.CPUPerCorePercent.Sub(cpu.Whole()).Max(metric.Of(0))
 	f.OutsideMemoryBytes = f.MemoryUsedBytes.Sub(memory.Whole()).Max(metric.Of(0))
-
-	f.ContainersOOMKills = metric.Of(m.ended.oomKills)
-	f.FinishedContainers, f.FinishedCPUSeconds = metric.Of(m.ended.containers), metric.Of(m.ended.cpuSeconds)
 }

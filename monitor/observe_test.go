@@ -40,7 +40,7 @@ func TestRecordWaitsForItsLookups(t *testing.T) {
 	}{
 		"until they answer":     {func(r *rig, l *lateName) { l.name = "web"; r.after(time.Second) }, "web"},
 		"ten seconds at most":   {func(r *rig, _ *lateName) { r.after(8 * time.Second) }, ""},
-		"until the agent stops": {func(r *rig, _ *lateName) { r.closeJournal() }, ""},
+		"until the agent stops": {func(r *rig, _ *lateName) { r.runs.stop() }, ""},
 		"apart from a new cgroup at its path": {func(r *rig, l *lateName) {
 			r.use("/c", time.Hour)
 			r.after(time.Second)
@@ -56,7 +56,7 @@ func TestRecordWaitsForItsLookups(t *testing.T) {
 					t.Errorf("the record has the name %q", rec.Name)
 				}
 				r.Sample()
-				if r.Sample(); len(r.containers) != 0 {
+				if r.Sample(); len(r.containers.all) != 0 {
 					t.Error("the container is kept after its record")
 				}
 			})

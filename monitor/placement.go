@@ -11,7 +11,6 @@ import (
 
 	"jiffymon/cgroup"
 	"jiffymon/internal/kernel"
-	"jiffymon/procfs"
 )
 
 // This file finds the cgroups that a container's processes are really in. A
@@ -19,8 +18,8 @@ import (
 // hierarchies that it is in: YARN gives a container a cpu cgroup, and leaves its
 // memory in the NodeManager's service.
 
-// placementAge is the longest time between two looks. A process mostly moves
-// just after it starts, so they begin a tick apart.
+// placementAge is the longest time between two lookups. A process mostly moves
+// just after it starts, so the first lookups are a tick apart.
 const placementAge = 30 * time.Second
 
 // hostPaths are, for each resource, the targets' cgroups that hold a container's
@@ -44,39 +43,40 @@ type placementProbe struct {
 	byName cgroupsByName
 
 	hosts *hostPaths
-	// evidence is what the last look started from. Lists of processes are costly,
-	// so they are not read again once it has been the same twice.
-	evidence []string
-	settled  bool
+	// inputs are the paths and candidates of the last lookup. Lists of processes
+	// are costly, so they are not read again once the inputs were the same twice.
+	inputs  []string
+	settled bool
 }
 
 // cgroupsByName has the targets' cgroups by their last component. It is never changed.
 type cgroupsByName map[string][]string
 
 // place looks up the containers whose turn it is.
-func (m *Monitor) place(treeOwners func() map[*procfs.Tree]*container) {
-	if m.cgroups == nil || !m.pidsAgree() {
+func (r *reader) place(g *registry) {
+	if !r.pidsAgree {
 		return
 	}
+	treeOwners := sync.OnceValue(g.treeOwners)
 	// A new cgroup may have been made for a process that is in a tree.
-	m.eachReading(func(c *container, stats *cgroup.Stats) {
-		if c.placement.instance != c.instance && len(stats.PIDs) > 0 {
-			c.placement.instance, c.placement.due, c.placement.wait = c.instance, time.Time{}, 0
-			for tree := range m.tracker.TreesOf(stats.PIDs[0]) {
+	for _, c := range g.all {
+		if stats, _ := c.probe.result(); stats != nil && len(stats.PIDs) > 0 && c.placement.instance != c.probe.instance {
+			c.placement.instance, c.placement.due, c.placement.wait = c.probe.instance, time.Time{}, 0
+			for tree := range r.tracker.TreesOf(stats.PIDs[0]) {
 				if owner := treeOwners()[tree]; owner != nil {
 					owner.placement.due, owner.placement.wait = time.Time{}, 0
 				}
 			}
 		}
-	})
+	}
 
-	now, byName := time.Now(), sync.OnceValue(m.indexCgroups)
+	now, byName := time.Now(), sync.OnceValue(g.indexCgroups)
 	var due []*placement
 	var probes []*placementProbe
-	for _, c := range m.containers {
+	for _, c := range g.all {
 		p := &c.placement
-		stats, _ := c.probe.reading()
-		if !c.running() || stats != nil && c.probe.group.Everywhere() {
+		stats, _ := c.probe.result()
+		if c.released() || !c.running() && c.firstPID() == 0 || stats != nil && c.probe.group.Everywhere() {
 			p.hosts, p.due, p.wait = nil, time.Time{}, 0
 		} else if !p.probe.Busy() && !now.Before(p.due) && c.firstPID() != 0 {
 			p.probe.pid, p.probe.cgroup, p.probe.byName = c.firstPID(), "", byName()
@@ -86,21 +86,21 @@ func (m *Monitor) place(treeOwners func() map[*procfs.Tree]*container) {
 			due, probes = append(due, p), append(probes, &p.probe)
 		}
 	}
-	kernel.Sweep(&m.sweeper, probes, func(p *placementProbe, s *scratch) {
+	kernel.Sweep(&r.sweeper, probes, func(p *placementProbe, s *scratch) {
 		s.begin(now)
-		m.readPlacement(p, s)
+		r.readPlacement(p, s)
 	})
 	for _, p := range due {
 		if p.probe.Fresh() {
 			p.hosts, p.probe.byName = p.probe.hosts, nil
-			p.due, p.wait = now.Add(p.wait), min(placementAge, 2*p.wait+m.opts.Interval)
+			p.due, p.wait = now.Add(p.wait), min(placementAge, 2*p.wait+r.opts.Interval)
 		}
 	}
 }
 
-func (m *Monitor) indexCgroups() cgroupsByName {
+func (g *registry) indexCgroups() cgroupsByName {
 	byName := cgroupsByName{}
-	for _, c := range m.byID {
+	for _, c := range g.byID {
 		if dir := c.target.CgroupPath; dir != "" {
 			byName[path.Base(dir)] = append(byName[path.Base(dir)], dir)
 		}
@@ -110,7 +110,7 @@ func (m *Monitor) indexCgroups() cgroupsByName {
 
 // firstPID returns the process that stands for a container, or 0.
 func (c *container) firstPID() int {
-	if stats, _ := c.probe.reading(); stats != nil && len(stats.PIDs) > 0 {
+	if stats, _ := c.probe.result(); stats != nil && len(stats.PIDs) > 0 {
 		return stats.PIDs[0]
 	}
 	return c.rootPID()
@@ -150,21 +150,21 @@ func (p *placementProbe) candidates(paths []string) []string {
 	return slices.Compact(found)
 }
 
-func (m *Monitor) readPlacement(p *placementProbe, s *scratch) {
-	paths := m.proc.Cgroups(p.pid)
-	if len(paths) == 0 && m.proc.Live() && !m.proc.HidesProcesses() {
+func (r *reader) readPlacement(p *placementProbe, s *scratch) {
+	paths := r.proc.Cgroups(p.pid)
+	if len(paths) == 0 && r.proc.Live() && !r.proc.HidesProcesses() {
 		return // it has just ended
 	}
 	candidates := p.candidates(paths)
-	evidence := slices.Concat(paths, candidates)
-	same := p.hosts != nil && slices.Equal(evidence, p.evidence)
+	inputs := slices.Concat(paths, candidates)
+	same := p.hosts != nil && slices.Equal(inputs, p.inputs)
 	if same && p.settled {
 		return
 	}
-	p.evidence, p.settled, p.hosts = evidence, same, new(hostPaths)
+	p.inputs, p.settled, p.hosts = inputs, same, new(hostPaths)
 	for resource := range cgroup.ResourceCount {
 		for _, dir := range candidates {
-			if m.holds(dir, resource, p, s) {
+			if r.holds(dir, resource, p, s) {
 				p.hosts[resource] = append(p.hosts[resource], dir)
 			}
 		}
@@ -177,9 +177,9 @@ type memberKey struct {
 }
 
 // holds reports whether a cgroup's figures for a resource include a container.
-func (m *Monitor) holds(dir string, resource cgroup.Resource, p *placementProbe, s *scratch) bool {
+func (r *reader) holds(dir string, resource cgroup.Resource, p *placementProbe, s *scratch) bool {
 	list := func() []int {
-		pids, _ := m.cgroups.Members(dir, resource, &s.cgroups) // one that cannot be read holds nothing
+		pids, _ := r.cgroups.Members(dir, resource, &s.cgroups) // one that cannot be read holds nothing
 		return pids
 	}
 	members, read := s.members[memberKey{dir, resource}]
@@ -192,9 +192,9 @@ func (m *Monitor) holds(dir string, resource cgroup.Resource, p *placementProbe,
 	}
 	// The first process of a service may be one of a container that it hosts. So
 	// the other has to hold every process that the cgroup has both before and after.
-	before, _ := m.cgroups.PIDs(p.cgroup)
+	before, _ := r.cgroups.PIDs(p.cgroup)
 	members = list()
-	after, _ := m.cgroups.PIDs(p.cgroup)
+	after, _ := r.cgroups.PIDs(p.cgroup)
 	return !slices.ContainsFunc(before, func(pid int) bool { return contains(after, pid) && !contains(members, pid) })
 }
 

@@ -7,7 +7,6 @@ import (
 	"jiffymon/cgroup"
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
-	"jiffymon/procfs"
 )
 
 // A probe reads whichever cgroup is at a path. It is the part of a container
@@ -22,7 +21,7 @@ type probe struct {
 	// instance counts the cgroups that have been found at the path.
 	instance int
 	// A v1 cgroup is removed one hierarchy at a time. What is left of the last
-	// instance is a remnant, and no new one unless something runs in it.
+	// instance is a remnant, which counts as a new instance only if it is in use.
 	last    *cgroup.Group
 	lost    time.Time // when that was found removed
 	remnant bool
@@ -39,8 +38,8 @@ type probe struct {
 	lostKills   lostKills // of the last instance
 }
 
-// reading returns the result of the latest sweep, for a probe that may be nil.
-func (p *probe) reading() (*cgroup.Stats, metric.Reason) {
+// result returns the result of the latest sweep, for a probe that may be nil.
+func (p *probe) result() (*cgroup.Stats, metric.Reason) {
 	switch {
 	case p == nil:
 		return nil, metric.Unsupported
@@ -57,99 +56,50 @@ func (p *probe) close() {
 	}
 }
 
-// readCgroups reads the cgroups of those containers that have one.
-func (m *Monitor) readCgroups(containers []*container) {
-	if m.watcher != nil {
-		m.cgroups.ReserveWatches(len(m.containers))
-		m.proc.ReserveDescriptors(len(m.containers))
-	}
-	m.probes = m.probes[:0]
-	for _, c := range containers {
-		if p := c.probe; p != nil && !c.released {
-			if !p.Busy() {
-				// A tree that stands in for a controller needs the cgroup's processes.
-				standIn := c.current.Source.CPU == metric.FromProcfs || c.current.Source.Memory == metric.FromProcfs
-				// The count of an OOM kill goes with the victim's cgroup, so look for it at once.
-				p.full = c.slowTurn || c.urgent || standIn || p.parentKills.node != m.node.oomKills
-				p.watch, c.urgent = m.watcher != nil && c.wakes < maxWakes, false
-				p.parentKills.node = m.node.oomKills
-			}
-			m.probes = append(m.probes, p)
-		}
-	}
-	m.sweep(m.probes...)
-}
-
-func (m *Monitor) sweep(probes ...*probe) {
-	round := time.Now()
-	kernel.Sweep(&m.sweeper, probes, func(p *probe, s *scratch) {
-		s.begin(round)
-		m.readProbe(p, &s.cgroups)
-		p.watched = p.watch && p.stats != nil && p.group.Watch(m.watcher, p.token)
-	})
-}
-
-// scratch is what the sweeper's worker keeps between reads.
-type scratch struct {
-	round   time.Time
-	cgroups cgroup.Reader
-	members map[memberKey][]int
-
-	network     *procfs.NetworkReader
-	hostNetwork metric.Count
-}
-
-// begin forgets what earlier rounds of reads have learnt.
-func (s *scratch) begin(round time.Time) {
-	if s.round != round {
-		s.round, s.members = round, map[memberKey][]int{}
-		s.cgroups.Forget()
-	}
-}
-
-func (m *Monitor) readProbe(p *probe, r *cgroup.Reader) {
+func (r *reader) readProbe(p *probe, cr *cgroup.Reader) {
 	wasEmpty := p.stats != nil && p.stats.Empty
 	p.stats, p.reason = nil, metric.Gone
 	if p.group != nil && !p.remnant {
-		if stats, err := p.group.Read(r, p.full); err == nil {
+		if stats, err := p.group.Read(cr, p.full); err == nil {
 			if p.stats = stats; wasEmpty && !stats.Empty {
-				p.oldest = m.firstStart(stats)
+				p.oldest = r.firstStart(stats)
 			}
-			p.parentKills.update(p.group, r, stats.Memory.OOMKills, p.full)
+			p.parentKills.update(p.group, cr, stats.Memory.OOMKills, p.full)
 			return
 		}
-		p.last, p.lost, p.lostKills = p.group, time.Now(), p.parentKills.conclude(p.group, r)
+		p.last, p.lost, p.lostKills = p.group, time.Now(), p.parentKills.afterRemoval(p.group, cr)
 		p.close()
 	}
-	if p.group == nil && !m.openProbe(p, r) {
+	if p.group == nil && !r.openProbe(p, cr) {
 		return
 	}
-	stats, err := p.group.Read(r, true)
+	stats, err := p.group.Read(cr, true)
 	if err != nil {
 		p.close()
 		return
 	}
-	if p.remnant && !p.inhabited(stats) {
+	if p.remnant && !p.inUse(stats) {
 		return
 	}
 	p.instance++
 	p.stats, p.last, p.remnant = stats, nil, false
-	p.parentKills.update(p.group, r, stats.Memory.OOMKills, true)
-	m.date(p)
+	p.parentKills.update(p.group, cr, stats.Memory.OOMKills, true)
+	r.date(p)
 }
 
-// inhabited reports whether something runs in a remnant. The count of threads
-// shows those that we cannot see, but also zombies, so it has to last.
-func (p *probe) inhabited(s *cgroup.Stats) bool {
+// inUse reports whether something runs in a remnant. The count of threads
+// includes those in other pid namespaces, but also zombies, so it is trusted only
+// after a minute.
+func (p *probe) inUse(s *cgroup.Stats) bool {
 	threads, _ := s.Threads.Float()
 	return len(s.PIDs) > 0 || threads > 0 && time.Since(p.lost) > time.Minute
 }
 
-func (m *Monitor) openProbe(p *probe, r *cgroup.Reader) bool {
-	if m.cgroups == nil {
+func (r *reader) openProbe(p *probe, cr *cgroup.Reader) bool {
+	if r.cgroups == nil {
 		return false
 	}
-	group, err := m.cgroups.Group(p.path, r)
+	group, err := r.cgroups.Group(p.path, cr)
 	if err != nil {
 		if !kernel.Absent(err) {
 			p.reason = kernel.Reason(err)
@@ -162,9 +112,9 @@ func (m *Monitor) openProbe(p *probe, r *cgroup.Reader) bool {
 }
 
 // date looks for evidence of when a probe's new instance began.
-func (m *Monitor) date(p *probe) {
+func (r *reader) date(p *probe) {
 	p.created, p.oldest = time.Time{}, time.Time{}
-	if !m.cgroups.Live() {
+	if !r.cgroups.Live() {
 		return
 	}
 	if info, err := os.Stat(p.group.Dir()); err == nil {
@@ -172,19 +122,15 @@ func (m *Monitor) date(p *probe) {
 		at := p.stats.CPU.At
 		p.created = at.Add(-max(0, at.Sub(info.ModTime())))
 	}
-	p.oldest = m.firstStart(p.stats)
+	p.oldest = r.firstStart(p.stats)
 }
 
 // firstStart returns when the first of a cgroup's processes started, or zero.
-func (m *Monitor) firstStart(s *cgroup.Stats) (start time.Time) {
-	if len(s.PIDs) > 0 && m.pidsAgree() {
-		if stat, err := m.proc.Stat(s.PIDs[0]); err == nil {
-			start, _ = m.proc.StartTime(stat)
+func (r *reader) firstStart(s *cgroup.Stats) (start time.Time) {
+	if len(s.PIDs) > 0 && r.pidsAgree {
+		if stat, err := r.proc.Stat(s.PIDs[0]); err == nil {
+			start, _ = r.proc.StartTime(stat)
 		}
 	}
 	return start
 }
-
-// pidsAgree reports whether the pids in cgroups mean anything under the proc
-// root. Those of a copied tree would name strangers in the live /proc.
-func (m *Monitor) pidsAgree() bool { return m.cgroups.Live() == m.proc.Live() }

@@ -53,7 +53,9 @@ func TestACheckpointsDraftDoesNotSpoilARunThatGoesOn(t *testing.T) {
 		r.use("/job", time.Second)
 		r.track(group("/job"))
 		r.Sample()
-		var saved checkpoint
+		var saved struct {
+			Containers []struct{ Record metric.Record }
+		}
 		if state, err := r.records.checkpoint(); err != nil || json.Unmarshal(state, &saved) != nil {
 			t.Fatalf("no checkpoint: %v", err)
 		}

@@ -28,7 +28,7 @@ type (
 type rig struct {
 	*Monitor
 	procs, groups *nodetest.Tree
-	records       *memoryJournal
+	records       *memoryStore
 	log           bytes.Buffer
 }
 
@@ -41,7 +41,12 @@ func newRig(t testing.TB, cpus int, opts Options) *rig {
 	return r
 }
 
-func start(t testing.TB, opts Options, checkpoint []byte) (*Monitor, *memoryJournal) {
+func start(t testing.TB, opts Options, checkpoint []byte) (*Monitor, *memoryStore) {
+	t.Helper()
+	return startWith(t, opts, &memoryStore{lastCheckpoint: checkpoint})
+}
+
+func startWith(t testing.TB, opts Options, store *memoryStore) (*Monitor, *memoryStore) {
 	t.Helper()
 	nodetest.NeedLinux(t)
 	m, err := New(opts)
@@ -49,11 +54,10 @@ func start(t testing.TB, opts Options, checkpoint []byte) (*Monitor, *memoryJour
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = m.Close() })
-	journal := new(memoryJournal)
-	if err := m.SetJournal(journal, checkpoint); err != nil {
+	if err := m.SetStore(store); err != nil {
 		t.Fatal(err)
 	}
-	return m, journal
+	return m, store
 }
 
 func (r *rig) track(targets ...Target) { r.SetInventory(Inventory{Targets: targets}) }
@@ -81,25 +85,39 @@ func group(path string) Target {
 	return Target{Identity: metric.Identity{ID: path, Runtime: metric.Cgroup}, CgroupPath: path}
 }
 
-type memoryJournal struct {
+type memoryStore struct {
+	// What the last monitor left.
+	dir            string
+	lastCheckpoint []byte
+	lastRecords    []metric.Record
+
 	mu         sync.Mutex
 	records    []metric.Record
 	checkpoint func() ([]byte, error)
 }
 
-func (j *memoryJournal) Finished(r metric.Record) {
+func (j *memoryStore) Dir() string { return j.dir }
+
+func (j *memoryStore) Recover(visit func(*metric.Record)) ([]byte, error) {
+	for i := range j.lastRecords {
+		visit(&j.lastRecords[i])
+	}
+	return j.lastCheckpoint, nil
+}
+
+func (j *memoryStore) Finished(r metric.Record) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.records = append(j.records, r)
 }
 
-func (j *memoryJournal) Checkpoint(encode func() ([]byte, error)) {
+func (j *memoryStore) Checkpoint(encode func() ([]byte, error)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.checkpoint = encode
 }
 
-func (j *memoryJournal) all() []metric.Record {
+func (j *memoryStore) all() []metric.Record {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clone(j.records)
@@ -150,7 +168,7 @@ func (r *rig) end(path string) {
 }
 
 // checkRecord checks the nth record, which must be the latest.
-func checkRecord(t *testing.T, j *memoryJournal, n int, complete bool, want want) metric.Record {
+func checkRecord(t *testing.T, j *memoryStore, n int, complete bool, want want) metric.Record {
 	t.Helper()
 	records := j.all()
 	if len(records) != n {
@@ -167,7 +185,7 @@ func checkRecord(t *testing.T, j *memoryJournal, n int, complete bool, want want
 // restart replaces the rig's monitor with one that has its last checkpoint.
 func (r *rig) restart(t *testing.T, targets ...Target) {
 	t.Helper()
-	r.closeJournal()
+	r.runs.stop()
 	saved, err := r.records.checkpoint()
 	if err != nil {
 		t.Fatal(err)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/derive"
+	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 )
 
@@ -35,22 +37,22 @@ type quotaShare struct {
 func (q *quotaShare) demand(cpu *cgroup.CPU, firstTick bool) float64 {
 	demand := cpu.Usage.Since(q.usage).Div(metric.Of(int64(cpu.At.Sub(q.at))))
 	if firstTick {
-		demand = seconds(cpu.Usage)
+		demand = derive.Seconds(cpu.Usage)
 	}
 	f, _ := demand.Or(metric.Of(0)).Float()
 	return f
 }
 
 // weighQuotas adds up the demand below each quota.
-func (m *Monitor) weighQuotas() {
-	for _, c := range m.containers {
-		stats, _ := c.probe.reading()
-		if stats == nil || stats.Empty && !c.running() || c.released {
+func (l *limits) weighQuotas() {
+	for _, c := range l.containers.all {
+		stats, _ := c.probe.result()
+		if stats == nil || stats.Empty && !c.running() || c.released() {
 			c.quota.weighed = 0
 			continue
 		}
-		c.quota.weighed = c.quota.demand(&stats.CPU, m.seq == 1)
-		for o := range m.quotasOver(c, stats) {
+		c.quota.weighed = c.quota.demand(&stats.CPU, l.seq == 1)
+		for o := range l.quotasOver(c, stats) {
 			o.members++
 			o.demand += c.quota.weighed
 		}
@@ -66,13 +68,13 @@ func (c *container) sharesQuota(a *cgroup.Ancestor, stats *cgroup.Stats, o *limi
 }
 
 // countThrottling sets a container's counters of throttling.
-func (m *Monitor) countThrottling(c *container, stats *cgroup.Stats) {
+func (l *limits) countThrottling(c *container, stats *cgroup.Stats) {
 	q, cpu, f := &c.quota, &stats.CPU, &c.current.Metrics
-	f.CPUPeriods, f.CPUThrottledPeriods, f.CPUThrottledSeconds = cpu.Periods.Value(), cpu.ThrottledPeriods.Value(), seconds(cpu.Throttled)
+	f.CPUPeriods, f.CPUThrottledPeriods, f.CPUThrottledSeconds = cpu.Periods.Value(), cpu.ThrottledPeriods.Value(), derive.Seconds(cpu.Throttled)
 	if q.instance != c.probe.instance {
-		m.startQuotaShare(c, stats)
+		l.startQuotaShare(c, stats)
 	}
-	m.advanceQuotaShare(c, stats)
+	l.advanceQuotaShare(c, stats)
 	q.at, q.usage, q.own = cpu.At, cpu.Usage, cpu.Throttling
 	q.ancestors = append(q.ancestors[:0], stats.Ancestors...)
 
@@ -84,7 +86,7 @@ func (m *Monitor) countThrottling(c *container, stats *cgroup.Stats) {
 	}
 	add(&f.CPUPeriods, q.periods)
 	add(&f.CPUThrottledPeriods, q.throttledPeriods)
-	if local := seconds(cpu.ThrottledLocal); local.Available() {
+	if local := derive.Seconds(cpu.ThrottledLocal); local.Available() {
 		// The kernel's own figure covers every quota, and needs no dividing.
 		own := f.CPUThrottledSeconds.Or(metric.Of(0))
 		f.CPUThrottledSeconds = local.Max(own)
@@ -95,27 +97,27 @@ func (m *Monitor) countThrottling(c *container, stats *cgroup.Stats) {
 }
 
 // startQuotaShare decides what part of the ancestors' past is a new instance's.
-func (m *Monitor) startQuotaShare(c *container, stats *cgroup.Stats) {
+func (l *limits) startQuotaShare(c *container, stats *cgroup.Stats) {
 	q, f := &c.quota, &c.current.Metrics
 	*q = quotaShare{instance: c.probe.instance, weighed: q.weighed}
-	switch saved := m.savedAs(c.target.ID, m.anchorOf(c)); {
+	switch saved := l.journal.Saved(c.target.ID, c.anchor()); {
 	case saved != nil:
 		q.restore(saved.Quota)
-	case c.idle != nil: // its next run starts from the counters that an earlier agent had
+	case c.state.Baseline != (lifecycle.Baseline{}): // its next run starts from the counters that an earlier agent had
 		surplus := func(before, own metric.Value) metric.Value {
 			return metric.Value{}.Or(before.Sub(own.Or(metric.Of(0))).Max(metric.Of(0)))
 		}
-		before := &c.idle.counters
+		before := &c.state.Baseline.Figures
 		q.periods, q.throttledPeriods = surplus(before.CPUPeriods, f.CPUPeriods), surplus(before.CPUThrottledPeriods, f.CPUThrottledPeriods)
 		q.seconds = surplus(before.CPUThrottledSeconds, f.CPUThrottledSeconds)
-	case m.seq == 1: // those that were there before us divide it; one that comes later had no part in it
+	case l.seq == 1: // containers that are older than the agent divide the past; a later one had no part in it
 		zero := metric.CountOf(0)
 		q.own = cgroup.Throttling{Periods: zero, ThrottledPeriods: zero, Throttled: zero}
 		// An agent without a checkpoint may divide it otherwise than the last one
 		// did, and Prometheus would take the difference for a burst.
-		stateless := m.journal.Journal != nil && m.journal.trees == nil
+		stateless := l.journal.Stateless()
 		for _, a := range stats.Ancestors {
-			if o := m.limitOwners[a.Path]; !stateless || o == nil || o.members <= 1 {
+			if o := l.owners[a.Path]; !stateless || o == nil || o.members <= 1 {
 				q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: a.Path, Throttling: q.own})
 			}
 		}
@@ -137,13 +139,13 @@ func riseOf(now, before *cgroup.Throttling) throttlingRise {
 
 // advanceQuotaShare adds the container's part of what the most throttled
 // ancestor has counted since the previous reading, beyond its own counts.
-func (m *Monitor) advanceQuotaShare(c *container, stats *cgroup.Stats) {
+func (l *limits) advanceQuotaShare(c *container, stats *cgroup.Stats) {
 	q := &c.quota
 	var worst *cgroup.Ancestor
 	var shared throttlingRise
 	for i := range stats.Ancestors {
 		a := &stats.Ancestors[i]
-		if !a.Periods.Value().Available() || !c.sharesQuota(a, stats, m.limitOwners[a.Path]) {
+		if !a.Periods.Value().Available() || !c.sharesQuota(a, stats, l.owners[a.Path]) {
 			continue
 		}
 		var rise throttlingRise
@@ -158,7 +160,7 @@ func (m *Monitor) advanceQuotaShare(c *container, stats *cgroup.Stats) {
 		return
 	}
 	own := riseOf(&stats.CPU.Throttling, &q.own)
-	part := q.part(m.limitOwners[worst.Path], q.demand(&stats.CPU, m.seq == 1))
+	part := q.part(l.owners[worst.Path], q.demand(&stats.CPU, l.seq == 1))
 	grow := func(counter *metric.Value, by float64) {
 		*counter = counter.Or(metric.Of(0)).Add(metric.Of(max(0, by)))
 	}

@@ -23,36 +23,36 @@ type victim struct {
 	container *container
 	life      *lifetime
 	seq       uint64  // the last tick before the rise was seen
-	named     float64 // kills that have been put down to it
+	named     float64 // kills for which it has been named
 	killed    time.Time
 	logged    time.Time
 }
 
-// suspect notes that a container's count of kills has risen.
-func (m *Monitor) suspect(c *container) {
-	i := slices.IndexFunc(m.victims, func(v *victim) bool { return v.container.target.ID == c.target.ID })
+// noteRise notes that a container's count of kills has risen.
+func (k *oomKills) noteRise(c *container) {
+	i := slices.IndexFunc(k.victims, func(v *victim) bool { return v.container.target.ID == c.target.ID })
 	v := &victim{}
 	if i >= 0 {
-		v = m.victims[i]
-		m.victims = slices.Delete(m.victims, i, i+1)
+		v = k.victims[i]
+		k.victims = slices.Delete(k.victims, i, i+1)
 	}
 	if v.life != c.life {
 		v.container, v.life, v.named = c, c.life, 0
 	}
 	if v.seq == 0 {
-		v.seq = m.seq
+		v.seq = k.seq
 	}
-	m.victims = append(m.victims[max(0, len(m.victims)+1-maxVictims):], v)
+	k.victims = append(k.victims[max(0, len(k.victims)+1-maxVictims):], v)
 }
 
 // nameVictims returns the recent victims. A kill also counts in the containers
 // around the victim, which may be read first. So each rise waits for one more
 // tick, and is a container's own if none inside it has reported it by then.
-func (m *Monitor) nameVictims() (named []metric.OOMKill) {
+func (k *oomKills) nameVictims() (named []metric.OOMKill) {
 	now := time.Now()
-	m.victims = slices.DeleteFunc(m.victims, func(v *victim) bool {
-		if v.seq != 0 && v.seq < m.seq {
-			m.judge(v, now)
+	k.victims = slices.DeleteFunc(k.victims, func(v *victim) bool {
+		if v.seq != 0 && v.seq < k.seq {
+			k.confirm(v, now)
 		}
 		if now.Sub(v.killed) < victimAge {
 			id := &v.container.target.Identity
@@ -64,12 +64,11 @@ func (m *Monitor) nameVictims() (named []metric.OOMKill) {
 	return named
 }
 
-func (m *Monitor) judge(v *victim, now time.Time) {
+func (k *oomKills) confirm(v *victim, now time.Time) {
 	kills := v.life.kills.own - v.life.kills.nested
-	// Where a neighbour may as well have had the kill, the figure is unknown.
-	if kills > v.named && v.life.last.OOMKills.Available() {
+	if kills > v.named && !v.life.kills.unknown {
 		if id := &v.container.target.Identity; now.Sub(v.logged) >= victimLogGap {
-			m.opts.Logger.Warn("a process was killed for lack of memory",
+			k.log.Warn("a process was killed for lack of memory",
 				"container", id.ID, "name", id.Name, "app", id.App, "queue", id.Queue, "kills", kills)
 			v.logged = now
 		}

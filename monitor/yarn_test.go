@@ -17,6 +17,8 @@ import (
 
 func pages(n int) string { return fmt.Sprint(n * os.Getpagesize()) }
 
+const mebibyte = 1 << 20
+
 func TestHadoopProcessTree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 8, Options{})
@@ -69,7 +71,7 @@ func TestHadoopMemoryVerdictSparesNewProcesses(t *testing.T) {
 
 func TestRealYARNFiguresCountSharedPagesInEachProcess(t *testing.T) {
 	m, _ := start(t, Options{}, nil)
-	m.sweeper.Patience = time.Minute
+	m.reader.sweeper.Patience = time.Minute
 	w := nodetest.Shell(t, `exec perl -e '$| = 1; $x .= "x" x 65536 for 1..1024; fork; fork; print "ready\n"; sleep 300'`)
 	w.Resume()
 	for range 4 {
@@ -89,7 +91,7 @@ func TestRealYARNFiguresCountSharedPagesInEachProcess(t *testing.T) {
 		t.Errorf("four processes that share 64 MiB have an RSS of %v", rss)
 	}
 	checkContainer(t, snap, "c", want{"yarn_over_physical_limit": "1", "yarn_settled_rss_bytes": rss.String()})
-	checkNode(t, snap, want{"yarn_containers_physical_mib": wholeMiB(rss).String()})
+	checkNode(t, snap, want{"yarn_containers_physical_mib": rss.Div(metric.Of(mebibyte)).Floor().String()})
 }
 
 func TestEachLaunchInASkippedInventoryHasARecord(t *testing.T) {
@@ -123,7 +125,7 @@ func TestRealYARNContainerBetweenTwoTicksHasItsCPUTime(t *testing.T) {
 	c.Runtime = metric.YARN
 	m.SetInventory(Inventory{Targets: []Target{c}})
 	m.applyInventory()
-	m.followNewYARNTrees()
+	m.reader.startYARNTrees(m.containers.all, m.runs.journal)
 	w.Resume()
 	kernel := w.Wait().Seconds()
 	nodetest.WaitFor(t, "its record", func() bool { m.Sample(); return len(records.all()) > 0 })

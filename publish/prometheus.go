@@ -200,4 +200,10 @@ func writeSampler(w *familyWriter, s *metric.Snapshot) {
 		w.add(metric.Of(s.Sampler.ReadErrors[r]), labelPairs("reason", r.String()))
 	}
 	w.end()
+
+	w.begin(prefix+"collector_failing", "A collector whose reads fail or hang, and why.", metric.Gauge)
+	for _, name := range slices.Sorted(maps.Keys(s.Sampler.FailingCollectors)) {
+		w.add(metric.Of(1), labelPairs("collector", name, "reason", s.Sampler.FailingCollectors[name].String()))
+	}
+	w.end()
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 
 	"jiffymon/internal/config"
 	"jiffymon/internal/ledger"
-	"jiffymon/monitor"
 )
 
 // ledgerPart keeps the records of finished containers, and the checkpoint that
@@ -29,24 +27,18 @@ func (p *ledgerPart) start(a *agent) error {
 	if p.opts.Dir == "" {
 		ring := &ledger.Ring{}
 		a.handler.Finished = ring
-		return a.sampler.SetJournal(ring, nil)
+		return a.sampler.SetStore(ring)
 	}
 	p.opts.Logger, p.opts.MaxCheckpointBytes = a.log, a.budget.Checkpoint
-	l, checkpoint, err := ledger.Open(p.opts)
+	l, err := ledger.Open(p.opts)
 	if err != nil {
 		return fmt.Errorf("state directory %s: %w", p.opts.Dir, err)
 	}
 	a.group.atExit(l.Close) // which is after the monitor's last checkpoint
-	if err := a.sampler.SetJournal(l, checkpoint); errors.Is(err, monitor.ErrNewerCheckpoint) {
+	if err := a.sampler.SetStore(l); err != nil {
 		return fmt.Errorf("state directory %s: %w", p.opts.Dir, err)
-	} else if err != nil {
-		a.log.Warn("starting without the checkpoint", "dir", p.opts.Dir, "error", err)
 	}
-	a.sampler.KeepTrees(p.opts.Dir)
 	a.stateDir = p.opts.Dir
-	if err := l.Recent(a.sampler.Recall); err != nil {
-		return fmt.Errorf("state directory %s: %w", p.opts.Dir, err)
-	}
 	l.Start()
 	a.handler.Finished = l
 	a.handler.Collectors = append(a.handler.Collectors, ledgerCollectors(l)...)

@@ -15,7 +15,7 @@ import (
 func ledgerOf(t *testing.T, node string, containers int) string {
 	t.Helper()
 	dir := t.TempDir()
-	l, _, err := ledger.Open(ledger.Options{Dir: dir})
+	l, err := ledger.Open(ledger.Options{Dir: dir})
 	if err != nil {
 		t.Fatal(err)
 	}

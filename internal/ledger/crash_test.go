@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"jiffymon/metric"
 )
 
 const victimVariable = "JIFFYMON_TEST_LEDGER_VICTIM"
@@ -29,17 +31,23 @@ func TestMain(m *testing.M) {
 
 // victim acts as an agent until it is killed. Its checkpoints name containers
 // that are about to end, and at its start it reports the end of those in the
-// last one, as the monitor does. It prints each new record that it serves.
+// last one that have no record, as the monitor does. It prints each new record that it serves.
 func victim(dir string, round int) error {
-	l, state, err := Open(Options{Dir: dir, segmentBytes: 16 << 10})
+	l, err := Open(Options{Dir: dir, segmentBytes: 16 << 10})
+	if err != nil {
+		return err
+	}
+	recorded := map[string]bool{}
+	state, err := l.Recover(func(rec *metric.Record) { recorded[rec.ID] = true })
 	if err != nil {
 		return err
 	}
 	cursor := l.store.Load().next - 1
 	l.Start()
 	for field := range strings.FieldsSeq(string(state)) {
-		n, _ := strconv.Atoi(field)
-		l.Finished(record(n))
+		if n, _ := strconv.Atoi(field); !recorded[record(n).ID] {
+			l.Finished(record(n))
+		}
 	}
 	for n, end := round*1e6, time.Now().Add(time.Minute); time.Now().Before(end); n++ {
 		if n%3 == 0 {

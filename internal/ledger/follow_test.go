@@ -70,7 +70,7 @@ func TestAnIdleLedgerTakesItsDirectoryBack(t *testing.T) {
 		disturb()
 		time.Sleep(flushEvery)
 		synctest.Wait()
-		if _, _, err := Open(r.opts); !errors.Is(err, errLocked) {
+		if _, err := Open(r.opts); !errors.Is(err, errLocked) {
 			t.Errorf("a second ledger got %v", err)
 		}
 		// A copy has what an agent that is killed now would leave.
@@ -93,7 +93,7 @@ func TestRecordsWaitWhileAnotherAgentHasTheNewDirectory(t *testing.T) {
 		t.Errorf("got %v and the files %v", err, files(t, r.opts.Dir))
 	}
 	must(t, other.Close())
-	r.add(2, 2) // which it still knows to have had its record
+	must(t, r.flush())
 	r.expect("3:c3")
 }
 

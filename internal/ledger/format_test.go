@@ -54,7 +54,7 @@ func TestNewerVersionIsRefusedAndLeftUntouched(t *testing.T) {
 		must(t, r.Close())
 		edit(t, filepath.Join(r.opts.Dir, name), replacing(`"version":1,"created":`, `"version":2,"created":7,"was":`))
 		before := files(t, r.opts.Dir)
-		if _, _, err := Open(r.opts); !errors.Is(err, errNewer) || !strings.Contains(err.Error(), name) {
+		if _, err := Open(r.opts); !errors.Is(err, errNewer) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", name, err)
 		}
 		if got, err := read(r.opts.Dir); name == firstSegment && (len(got) > 0 || !errors.Is(err, errNewer)) {
@@ -91,7 +91,7 @@ func TestLedgerOfEveryVersionOpens(t *testing.T) {
 		dir := t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/v", v))))
 		r := open(t, Options{Dir: dir})
-		r.add(5, 6)
+		r.add(6, 6)
 		r.expect("1:c1 2:c2 3:c3 4:c4 5:c5 6:c6")
 		r.expectWarnings(0)
 		for i, got := range r.all() {

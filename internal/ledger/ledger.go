@@ -68,11 +68,12 @@ type Stats struct {
 	Bytes           int64
 }
 
-// A Ledger is a journal for a monitor, and a source of finished containers for
+// A Ledger is the store of a monitor, and a source of finished containers for
 // the API. Its methods are for any goroutine.
 type Ledger struct {
-	opts  Options
-	store atomic.Pointer[store] // nil until the directory could be made
+	opts      Options
+	store     atomic.Pointer[store] // nil until the directory could be made
+	recovered []byte                // the last agent's checkpoint, until Recover takes it
 
 	wake       chan struct{}
 	stop, done chan struct{}
@@ -85,12 +86,11 @@ type Ledger struct {
 	started    bool
 }
 
-// Open locks a state directory and returns its ledger, and the state that was
-// last given to [Ledger.Checkpoint] there, if any. Nothing in the directory
+// Open locks a state directory and returns its ledger. Nothing in the directory
 // changes before [Ledger.Start].
 //
 // A disk that is full or read-only is no error: records wait for it.
-func Open(opts Options) (_ *Ledger, state []byte, err error) {
+func Open(opts Options) (*Ledger, error) {
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
 	opts.MaxAge = cmp.Or(opts.MaxAge, DefaultMaxAge)
 	opts.MaxCheckpointBytes = cmp.Or(opts.MaxCheckpointBytes, DefaultMaxCheckpointBytes)
@@ -101,19 +101,25 @@ func Open(opts Options) (_ *Ledger, state []byte, err error) {
 	if err == nil {
 		l.store.Store(s)
 	} else if !diskRefuses(err) {
-		return nil, nil, err
+		return nil, err
 	}
-	return l, state, nil
+	l.recovered = state
+	return l, nil
 }
 
-// Recent calls visit with the records that may be newer than the state that
-// [Open] returned, oldest first. It is for before [Ledger.Start].
-func (l *Ledger) Recent(visit func(*metric.Record)) error {
+// Dir returns the state directory.
+func (l *Ledger) Dir() string { return l.opts.Dir }
+
+// Recover returns the state that the last agent gave to [Ledger.Checkpoint], if
+// any. It calls visit with the records since at least a minute before that, oldest
+// first. It may be called once, before [Ledger.Start].
+func (l *Ledger) Recover(visit func(*metric.Record)) (state []byte, err error) {
+	state, l.recovered = l.recovered, nil
 	s := l.store.Load()
 	if s == nil {
-		return nil
+		return nil, nil
 	}
-	for seq := max(1, s.recent.older.since) - 1; ; {
+	for seq := max(1, s.recent.since) - 1; ; {
 		const page = 10_000
 		records, err := s.after(seq, page)
 		for i := range records {
@@ -121,7 +127,7 @@ func (l *Ledger) Recent(visit func(*metric.Record)) error {
 			seq = records[i].Seq
 		}
 		if len(records) == 0 {
-			return err
+			return state, err
 		}
 	}
 }
@@ -136,9 +142,6 @@ func (l *Ledger) Start() {
 
 // Finished queues a record, or drops it if too many wait. It never blocks.
 func (l *Ledger) Finished(rec metric.Record) {
-	if !rec.Complete && rec.Metrics.CPUComplete.Available() {
-		rec.Metrics.CPUComplete = metric.Flag(false) // a draft in an older checkpoint may say otherwise
-	}
 	size := sizeOf(&rec)
 	l.mu.Lock()
 	defer l.mu.Unlock()

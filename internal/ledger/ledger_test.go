@@ -68,13 +68,13 @@ func TestCloseStoresWhatWaits(t *testing.T) {
 
 func TestSecondLedgerOnADirectoryIsRefused(t *testing.T) {
 	r := open(t, Options{Dir: t.TempDir()})
-	if _, _, err := Open(r.opts); !errors.Is(err, errLocked) {
+	if _, err := Open(r.opts); !errors.Is(err, errLocked) {
 		t.Errorf("got %v", err)
 	}
 	r.reopen()
 }
 
-func TestRunThatEndedAfterTheCheckpointIsNotRecordedTwice(t *testing.T) {
+func TestRecoverGivesTheRecordsThatACheckpointMayNotKnowOf(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := open(t, Options{Dir: t.TempDir(), segmentBytes: 2000})
 		r.add(1, 1)
@@ -91,15 +91,10 @@ func TestRunThatEndedAfterTheCheckpointIsNotRecordedTwice(t *testing.T) {
 			must(t, r.flush())
 		}
 		var recent []metric.Record
-		must(t, r.Recent(func(rec *metric.Record) { recent = append(recent, *rec) }))
-		if got := brief(recent); got != "2:c2 3:c3 4:c4" {
-			t.Errorf("the recent records are %s", got)
-		}
-		r.Finished(record(5))
-		r.add(2, 5)
-		r.expect("1:c1 2:c2 3:c3 4:c4 5:c5")
-		if old := record(1); r.store.Load().recent.has(keyOf(old.Instance, old.ID)) {
-			t.Error("a run from long before the checkpoint is still held in memory")
+		state, err := r.Recover(func(rec *metric.Record) { recent = append(recent, *rec) })
+		must(t, err)
+		if got := brief(recent); got != "2:c2 3:c3 4:c4" || string(state) != "c2 c3 c4 c5" {
+			t.Errorf("the recent records are %s, and the state %q", got, state)
 		}
 	})
 }
@@ -117,17 +112,4 @@ func TestSegmentsMayBeRemovedByHand(t *testing.T) {
 	r = r.reopen()
 	r.add(4, 4)
 	r.expect("4:c4")
-}
-
-func TestAnIncompleteRecordIsStoredWithoutCompleteCPU(t *testing.T) {
-	r := open(t, Options{Dir: t.TempDir()})
-	for n := range 2 {
-		rec := record(n)
-		rec.Metrics.CPUComplete = metric.Flag(true)
-		r.Finished(rec)
-	}
-	must(t, r.flush())
-	if got := r.all(); got[0].Complete || got[0].Metrics.CPUComplete != metric.Flag(false) || got[1].Metrics.CPUComplete != metric.Flag(true) {
-		t.Errorf("got %+v", got)
-	}
 }

@@ -52,9 +52,9 @@ func open(t *testing.T, opts Options) *rig {
 	t.Helper()
 	r := &rig{t: t}
 	opts.Logger = slog.New(slog.NewTextHandler(&r.log, nil))
-	l, state, err := Open(opts)
+	l, err := Open(opts)
 	must(t, err)
-	r.Ledger, r.state = l, string(state)
+	r.Ledger, r.state = l, string(l.recovered)
 	t.Cleanup(func() {
 		if s := l.store.Load(); s != nil {
 			s.close()

@@ -31,6 +31,12 @@ func (r *Ring) Finished(rec metric.Record) {
 	}
 }
 
+// Dir returns "".
+func (*Ring) Dir() string { return "" }
+
+// Recover finds nothing.
+func (*Ring) Recover(func(*metric.Record)) ([]byte, error) { return nil, nil }
+
 // Checkpoint does nothing: a Ring does not outlive its process.
 func (*Ring) Checkpoint(func() ([]byte, error)) {}
 

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,7 +33,7 @@ type store struct {
 	next     uint64    // the seq of the next record
 	created  time.Time // of the last segment
 	closed   bool      // the next record needs a new segment
-	recent   *recentRuns
+	recent   recent
 	changed  time.Time // the directory's modification time when the segments were last looked for
 }
 
@@ -81,7 +80,8 @@ func openStore(opts *Options) (_ *store, state []byte, err error) {
 	if state == nil {
 		checkpoint.Since = s.next
 	}
-	return s, state, s.recall(checkpoint.Since)
+	s.recent = recent{checkpoint.Since, checkpoint.Since, time.Now()}
+	return s, state, nil
 }
 
 // findEnd finds where the last agent stopped.
@@ -106,24 +106,6 @@ func (s *store) findEnd() error {
 	// file systems have no fsync, and nothing there needs one.
 	if err := errors.Join(s.dir.sync(last.name()), s.dir.sync(".")); err != nil {
 		s.opts.Logger.Warn("cannot make sure that the newest records are on disk", "error", err)
-	}
-	return nil
-}
-
-// recall remembers the runs that have been recorded since a seq.
-func (s *store) recall(since uint64) error {
-	s.recent = newRecentRuns(since)
-	for _, seg := range from(s.segments, since) {
-		if _, err := s.dir.scan(seg, func(lines *scanner) {
-			for lines.next() {
-				var run struct{ Instance, ID string }
-				if lines.seq >= since && json.Unmarshal(lines.line, &run) == nil {
-					s.recent.add(keyOf(run.Instance, run.ID), lines.seq)
-				}
-			}
-		}); err != nil {
-			return err
-		}
 	}
 	return nil
 }
@@ -199,7 +181,6 @@ func (s *store) append(records []metric.Record) (batch, error) {
 	var (
 		b     batch
 		lines []byte
-		keys  []runKey
 	)
 	room := min(batchBytes, s.opts.segmentBytes-s.last().size)
 	for _, rec := range records {
@@ -207,19 +188,15 @@ func (s *store) append(records []metric.Record) (batch, error) {
 			break
 		}
 		b.taken++
-		key := keyOf(rec.Instance, rec.ID)
-		if rec.Instance != "" && (s.recent.has(key) || slices.Contains(keys, key)) {
-			continue
-		}
-		rec.Seq = s.next + uint64(len(keys))
+		rec.Seq = s.next + uint64(b.stored)
 		var err error
 		if lines, err = appendRecord(lines, &rec); err != nil {
 			b.refused = append(b.refused, fmt.Errorf("container %s: %w", rec.ID, err))
 			continue
 		}
-		keys = append(keys, key)
+		b.stored++
 	}
-	if b.stored = len(keys); b.stored == 0 {
+	if b.stored == 0 {
 		return b, nil
 	}
 	if err := s.dir.extend(*s.last(), lines); err != nil {
@@ -228,9 +205,8 @@ func (s *store) append(records []metric.Record) (batch, error) {
 	}
 	s.last().size += int64(len(lines))
 	s.last().written = time.Now()
-	for _, key := range keys {
-		s.recent.add(key, s.next)
-		s.next++
+	if s.next += uint64(b.stored); s.next-s.recent.next >= maxRecent {
+		s.recent.advance(s.next)
 	}
 	s.publish()
 	return b, nil
@@ -304,7 +280,7 @@ func (s *store) checkpoint(encode func() ([]byte, error)) error {
 	}
 	line, err := header{
 		Format: checkpointFormat, Created: time.Now(),
-		Since: s.recent.older.since, Next: s.next, CRC: checksum(state),
+		Since: s.recent.since, Next: s.next, CRC: checksum(state),
 	}.line()
 	if err != nil {
 		return err
@@ -315,7 +291,9 @@ func (s *store) checkpoint(encode func() ([]byte, error)) error {
 	if err := s.dir.replace(checkpointName, line, state); err != nil {
 		return err
 	}
-	s.recent.age(s.next)
+	if time.Since(s.recent.moved) >= recentAge {
+		s.recent.advance(s.next)
+	}
 	return nil
 }
 

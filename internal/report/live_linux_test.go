@@ -10,17 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"jiffymon/internal/ledger"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 	"jiffymon/monitor"
 )
 
 func TestMain(m *testing.M) { nodetest.Main(m) }
-
-type journal struct{ records []metric.Record }
-
-func (j *journal) Finished(rec metric.Record)      { j.records = append(j.records, rec) }
-func (*journal) Checkpoint(func() ([]byte, error)) {}
 
 // measure runs a script in a real cgroup, and returns its record. It is sampled
 // only where it pauses, and after its end.
@@ -32,8 +28,8 @@ func measure(t *testing.T, live *nodetest.Cgroups, script string, limit func(pat
 		t.Fatal(err)
 	}
 	defer m.Close()
-	var j journal
-	if err := m.SetJournal(&j, nil); err != nil {
+	var j ledger.Ring
+	if err := m.SetStore(&j); err != nil {
 		t.Fatal(err)
 	}
 	m.Sample()
@@ -51,8 +47,13 @@ func measure(t *testing.T, live *nodetest.Cgroups, script string, limit func(pat
 	if job.Wait(); line != "survived" {
 		t.Fatalf("the job failed: %s", script)
 	}
-	nodetest.WaitFor(t, "the record", func() bool { return m.Sample() != nil && len(j.records) > 0 })
-	return j.records[0]
+	var records []metric.Record
+	nodetest.WaitFor(t, "the record", func() bool {
+		m.Sample()
+		records, _ = j.After(0, 1)
+		return len(records) > 0
+	})
+	return records[0]
 }
 
 // A sizingCase is a script with these commands, and the bounds of its suggestion.

@@ -1,4 +1,4 @@
-package monitor
+package derive
 
 import (
 	"os"
@@ -36,12 +36,12 @@ func (n *memoryNeed) add(m *cgroup.Memory, markRead bool) {
 	if !cache.Available() {
 		return
 	}
-	n.Peak = higher(held.Add(m.Swap).Or(held), n.Peak)
+	n.Peak = Higher(held.Add(m.Swap).Or(held), n.Peak)
 	if !n.leastCache.Available() {
 		n.leastCache = metric.Of(0) // nothing is known of the time before
 	}
-	n.leastCache, n.mostCache = n.leastCache.Min(cache), higher(cache, n.mostCache)
-	n.touched = higher(m.Faults.Sub(n.faults).Mul(metric.Of(os.Getpagesize())).Add(n.held), n.touched)
+	n.leastCache, n.mostCache = n.leastCache.Min(cache), Higher(cache, n.mostCache)
+	n.touched = Higher(m.Faults.Sub(n.faults).Mul(metric.Of(os.Getpagesize())).Add(n.held), n.touched)
 	n.held, n.faults = held, m.Faults
 
 	if m.Peak.Available() && (markRead || m.Peak != n.Mark) {
@@ -57,7 +57,7 @@ func (n *memoryNeed) judge(m *cgroup.Memory, cache metric.Value) {
 	freed, _ := n.mostCache.Sub(cache).Div(unexplained).Float()
 	deleted := freed > 0.25 && n.touched.Available()
 	if m.Peak != n.Mark && !deleted {
-		n.Peak = higher(unexplained, n.Peak)
+		n.Peak = Higher(unexplained, n.Peak)
 	}
 	// At the limit, a peak evicts cache that may be back by the next sample.
 	ceiling := m.Peak.Sub(n.leastCache)
@@ -65,7 +65,7 @@ func (n *memoryNeed) judge(m *cgroup.Memory, cache metric.Value) {
 		ceiling = m.Peak
 	}
 	// Faults are no ceiling, since one can bring in a huge page.
-	n.Peak, n.Max = higher(n.Peak, n.touched.Min(ceiling)), higher(ceiling, n.Max)
+	n.Peak, n.Max = Higher(n.Peak, n.touched.Min(ceiling)), Higher(ceiling, n.Max)
 }
 
 func (n *memoryNeed) summary() (peak, most metric.Value) { return n.Peak, n.Max.Max(n.Peak) }

@@ -1,4 +1,4 @@
-package monitor
+package derive
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ const (
 	shortestSpan = longestWindow / 1000
 )
 
-// A series holds the samples of one node figure over the longest window.
-type series struct {
+// A Series holds the samples of one node figure over the longest window.
+type Series struct {
 	spans   []span // oldest first
 	ordered []span // scratch
 }
@@ -28,7 +28,8 @@ type span struct {
 	value    float64
 }
 
-func (s *series) add(to, length time.Duration, v metric.Value) {
+// Add takes in a value that held for length, up to the time to.
+func (s *Series) Add(to, length time.Duration, v metric.Value) {
 	value, ok := v.Float()
 	if !ok || length <= 0 {
 		return
@@ -49,8 +50,8 @@ func (s *series) add(to, length time.Duration, v metric.Value) {
 	}
 }
 
-// windows summarises two series over 1, 5 and 15 minutes.
-func windows(cpu, memory *series, now time.Duration) []metric.Window {
+// Windows summarises two series over 1, 5 and 15 minutes.
+func Windows(cpu, memory *Series, now time.Duration) []metric.Window {
 	cpu.order()
 	memory.order()
 	var out []metric.Window
@@ -62,13 +63,13 @@ func windows(cpu, memory *series, now time.Duration) []metric.Window {
 	return out
 }
 
-func (s *series) order() {
+func (s *Series) order() {
 	s.ordered = append(s.ordered[:0], s.spans...)
 	slices.SortFunc(s.ordered, func(a, b span) int { return cmp.Compare(a.value, b.value) })
 }
 
 // summarise weighs each value by how much of the window it held for.
-func (s *series) summarise(now, length time.Duration) metric.Summary {
+func (s *Series) summarise(now, length time.Duration) metric.Summary {
 	weight := func(p span) time.Duration { return max(0, p.to-max(p.from, now-length)) }
 	var covered time.Duration
 	var sum float64

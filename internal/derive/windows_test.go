@@ -1,4 +1,4 @@
-package monitor
+package derive
 
 import (
 	"fmt"
@@ -10,16 +10,16 @@ import (
 )
 
 func TestWindows(t *testing.T) {
-	var cpu, memory series
+	var cpu, memory Series
 	// 15 minutes at 90%, 40 s with no figure, then 1% to 20% for a second each.
 	for s := 1; s <= 900; s++ {
-		cpu.add(time.Duration(s)*time.Second, time.Second, metric.Of(90))
+		cpu.Add(time.Duration(s)*time.Second, time.Second, metric.Of(90))
 	}
-	cpu.add(940*time.Second, 40*time.Second, metric.Absent(metric.Stale))
+	cpu.Add(940*time.Second, 40*time.Second, metric.Absent(metric.Stale))
 	for s := 1; s <= 20; s++ {
-		cpu.add(time.Duration(940+s)*time.Second, time.Second, metric.Of(s))
+		cpu.Add(time.Duration(940+s)*time.Second, time.Second, metric.Of(s))
 	}
-	got := windows(&cpu, &memory, 960*time.Second)
+	got := Windows(&cpu, &memory, 960*time.Second)
 	minute, quarter := got[0].CPU, got[2].CPU
 	if want := (metric.Summary{
 		Coverage: 1.0 / 3, Mean: metric.Of(10.5), StdDev: metric.Of(math.Sqrt(33.25)),
@@ -32,9 +32,9 @@ func TestWindows(t *testing.T) {
 	}
 
 	for tick := range 200_000 {
-		memory.add(time.Duration(tick+1)*10*time.Millisecond, 10*time.Millisecond, metric.Of(50))
+		memory.Add(time.Duration(tick+1)*10*time.Millisecond, 10*time.Millisecond, metric.Of(50))
 	}
-	if full := windows(&cpu, &memory, 2000*time.Second)[2].Memory; len(memory.spans) > 1001 || full.Coverage != 1 {
+	if full := Windows(&cpu, &memory, 2000*time.Second)[2].Memory; len(memory.spans) > 1001 || full.Coverage != 1 {
 		t.Errorf("%d spans cover %v", len(memory.spans), full.Coverage)
 	}
 }

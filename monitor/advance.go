@@ -1,0 +1,225 @@
+package monitor
+
+import (
+	"cmp"
+	"time"
+
+	"jiffymon/internal/collect"
+	"jiffymon/internal/derive"
+	"jiffymon/internal/kernel"
+	"jiffymon/internal/lifecycle"
+	"jiffymon/metric"
+)
+
+// runs is the second step of a tick. It turns each reading into observations for
+// package lifecycle, which decides; effects.go then carries out the decisions.
+type runs struct {
+	opts       *Options
+	containers *registry
+	reader     *reader
+	journal    *lifecycle.Journal
+
+	seq      uint64 // of the tick
+	scale    scale
+	limits   limits
+	kills    oomKills
+	finished struct{ containers, cpuSeconds float64 } // since the agent started
+	saved    treesDigest                              // of the trees that were last saved
+
+	observation lifecycle.Observation // reused
+}
+
+func newRuns(opts *Options, containers *registry, reader *reader) *runs {
+	journal := &lifecycle.Journal{Log: opts.Logger}
+	journal.BootID, journal.Interval = metric.Clean(reader.proc.BootID()), opts.Interval
+	return &runs{
+		opts: opts, containers: containers, reader: reader, journal: journal,
+		limits: limits{containers: containers, journal: journal, owners: map[string]*limitOwner{}},
+		kills:  oomKills{containers: containers, log: opts.Logger},
+	}
+}
+
+// advanceTick advances every container, and returns the readings of those that run.
+func (s *runs) advanceTick(tick *collect.Tick, node *nodeReading, readings []reading) []*reading {
+	s.scale.update(node, tick.YARN)
+	s.limits.gather(tick.Seq, s.scale.cpus)
+	s.seq, s.kills.seq = tick.Seq, tick.Seq
+	s.advance(readings)
+	running := make([]*reading, 0, len(readings))
+	for i := range readings {
+		if c := readings[i].container; c.running() && c.shown() {
+			running = append(running, &readings[i])
+		}
+	}
+	return running
+}
+
+func (s *runs) advance(readings []reading) {
+	for i := range readings {
+		if r := &readings[i]; s.observe(r) {
+			s.settle(r.container, r.at)
+		}
+	}
+}
+
+// observe tells the lifecycle what a reading shows. It reports false if that
+// has to wait for the next tick, which reads the container's tree.
+func (s *runs) observe(r *reading) bool {
+	c := r.container
+	r.at = time.Now()
+	if c.instance != 0 && (r.stats == nil && r.reason == metric.Gone || r.stats != nil && c.probe.instance != c.instance) {
+		s.observeRemoval(c, r.at)
+	}
+	if r.stats != nil && r.stats.Empty && r.runsOutsideCgroup() {
+		r.stats, r.reason, c.instance, c.born = nil, metric.Gone, 0, time.Time{}
+	}
+	r.source = s.reader.sources(c, r.stats)
+	switch {
+	case c.state.Phase == lifecycle.Ended && (r.stats == nil || c.withdrawn):
+		// Only its record is left to do. If it was withdrawn, a new cgroup at its
+		// path belongs to another target.
+		if r.onTick && r.tree.Ended {
+			c.closeTree()
+		}
+	case r.stats != nil:
+		s.observeCgroup(r)
+	case c.probe != nil && r.reason != metric.Gone:
+		s.step(c, lifecycle.Observation{Event: lifecycle.Unreadable, At: r.at})
+		c.current.Source = cmp.Or(c.current.Source, r.source)
+		c.withhold(r.reason)
+	case c.tree != nil && r.onTick:
+		s.observeTree(r)
+	case c.tree != nil || c.awaitsRoot():
+		return false
+	case c.totals != nil && c.totals.Inode != c.inode: // it was never opened
+		s.observeTotals(c)
+	case c.target.Fresh || c.probe != nil && c.running():
+		s.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at})
+	}
+	return true
+}
+
+// runsOutsideCgroup reports whether a container whose cgroup is empty is its
+// process tree instead. An earlier launch may have leaked the cgroup.
+func (r *reading) runsOutsideCgroup() bool {
+	c := r.container
+	if c.life != nil {
+		return c.instance == 0 && c.followsRoot() && c.current.Source.CPU == metric.FromProcfs
+	}
+	if !r.onTick || c.tree == nil || !c.followsRoot() || c.recordedPID != 0 {
+		return false
+	}
+	_, found := c.tree.Root()
+	return found && !c.tree.RootEnded()
+}
+
+func (s *runs) observeCgroup(r *reading) {
+	c := r.container
+	if r.at = r.stats.CPU.At; r.source.CPU != metric.FromCgroup && c.tree != nil {
+		r.at = r.tree.At
+	}
+	if c.inode = c.probe.group.Inode(); c.instance == 0 {
+		s.step(c, lifecycle.Observation{Event: lifecycle.Found, At: r.at, Anchor: lifecycle.Anchor{Inode: c.inode}})
+		c.instance, c.born = c.probe.instance, c.probe.oldest
+		// The directory's time is right for a cgroup that we saw being created.
+		if p := c.probe; c.target.Fresh && s.journal.Witnessed(p.created) || p.oldest.IsZero() || p.created.Before(p.oldest) {
+			c.born = p.created
+		}
+	}
+	o := lifecycle.Observation{Event: lifecycle.Busy, CPU: r.stats.CPU.Usage, FirstProcess: c.probe.oldest}
+	if r.stats.Empty {
+		o.Event = lifecycle.Empty
+	}
+	s.stepWithFigures(r, o)
+	s.containers.schedule.followUp(c, r.at)
+}
+
+func (s *runs) observeTree(r *reading) {
+	c := r.container
+	r.at = r.tree.At
+	root, found := c.tree.Root()
+	if found && (c.born.IsZero() || c.life == nil) {
+		if c.born = r.at; !c.target.Reaper {
+			c.born, _ = s.reader.proc.StartTime(root)
+		}
+	}
+	switch {
+	case c.life == nil && !found && r.tree.Ended:
+		if c.target.Pinned {
+			s.opts.Logger.Warn("no such process", "container", c.target.ID, "pid", c.target.PID)
+		}
+		// A target that came after the first tick has ended since discovery saw it.
+		c.current.Source = r.source
+		s.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at, Announced: !c.target.Pinned && s.seq > 1})
+		c.closeTree()
+	case r.tree.Ended || c.withdrawn && c.tree.RootEnded():
+		s.stepWithFigures(r, lifecycle.Observation{Event: lifecycle.Exited, Exact: r.tree.Exact})
+		c.closeTree()
+	default:
+		s.stepWithFigures(r, lifecycle.Observation{Event: lifecycle.Busy})
+	}
+}
+
+// observeRemoval follows a cgroup that was removed, or replaced by another.
+func (s *runs) observeRemoval(c *container, now time.Time) {
+	if c.totals != nil && c.totals.Inode == c.inode {
+		s.observeTotals(c)
+	} else if wasRunning := c.running(); s.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: now}).Has(lifecycle.Begin) || wasRunning {
+		s.kills.recoverLost(c)
+	}
+	c.closeTree()
+	c.instance, c.explainedKills = 0, metric.Value{} // its parent may be replaced as well
+}
+
+func (s *runs) observeTotals(c *container) {
+	t := c.totals
+	o := lifecycle.Observation{Event: lifecycle.Final, At: t.End, Anchor: lifecycle.Anchor{Inode: t.Inode}, CPU: t.CPU, Source: metric.FromCgroup}
+	if o.Figures = c.state.Baseline.Figures; c.life != nil {
+		o.Figures = c.state.Run.Last
+	}
+	f := &o.Figures
+	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = derive.Seconds(t.CPU), derive.Seconds(t.User), derive.Seconds(t.System)
+	f.CPUComplete, f.MemoryPeakBytes, f.OOMKills, f.ExitCode = metric.Flag(t.CPU.Value().Available()), t.MemoryPeakBytes, t.OOMKills, t.ExitCode
+	c.current.Source = metric.Source{CPU: metric.FromCgroup, Memory: cmp.Or(c.current.Source.Memory, metric.FromCgroup)}
+	c.totals, c.inode = nil, t.Inode
+	s.step(c, o)
+}
+
+// relaunch ends a container's run if t has a new root process in the same cgroup.
+// The container then takes the new root as if it had become known late.
+func (s *runs) relaunch(c *container, t *Target) {
+	if t.PID == 0 || c.target.PID == 0 || t.PID == c.target.PID || t.CgroupPath != c.target.CgroupPath ||
+		c.instance == 0 || c.current.Source.CPU != metric.FromCgroup {
+		return
+	}
+	// If the old root has its record, what runs now is the new root's already.
+	if !c.running() || c.recordedPID == 0 {
+		s.step(c, lifecycle.Observation{Event: lifecycle.Relaunched, CPU: c.meter.Count})
+	}
+	c.closeTree()
+	c.target.PID, c.followedPID, c.recordedPID = 0, 0, 0
+}
+
+// settle makes a record that is due, and releases a container that is done with.
+func (s *runs) settle(c *container, now time.Time) {
+	if over := c.state.Phase.Over(); over || c.withdrawn {
+		waits := lifecycle.Waits{
+			Withdrawn: c.withdrawn, Lookups: over && !c.target.askLookups(),
+			Read: c.probe != nil && !c.probe.Fresh() && s.reader.sweeper.Stuck() < kernel.MaxStuck,
+		}
+		waits.ExitCode = c.target.AwaitExitCode && !c.target.ExitCode.Or(c.state.Run.Last.ExitCode).Available()
+		s.step(c, lifecycle.Observation{Event: lifecycle.Timer, At: now, Waits: waits})
+	}
+	if c.target.Pinned && !c.running() {
+		c.withhold(metric.Gone)
+	}
+}
+
+// askLookups asks every pending lookup, and reports whether all are done.
+func (t *Target) askLookups() bool {
+	done := true
+	for _, lookup := range t.Pending {
+		done = lookup.Complete(t) && done
+	}
+	return done
+}

@@ -1,0 +1,150 @@
+package monitor
+
+import (
+	"time"
+
+	"jiffymon/internal/derive"
+	"jiffymon/internal/lifecycle"
+	"jiffymon/metric"
+)
+
+// This file takes a step of a container's lifecycle, and carries out its effects.
+
+// step completes an observation, and steps the container with it.
+func (s *runs) step(c *container, observation lifecycle.Observation) lifecycle.Effects {
+	o := &s.observation
+	*o = observation
+	o.ID, o.Announced, o.Born = c.target.ID, o.Announced || c.target.Fresh, c.born
+	from, baseline := c.state.Phase, derive.Meter{Count: c.state.Baseline.CPU, At: c.state.Baseline.At}
+	var e lifecycle.Effects
+	c.state, e = s.journal.Step(c.state, o)
+
+	if e.Has(lifecycle.Begin) {
+		c.life = new(lifetime)
+	}
+	if e.Has(lifecycle.Begin | lifecycle.Date) {
+		s.startMeter(c, e, from, baseline)
+	}
+	if e.Has(lifecycle.Resume) {
+		c.life.cpu, c.life.memory = o.Saved.CPU.Clone(), o.Saved.Memory
+		c.keepName(&o.Saved.Record.Identity) // the source of its name may be down, or have forgotten it
+		c.current.Identity = c.target.Identity
+	}
+	if l := c.life; l != nil {
+		if l.outer == nil && c.target.Parent != "" {
+			l.nestIn(s.containers.byID[c.target.Parent])
+		}
+		if !e.Has(lifecycle.Release | lifecycle.Record) {
+			l.phase = c.state.Phase
+		}
+	}
+	if e.Kills > 0 {
+		s.kills.count(c, e.Kills)
+		s.kills.explain(c, c.probe.parentKills.count) // only a cgroup has kills
+	}
+	if e.Has(lifecycle.Discard) {
+		c.life, c.meter = nil, derive.Meter{}
+	}
+	if e.Has(lifecycle.Record) {
+		s.record(c)
+	}
+	if e.Has(lifecycle.Release) {
+		c.life = nil
+		delete(s.containers.bySlot, c.slot)
+		s.reader.release(c)
+	}
+	if !e.Due.IsZero() {
+		s.containers.schedule.add(c, e.Due)
+	}
+	return e
+}
+
+// startMeter decides what a run's first rate is taken from. A run that began while
+// the agent was sampling counts from zero, so it has a rate at its first tick. A
+// later run under the same ID has none, and the reason is a reset.
+func (s *runs) startMeter(c *container, e lifecycle.Effects, from lifecycle.Phase, baseline derive.Meter) {
+	if e.Has(lifecycle.Begin) {
+		later := from == lifecycle.Idle || from == lifecycle.Gone || c.meter.Restarted()
+		if c.meter = (derive.Meter{}); later {
+			if c.meter.Restart(); c.probe != nil {
+				return
+			}
+		}
+	}
+	switch byCgroup := c.current.Source.CPU == metric.FromCgroup; {
+	case from == lifecycle.Waiting && byCgroup:
+		c.meter = baseline
+	case c.state.Run.Witnessed && s.reader.proc.Live() && (c.probe == nil || byCgroup):
+		c.meter = derive.Meter{Count: metric.CountOf(0), At: c.state.Run.Start}
+	}
+}
+
+// stepWithFigures measures a container, steps it with those figures, and adds
+// them to the summaries of its run.
+func (s *runs) stepWithFigures(r *reading, o lifecycle.Observation) {
+	c, f := r.container, &r.container.current.Metrics
+	r.measure(&s.scale, &s.limits)
+	r.measured = true
+	o.At, o.Anchor, o.Source = r.at, c.anchor(), r.source.CPU
+	o.Figures = metric.LifetimeMetrics{
+		CPUSeconds: f.CPUSeconds, CPUUserSeconds: f.CPUUserSeconds, CPUSystemSeconds: f.CPUSystemSeconds,
+		CPUPeriods: f.CPUPeriods, CPUThrottledPeriods: f.CPUThrottledPeriods, CPUThrottledSeconds: f.CPUThrottledSeconds,
+		OOMKills: f.OOMKills, IOReadBytes: f.IOReadBytes, IOWriteBytes: f.IOWriteBytes,
+
+		CPUComplete: f.CPUComplete, CPULimitCores: f.CPULimitCores,
+		MemoryPeakBytes: f.MemoryPeakBytes, MemoryLimitBytes: f.MemoryLimitBytes,
+		AllocatedVCores: f.AllocatedVCores, AllocatedMemoryBytes: f.AllocatedMemoryBytes,
+	}
+	if c.tree != nil && c.followsRoot() {
+		o.Figures.ExitCode = metric.Value{}.Or(r.tree.ExitStatus)
+	}
+	s.step(c, o)
+
+	c.current.CountersStart, c.current.Backlog = time.Time{}, nil
+	l, run := c.life, &c.state.Run
+	if l == nil {
+		return
+	}
+	if run.Base.CPUSeconds.Available() && run.Base.CPUSeconds != metric.Of(0) {
+		c.current.CountersStart = c.born
+	}
+	if c.countsByTree() && f.CPUSeconds.Available() {
+		s.examineTreePast(c)
+		c.current.Backlog = l.backlog
+	}
+	if c.running() {
+		l.memory.AddFootprint(r.at, f.MemoryFootprintBytes)
+	}
+	if r.stats != nil && r.source.Memory == metric.FromCgroup {
+		l.memory.StartCgroup(run.Base.MemoryPeakBytes, run.Witnessed)
+		l.memory.AddCgroup(&r.stats.Memory, c.probe.full || !c.running())
+	}
+}
+
+// A treePast says what is known of the time before a tree was found.
+type treePast uint8
+
+const (
+	unexamined treePast = iota
+	whole               // the kernel still had all that the tree had used
+	uncertain           // processes may have ended without a trace
+)
+
+// examineTreePast acts at the first reading of a tree's counters. A tree that
+// stands in for a cgroup lacks whatever had ended in that cgroup before.
+func (s *runs) examineTreePast(c *container) {
+	l, f := c.life, &c.current.Metrics
+	if l.treePast != unexamined {
+		return
+	}
+	if l.treePast = whole; !c.followsRoot() || c.tree.MayHaveLost() {
+		l.treePast = uncertain
+	}
+	// An agent that keeps no state cannot know what the one before it counted.
+	if l.treePast == uncertain && !c.state.Run.Witnessed && s.journal.Stateless() {
+		l.backlog = &metric.Backlog{CPUSeconds: f.CPUSeconds, CPUUserSeconds: f.CPUUserSeconds, CPUSystemSeconds: f.CPUSystemSeconds}
+		if c.instance == 0 {
+			l.backlog.IOReadBytes, l.backlog.IOWriteBytes = f.IOReadBytes, f.IOWriteBytes
+		}
+	}
+}

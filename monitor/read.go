@@ -1,0 +1,209 @@
+package monitor
+
+import (
+	"cmp"
+	"time"
+
+	"jiffymon/cgroup"
+	"jiffymon/internal/collect"
+	"jiffymon/internal/kernel"
+	"jiffymon/internal/lifecycle"
+	"jiffymon/metric"
+	"jiffymon/procfs"
+)
+
+// A reader is the first step of a tick. It reads the node, the cgroups and the
+// process trees, and leaves behind any read that hangs.
+type reader struct {
+	opts    *Options
+	proc    *procfs.FS
+	cgroups *cgroup.FS // nil on a host without cgroups
+	// pidsAgree says that the pids in cgroups are those under the proc root. The
+	// pids in a copied cgroup tree would name other processes in the live /proc.
+	pidsAgree      bool
+	exitAccounting error
+
+	sweeper   kernel.Sweeper[scratch]
+	tracker   *procfs.Tracker
+	watcher   *cgroup.Watcher // nil unless Run watches the cgroups
+	node      nodeProbe
+	nodeKills metric.Value // the node's count of OOM kills
+
+	probes   []*probe  // reused
+	readings []reading // reused
+}
+
+// A reading is what one round of reads showed of a container. It is valid until
+// the next round.
+type reading struct {
+	container *container
+	onTick    bool          // else only its cgroup was read
+	stats     *cgroup.Stats // nil without a reading of the cgroup
+	reason    metric.Reason // why not
+	tree      procfs.Usage  // all unsupported without a tree
+
+	// The step that advances the container sets the rest.
+	at       time.Time
+	source   metric.Source
+	measured bool // it gave the container's figures
+}
+
+// scratch is what the sweeper's worker keeps between reads.
+type scratch struct {
+	round   time.Time
+	cgroups cgroup.Reader
+	members map[memberKey][]int
+}
+
+// begin forgets what earlier rounds of reads have learnt.
+func (s *scratch) begin(round time.Time) {
+	if s.round != round {
+		s.round, s.members = round, map[memberKey][]int{}
+		s.cgroups.Forget()
+	}
+}
+
+func newReader(opts *Options, faults *faults) (*reader, error) {
+	proc, err := procfs.Open(opts.ProcRoot)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{opts: opts, proc: proc.WithFaults(faults.report)}
+	switch cgroups, err := cgroup.Open(cmp.Or(opts.CgroupRoot, "/sys/fs/cgroup")); {
+	case err == nil:
+		r.cgroups = cgroups.WithFaults(faults.report).WithDisks(opts.SysRoot, opts.ProcRoot)
+		r.pidsAgree = cgroups.Live() == proc.Live()
+	case opts.CgroupRoot != "":
+		return nil, err
+	}
+	r.sweeper.Patience = opts.readTimeout()
+	r.tracker = r.proc.NewTracker(opts.readTimeout())
+	r.exitAccounting = r.followExits()
+	r.node.reader = r.proc.NewNodeReader()
+	return r, nil
+}
+
+func (r *reader) close() {
+	r.tracker.Close()
+	r.sweeper.Retire(&r.node, r.node.reader.Close)
+}
+
+// release closes a container's files.
+func (r *reader) release(c *container) {
+	if c.probe != nil {
+		r.sweeper.Retire(c.probe, c.probe.close)
+	}
+	c.closeTree()
+}
+
+func (r *reader) stuck() int { return r.sweeper.Stuck() + r.tracker.Stuck() }
+
+// readTick reads everything. The node's reading is nil if that read hangs.
+func (r *reader) readTick(tick *collect.Tick, g *registry, journal *lifecycle.Journal) (*nodeReading, []reading) {
+	node := r.readNode()
+	slowTurn := func(c *container) bool { return tick.Turn(collect.SlowPace, c.slot) }
+	for _, c := range g.all {
+		c.wakes.count = 0
+		c.wakes.urgent = c.wakes.urgent || slowTurn(c)
+	}
+	r.readCgroups(g.all, g)
+	for _, c := range g.all {
+		if r.prepareTree(c, journal); c.tree != nil && slowTurn(c) {
+			c.tree.WantIO()
+		}
+	}
+	r.tracker.Update()
+	r.place(g)
+	return node, r.results(g.all, true)
+}
+
+// readBetweenTicks reads only the cgroups of some containers.
+func (r *reader) readBetweenTicks(containers []*container, g *registry) []reading {
+	r.readCgroups(containers, g)
+	return r.results(containers, false)
+}
+
+func (r *reader) readCgroups(containers []*container, g *registry) {
+	if r.watcher != nil {
+		r.cgroups.ReserveWatches(len(g.all))
+		r.proc.ReserveDescriptors(len(g.all))
+	}
+	r.probes = r.probes[:0]
+	for _, c := range containers {
+		p := c.probe
+		if p == nil || c.released() {
+			continue
+		}
+		if !p.Busy() {
+			// A tree that stands in for a controller needs the cgroup's processes.
+			standIn := c.current.Source.CPU == metric.FromProcfs || c.current.Source.Memory == metric.FromProcfs
+			// The count of an OOM kill goes with the victim's cgroup, so look for it at once.
+			p.full = c.wakes.urgent || standIn || p.parentKills.node != r.nodeKills
+			p.watch, c.wakes.urgent = r.watcher != nil && c.wakes.count < maxWakes, false
+			p.parentKills.node = r.nodeKills
+		}
+		r.probes = append(r.probes, p)
+	}
+	round := time.Now()
+	kernel.Sweep(&r.sweeper, r.probes, func(p *probe, s *scratch) {
+		s.begin(round)
+		r.readProbe(p, &s.cgroups)
+		p.watched = p.watch && p.stats != nil && p.group.Watch(r.watcher, p.token)
+	})
+	r.readFinalTotals(g.all)
+}
+
+// readFinalTotals comes after the reads, so that a cgroup which they found
+// removed has its totals already.
+func (r *reader) readFinalTotals(containers []*container) {
+	if r.opts.FinalTotals == nil {
+		return
+	}
+	byPath := map[string]*Totals{}
+	for _, totals := range r.opts.FinalTotals() {
+		byPath[totals.CgroupPath] = &totals
+	}
+	for _, c := range containers {
+		c.totals = cmp.Or(byPath[c.target.CgroupPath], c.totals)
+	}
+}
+
+func (r *reader) results(containers []*container, onTick bool) []reading {
+	clear(r.readings)
+	r.readings = r.readings[:0]
+	for _, c := range containers {
+		if c.released() {
+			continue
+		}
+		next := reading{container: c, onTick: onTick}
+		if next.stats, next.reason = c.probe.result(); c.tree != nil {
+			next.tree = c.tree.Usage()
+		}
+		r.readings = append(r.readings, next)
+	}
+	return r.readings
+}
+
+// cpu returns the counter that the container's rate is taken from.
+func (r *reading) cpu() metric.Count {
+	if r.source.CPU == metric.FromProcfs {
+		return r.tree.CPU
+	}
+	if r.stats == nil {
+		return metric.NoCount(metric.Unsupported)
+	}
+	return r.stats.CPU.Usage
+}
+
+// forCollectors returns a running container as collectors see it.
+func (r *reading) forCollectors(pidsAgree bool) *collect.Container {
+	c, out := r.container, &r.container.life.collected
+	out.Container, out.Slot, out.Stats, out.Tree, out.CgroupPIDs = &c.current, c.slot, r.stats, nil, nil
+	if r.measured {
+		out.Tree = c.tree
+	}
+	if r.stats != nil && pidsAgree {
+		out.CgroupPIDs = r.stats.PIDs
+	}
+	return out
+}
