@@ -97,10 +97,11 @@ func (g *Group) readAncestors(r *Reader) (tightest limits) {
 	return tightest
 }
 
-// A quotaFile is the cpu.stat of an ancestor that has a quota.
+// A quotaFile is the cpu.stat of an ancestor that has a quota, and on v1 its
+// cpuacct.usage.
 type quotaFile struct {
-	kernel.File
-	dir string
+	stat, usage   kernel.File
+	dir, usageDir string
 }
 
 // readAncestorThrottling reads how much the ancestors' quotas have throttled,
@@ -115,17 +116,24 @@ func (g *Group) readAncestorThrottling(r *Reader, full bool) {
 		}
 		file := g.quotaFiles[a.Path]
 		if file == nil {
-			file = &quotaFile{dir: g.fs.mounts[h] + a.Path}
+			file = &quotaFile{dir: g.fs.mounts[h] + a.Path, usageDir: g.fs.mounts[g.anchor] + a.Path}
 			if g.quotaFiles == nil {
 				g.quotaFiles = map[string]*quotaFile{}
 			}
 			g.quotaFiles[a.Path] = file
 		}
-		a.Throttling = g.fs.readThrottling(r, &file.File, file.dir, "cpu.stat")
+		a.Throttling, a.Usage = g.fs.readThrottling(r, &file.stat, file.dir, "cpu.stat")
+		switch {
+		case g.anchor == cpuacct:
+			a.Usage = g.fs.root.ReadCount(&file.usage, file.usageDir, "cpuacct.usage", &r.buf)
+		case g.anchor == unified && h != unified:
+			_, a.Usage = g.fs.readThrottling(r, &file.usage, file.usageDir, "cpu.stat")
+		}
 		belowQuota = true
 	}
 	// Older kernels lack the file, so only a full read looks for it.
 	if local := &s.CPU.ThrottledLocal; belowQuota && full || *local != metric.NoCount(metric.Unsupported) {
-		*local = g.fs.readThrottling(r, &g.files[cpuLocalFile], g.dirs[h], "cpu.stat.local").Throttled
+		throttling, _ := g.fs.readThrottling(r, &g.files[cpuLocalFile], g.dirs[h], "cpu.stat.local")
+		*local = throttling.Throttled
 	}
 }

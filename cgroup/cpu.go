@@ -43,22 +43,22 @@ func (g *Group) readCPUDetail(r *Reader, full bool) {
 	}
 	// Without a quota there are no periods.
 	if g.fs.home(cpu) == cpu && (full || c.Own.Quota != metric.Absent(metric.Unlimited)) {
-		c.Throttling = g.fs.readThrottling(r, &g.files[cpuThrottleFile], g.dirs[cpu], "cpu.stat")
+		c.Throttling, _ = g.fs.readThrottling(r, &g.files[cpuThrottleFile], g.dirs[cpu], "cpu.stat")
 	}
 }
 
 // readThrottling reads cpu.stat or cpu.stat.local in a directory that may be "".
-func (f *FS) readThrottling(r *Reader, file *kernel.File, dir, name string) Throttling {
+func (f *FS) readThrottling(r *Reader, file *kernel.File, dir, name string) (_ Throttling, usage metric.Count) {
 	if dir == "" {
-		return Throttling{}
+		return Throttling{}, usage
 	}
 	key, unit := "throttled_time", uint64(1)
 	if f.home(cpu) == unified {
 		key, unit = "throttled_usec", microsecond
 	}
-	var v [3]metric.Count
-	f.root.ReadKeys(file, dir, name, &r.buf, []string{"nr_periods", "nr_throttled", key}, v[:])
-	return Throttling{v[0], v[1], v[2].Times(unit)}
+	var v [4]metric.Count
+	f.root.ReadKeys(file, dir, name, &r.buf, []string{"nr_periods", "nr_throttled", key, "usage_usec"}, v[:])
+	return Throttling{v[0], v[1], v[2].Times(unit)}, v[3].Times(microsecond)
 }
 
 // withholdUnaccountedCPU withdraws a CPU time of zero that says nothing, because

@@ -151,7 +151,8 @@ func (g *Group) Close() {
 		g.files[i].Close()
 	}
 	for _, file := range g.quotaFiles {
-		file.Close()
+		file.stat.Close()
+		file.usage.Close()
 	}
 	g.limitFiles.close()
 	g.inner.close()

@@ -55,7 +55,8 @@ func (g *Group) innerLimits(r *Reader) limits {
 // addInnerThrottling raises the group's throttling counters to its inner's.
 func (g *Group) addInnerThrottling(r *Reader) {
 	in := &g.inner
-	in.throttling.raise(g.fs.readThrottling(r, &in.statFile, in.dirs[g.fs.home(cpu)], "cpu.stat"))
+	throttling, _ := g.fs.readThrottling(r, &in.statFile, in.dirs[g.fs.home(cpu)], "cpu.stat")
+	in.throttling.raise(throttling)
 	g.stats.CPU.raise(in.throttling)
 }
 

@@ -68,11 +68,12 @@ func (b Bandwidth) Cores() metric.Value { return b.Quota.Div(b.Period) }
 // An Ancestor is a cgroup whose limits bind all those below it together.
 type Ancestor struct {
 	Path string
-	At   time.Time // of all but Throttling, which is as fresh as CPU time
+	At   time.Time // of all but Throttling and Usage, which are as fresh as CPU time
 
 	Quota metric.Value // cores
 	Throttling
-	Memory  SharedLimit // bytes of working set
+	Usage   metric.Count // CPU time in nanoseconds; read only where there is a quota
+	Memory  SharedLimit  // bytes of working set
 	Threads SharedLimit
 }
 

@@ -2,12 +2,14 @@ package metric
 
 import "slices"
 
-// A Backlog is what a process tree's counters held when the agent found it, if
+// A Backlog is what a container's counters held when the agent found it, if
 // an earlier agent may have counted more. Prometheus would take such a fall for
 // a reset, and all of the new value for recent use.
 type Backlog struct {
 	CPUSeconds, CPUUserSeconds, CPUSystemSeconds Value
 	IOReadBytes, IOWriteBytes                    Value
+
+	CPUPeriods, CPUThrottledPeriods, CPUThrottledSeconds Value
 }
 
 // WithoutBacklog returns s with the counters that have a [Backlog] starting from zero.
@@ -25,6 +27,9 @@ func (s *Snapshot) WithoutBacklog() *Snapshot {
 			deduct(&f.CPUSystemSeconds, b.CPUSystemSeconds)
 			deduct(&f.IOReadBytes, b.IOReadBytes)
 			deduct(&f.IOWriteBytes, b.IOWriteBytes)
+			deduct(&f.CPUPeriods, b.CPUPeriods)
+			deduct(&f.CPUThrottledPeriods, b.CPUThrottledPeriods)
+			deduct(&f.CPUThrottledSeconds, b.CPUThrottledSeconds)
 		}
 	}
 	return &out

@@ -100,7 +100,7 @@ func (s *runs) stepWithFigures(r *reading, o lifecycle.Observation) {
 	}
 	s.step(c, o)
 
-	c.current.CountersStart, c.current.Backlog = time.Time{}, nil
+	c.current.CountersStart = time.Time{}
 	l, run := c.life, &c.state.Run
 	if l == nil {
 		return
@@ -111,6 +111,8 @@ func (s *runs) stepWithFigures(r *reading, o lifecycle.Observation) {
 	if c.countsByTree() && f.CPUSeconds.Available() {
 		s.examineTreePast(c)
 		c.current.Backlog = l.backlog
+	} else if c.current.Backlog == l.backlog {
+		c.current.Backlog = nil
 	}
 	if c.running() {
 		l.memory.AddFootprint(r.at, f.MemoryFootprintBytes)

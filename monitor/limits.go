@@ -32,8 +32,7 @@ type limitOwner struct {
 
 	throttling [2]metric.Count // see throttledPercent
 	members    int             // the outermost containers below it
-	demand     float64         // the sum of their quotaShare.demand
-	cpu        metric.Total    // and of their per-core percentages
+	cpu        metric.Total    // the sum of their per-core percentages
 	metrics    metric.LimitMetrics
 }
 
@@ -50,7 +49,7 @@ func (l *limits) gather(seq uint64, cpus metric.Value) {
 		}
 	}
 	maps.DeleteFunc(l.owners, func(_ string, o *limitOwner) bool { return o.seq != l.seq })
-	l.weighQuotas()
+	l.countMembers()
 }
 
 func (l *limits) merge(a *cgroup.Ancestor) {

@@ -50,7 +50,7 @@ func TestContainerBelowAQuotaHasItsThrottling(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 4, Options{})
 		show := func(seconds, periods, throttled int, local string) {
-			r.throttle("/slice", 25, 0, periods, throttled)
+			r.throttle("/slice", 25, time.Duration(seconds)*time.Second/4, periods, throttled)
 			r.throttle("/slice/c", 0, time.Duration(seconds)*time.Second/4, 0, 0)
 			r.groups.Write("/slice/c", files{"cpu.stat.local": "throttled_usec " + local})
 		}
@@ -79,7 +79,7 @@ func TestSumOverContainersCountsTheirQuotaOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 4, Options{})
 		show := func(seconds int) {
-			r.throttle("/pod", 100, 0, 10*seconds, 8*seconds)
+			r.throttle("/pod", 100, time.Duration(seconds)*time.Second, 10*seconds, 8*seconds)
 			r.throttle("/pod/a", 0, time.Duration(seconds)*750*time.Millisecond, 0, 0)
 			r.throttle("/pod/b", 0, time.Duration(seconds)*250*time.Millisecond, 0, 0)
 			r.throttle("/pod/idle", 0, 0, 0, 0)
@@ -101,6 +101,54 @@ func TestSumOverContainersCountsTheirQuotaOnce(t *testing.T) {
 	})
 }
 
+func TestThrottlingFromBeforeTheAgentGoesToThoseThatUsedTheCPU(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 4, Options{})
+		r.throttle("/slice", 100, 10*time.Second, 100, 80) // a neighbour that was removed had half
+		r.throttle("/slice/busy", 0, 5*time.Second, 0, 0)
+		r.throttle("/slice/idle", 0, 0, 0, 0)
+		r.Sample() // before discovery has answered
+		r.track(group("/slice/busy"), group("/slice/idle"))
+		snap := r.after(time.Second)
+		checkContainer(t, snap, "/slice/busy", want{"cpu_throttled_periods": "40"})
+		checkContainer(t, snap, "/slice/idle", want{"cpu_throttled_periods": "0"})
+
+		// Without a state directory, Prometheus sees an ordinary reset.
+		r.throttle("/slice", 100, 11*time.Second, 110, 87)
+		r.throttle("/slice/busy", 0, 6*time.Second, 0, 0)
+		snap = r.after(time.Second)
+		checkContainer(t, snap, "/slice/busy", want{"cpu_throttled_periods": "47"})
+		checkContainer(t, snap.WithoutBacklog(), "/slice/busy", want{"cpu_periods": "10", "cpu_throttled_periods": "7"})
+	})
+}
+
+// A new cgroup is read between ticks, at other times than its neighbours.
+func TestContainersThatAreReadInTurnCountTheirQuotaOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, 4, Options{})
+		paths := []string{"/pod/a", "/pod/b", "/pod/c", "/pod/d"}
+		show := func(periods int) {
+			r.throttle("/pod", 40, time.Duration(periods)*40*time.Millisecond, periods, periods)
+			for _, path := range paths {
+				r.throttle(path, 0, time.Duration(periods)*10*time.Millisecond, 0, 0)
+			}
+		}
+		show(0)
+		r.track(group(paths[0]), group(paths[1]), group(paths[2]), group(paths[3]))
+		r.Sample()
+		for period := 1; period <= 8; period++ {
+			time.Sleep(100 * time.Millisecond)
+			show(period)
+			r.containers.schedule.add(r.containers.all[period%4], time.Time{})
+			r.readDue()
+		}
+		snap := r.Sample()
+		for _, path := range paths {
+			checkContainer(t, snap, path, want{"cpu_periods": "2", "cpu_throttled_periods": "2"})
+		}
+	})
+}
+
 func TestQuotaThatThrottlesBindsThoughItIsNotTheLowest(t *testing.T) {
 	for name, c := range map[string]struct {
 		neighbour bool
@@ -114,7 +162,7 @@ func TestQuotaThatThrottlesBindsThoughItIsNotTheLowest(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t, 4, Options{})
 				show := func(seconds int) {
-					r.throttle("/pod", 150, 0, 10*seconds, 9*seconds)
+					r.throttle("/pod", 150, time.Duration(seconds)*1500*time.Millisecond, 10*seconds, 9*seconds)
 					r.throttle("/pod/a", 100, time.Duration(seconds)*750*time.Millisecond, 10*seconds, seconds)
 					if c.neighbour {
 						r.throttle("/pod/b", 100, time.Duration(seconds)*750*time.Millisecond, 10*seconds, 0)

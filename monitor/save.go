@@ -110,30 +110,27 @@ func (q *quotaShare) save() *lifecycle.SavedQuotaShare {
 	save := func(t cgroup.Throttling) lifecycle.SavedThrottling {
 		return lifecycle.SavedThrottling{t.Periods.Value(), t.ThrottledPeriods.Value(), t.Throttled.Value()}
 	}
-	s := &lifecycle.SavedQuotaShare{Added: lifecycle.SavedThrottling{q.periods, q.throttledPeriods, q.seconds}, Own: save(q.own)}
+	s := &lifecycle.SavedQuotaShare{Added: lifecycle.SavedThrottling{q.periods, q.throttledPeriods, q.seconds}, Own: save(q.own), Usage: q.usage.Value()}
 	for _, a := range q.ancestors {
 		if a.Quota.Available() {
-			s.Ancestors = append(s.Ancestors, lifecycle.SavedQuota{Path: []byte(a.Path), Throttling: save(a.Throttling)})
+			s.Ancestors = append(s.Ancestors, lifecycle.SavedQuota{Path: []byte(a.Path), Throttling: save(a.Throttling), Usage: a.Usage.Value()})
 		}
 	}
 	return s
 }
 
 func (q *quotaShare) restore(s *lifecycle.SavedQuotaShare) {
-	if s == nil {
-		return
-	}
-	restore := func(saved lifecycle.SavedThrottling) cgroup.Throttling {
-		var counts [len(saved)]metric.Count
-		for i, v := range saved {
-			if f, ok := v.Float(); ok && f >= 0 {
-				counts[i] = metric.CountOf(uint64(f))
-			}
+	count := func(v metric.Value) metric.Count {
+		if f, ok := v.Float(); ok && f >= 0 {
+			return metric.CountOf(uint64(f))
 		}
-		return cgroup.Throttling{Periods: counts[0], ThrottledPeriods: counts[1], Throttled: counts[2]}
+		return metric.Count{}
 	}
-	q.periods, q.throttledPeriods, q.seconds, q.own = s.Added[0], s.Added[1], s.Added[2], restore(s.Own)
+	restore := func(t lifecycle.SavedThrottling) cgroup.Throttling {
+		return cgroup.Throttling{Periods: count(t[0]), ThrottledPeriods: count(t[1]), Throttled: count(t[2])}
+	}
+	q.periods, q.throttledPeriods, q.seconds, q.own, q.usage = s.Added[0], s.Added[1], s.Added[2], restore(s.Own), count(s.Usage)
 	for _, a := range s.Ancestors {
-		q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: string(a.Path), Throttling: restore(a.Throttling)})
+		q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: string(a.Path), Throttling: restore(a.Throttling), Usage: count(a.Usage)})
 	}
 }

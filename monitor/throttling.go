@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"slices"
-	"time"
 
 	"jiffymon/cgroup"
 	"jiffymon/internal/derive"
@@ -11,50 +10,32 @@ import (
 )
 
 // This file divides the throttling of an ancestor's quota among the containers
-// below it, by their use of CPU. The kernel counts it only with the ancestor.
-// Each container's ratio of throttled periods is then the quota's, and a sum
-// over containers counts the quota once.
+// below it. The kernel counts it only with the ancestor. A container gets the
+// fraction that it has of the ancestor's CPU time, so it needs no reading of its
+// neighbours. Each container's ratio of throttled periods is then the quota's,
+// and a sum over containers counts the quota once.
 
 // A quotaShare is a container's part of its ancestors' throttling.
 type quotaShare struct {
 	instance int // of the probe
 
-	// The previous reading.
-	at        time.Time
+	// The reading up to which the throttling has been divided.
 	usage     metric.Count
 	own       cgroup.Throttling
 	ancestors []cgroup.Ancestor
-
-	weighed float64 // its demand at the last tick
 
 	// What is added to the counters of its own cgroup. Unsupported while it has
 	// never been below a quota.
 	periods, throttledPeriods, seconds metric.Value
 }
 
-// demand returns the container's weight among its neighbours: the cores that it
-// has used since the previous reading or, without one, all its CPU time.
-func (q *quotaShare) demand(cpu *cgroup.CPU, firstTick bool) float64 {
-	demand := cpu.Usage.Since(q.usage).Div(metric.Of(int64(cpu.At.Sub(q.at))))
-	if firstTick {
-		demand = derive.Seconds(cpu.Usage)
-	}
-	f, _ := demand.Or(metric.Of(0)).Float()
-	return f
-}
-
-// weighQuotas adds up the demand below each quota.
-func (l *limits) weighQuotas() {
+// countMembers counts the containers below each quota.
+func (l *limits) countMembers() {
 	for _, c := range l.containers.all {
-		stats, _ := c.probe.result()
-		if stats == nil || stats.Empty && !c.running() || c.released() {
-			c.quota.weighed = 0
-			continue
-		}
-		c.quota.weighed = c.quota.demand(&stats.CPU, l.seq == 1)
-		for o := range l.quotasOver(c, stats) {
-			o.members++
-			o.demand += c.quota.weighed
+		if stats, _ := c.probe.result(); stats != nil && (!stats.Empty || c.running()) {
+			for o := range l.quotasOver(c, stats) {
+				o.members++
+			}
 		}
 	}
 }
@@ -71,12 +52,10 @@ func (c *container) sharesQuota(a *cgroup.Ancestor, stats *cgroup.Stats, o *limi
 func (l *limits) countThrottling(c *container, stats *cgroup.Stats) {
 	q, cpu, f := &c.quota, &stats.CPU, &c.current.Metrics
 	f.CPUPeriods, f.CPUThrottledPeriods, f.CPUThrottledSeconds = cpu.Periods.Value(), cpu.ThrottledPeriods.Value(), derive.Seconds(cpu.Throttled)
-	if q.instance != c.probe.instance {
-		l.startQuotaShare(c, stats)
+	withPast := q.instance != c.probe.instance && l.startQuotaShare(c, stats)
+	if l.advanceQuotaShare(c, stats) {
+		q.usage, q.own, q.ancestors = cpu.Usage, cpu.Throttling, append(q.ancestors[:0], stats.Ancestors...)
 	}
-	l.advanceQuotaShare(c, stats)
-	q.at, q.usage, q.own = cpu.At, cpu.Usage, cpu.Throttling
-	q.ancestors = append(q.ancestors[:0], stats.Ancestors...)
 
 	add := func(own *metric.Value, shared metric.Value) {
 		if shared.Available() && *own == metric.Absent(metric.Unsupported) {
@@ -94,14 +73,24 @@ func (l *limits) countThrottling(c *container, stats *cgroup.Stats) {
 	} else {
 		add(&f.CPUThrottledSeconds, q.seconds)
 	}
+	// An agent that keeps no state divides the past otherwise than the last one did,
+	// and Prometheus would take the difference for a burst.
+	if withPast && q.periods.Available() && l.journal.Stateless() {
+		c.current.Backlog = &metric.Backlog{CPUPeriods: f.CPUPeriods, CPUThrottledPeriods: f.CPUThrottledPeriods}
+		if !cpu.ThrottledLocal.Value().Available() {
+			c.current.Backlog.CPUThrottledSeconds = f.CPUThrottledSeconds
+		}
+	}
 }
 
-// startQuotaShare decides what part of the ancestors' past is a new instance's.
-func (l *limits) startQuotaShare(c *container, stats *cgroup.Stats) {
+// startQuotaShare sets where a new instance's share starts from. It reports
+// whether that is the ancestors' own start, so that the share includes their past.
+func (l *limits) startQuotaShare(c *container, stats *cgroup.Stats) (withPast bool) {
 	q, f := &c.quota, &c.current.Metrics
-	*q = quotaShare{instance: c.probe.instance, weighed: q.weighed}
+	*q = quotaShare{instance: c.probe.instance}
+	c.current.Backlog = nil
 	switch saved := l.journal.Saved(c.target.ID, c.anchor()); {
-	case saved != nil:
+	case saved != nil && saved.Quota != nil:
 		q.restore(saved.Quota)
 	case c.state.Baseline != (lifecycle.Baseline{}): // its next run starts from the counters that an earlier agent had
 		surplus := func(before, own metric.Value) metric.Value {
@@ -110,18 +99,15 @@ func (l *limits) startQuotaShare(c *container, stats *cgroup.Stats) {
 		before := &c.state.Baseline.Figures
 		q.periods, q.throttledPeriods = surplus(before.CPUPeriods, f.CPUPeriods), surplus(before.CPUThrottledPeriods, f.CPUThrottledPeriods)
 		q.seconds = surplus(before.CPUThrottledSeconds, f.CPUThrottledSeconds)
-	case l.seq == 1: // containers that are older than the agent divide the past; a later one had no part in it
+	case !l.journal.Witnessed(c.born):
 		zero := metric.CountOf(0)
-		q.own = cgroup.Throttling{Periods: zero, ThrottledPeriods: zero, Throttled: zero}
-		// An agent without a checkpoint may divide it otherwise than the last one
-		// did, and Prometheus would take the difference for a burst.
-		stateless := l.journal.Stateless()
+		q.usage, q.own = zero, cgroup.Throttling{Periods: zero, ThrottledPeriods: zero, Throttled: zero}
 		for _, a := range stats.Ancestors {
-			if o := l.owners[a.Path]; !stateless || o == nil || o.members <= 1 {
-				q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: a.Path, Throttling: q.own})
-			}
+			q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: a.Path, Throttling: q.own, Usage: zero})
 		}
+		return true
 	}
+	return false
 }
 
 // A throttlingRise is how far a quota's counters moved between two readings.
@@ -138,48 +124,47 @@ func riseOf(now, before *cgroup.Throttling) throttlingRise {
 }
 
 // advanceQuotaShare adds the container's part of what the most throttled
-// ancestor has counted since the previous reading, beyond its own counts.
-func (l *limits) advanceQuotaShare(c *container, stats *cgroup.Stats) {
+// ancestor has counted since the last division, beyond its own counts. It reports
+// false if the division has to wait: the kernel counts a period at its end, so a
+// short stretch can hold CPU time and no period, or a period and no CPU time.
+func (l *limits) advanceQuotaShare(c *container, stats *cgroup.Stats) bool {
 	q := &c.quota
-	var worst *cgroup.Ancestor
+	var worst, before *cgroup.Ancestor
 	var shared throttlingRise
 	for i := range stats.Ancestors {
 		a := &stats.Ancestors[i]
 		if !a.Periods.Value().Available() || !c.sharesQuota(a, stats, l.owners[a.Path]) {
 			continue
 		}
-		var rise throttlingRise
+		last := &cgroup.Ancestor{}
 		if j := slices.IndexFunc(q.ancestors, func(b cgroup.Ancestor) bool { return b.Path == a.Path }); j >= 0 {
-			rise = riseOf(&a.Throttling, &q.ancestors[j].Throttling)
+			last = &q.ancestors[j]
 		}
-		if worst == nil || rise.throttledPeriods > shared.throttledPeriods {
-			worst, shared = a, rise
+		if rise := riseOf(&a.Throttling, &last.Throttling); worst == nil || rise.throttledPeriods > shared.throttledPeriods {
+			worst, before, shared = a, last, rise
 		}
 	}
 	if worst == nil {
-		return
+		return true
+	}
+	used := worst.Usage.Since(before.Usage)
+	wait := worst.Periods == before.Periods || used == metric.Of(0)
+	part, known := stats.CPU.Usage.Since(q.usage).Div(used).Min(metric.Of(1)).Float()
+	switch owner := l.owners[worst.Path]; {
+	case wait:
+		part = 0
+	case !known && owner != nil: // on v1 a cgroup may have no count of CPU time
+		part = 1 / float64(max(1, owner.members))
 	}
 	own := riseOf(&stats.CPU.Throttling, &q.own)
-	part := q.part(l.owners[worst.Path], q.demand(&stats.CPU, l.seq == 1))
-	grow := func(counter *metric.Value, by float64) {
-		*counter = counter.Or(metric.Of(0)).Add(metric.Of(max(0, by)))
-	}
 	if stats.CPU.Own.Quota.Available() {
 		shared.periods = 0 // its own quota counts the periods in which it has work
+	}
+	grow := func(counter *metric.Value, by float64) {
+		*counter = counter.Or(metric.Of(0)).Add(metric.Of(max(0, by)))
 	}
 	grow(&q.periods, part*shared.periods)
 	grow(&q.throttledPeriods, part*(shared.throttledPeriods-own.throttledPeriods))
 	grow(&q.seconds, part*shared.seconds)
-}
-
-// part returns the container's fraction of the demand below a quota. Between
-// ticks its neighbours have not been read, and their last demand stands.
-func (q *quotaShare) part(o *limitOwner, demand float64) float64 {
-	if o == nil {
-		return 1
-	}
-	if all := max(0, o.demand-q.weighed) + demand; all > 0 {
-		return demand / all
-	}
-	return 1 / float64(max(1, o.members))
+	return !wait
 }

@@ -50,6 +50,7 @@ type SavedRun struct {
 type SavedQuotaShare struct {
 	Added     SavedThrottling `json:"added"`
 	Own       SavedThrottling `json:"own"`
+	Usage     metric.Value    `json:"usage"`
 	Ancestors []SavedQuota    `json:"ancestors"`
 }
 
@@ -57,6 +58,7 @@ type SavedQuotaShare struct {
 type SavedQuota struct {
 	Path       []byte          `json:"path"` // not always UTF-8
 	Throttling SavedThrottling `json:"throttling"`
+	Usage      metric.Value    `json:"usage"`
 }
 
 // SavedThrottling holds periods, throttled periods and throttled time.
