@@ -53,6 +53,12 @@ linters:
           allow: [jiffymon/metric, jiffymon/internal/kernel]
           deny:
             - { pkg: jiffymon/, desc: "procfs and cgroup import only metric and kernel" }
+        core:
+          list-mode: lax
+          files: ["**/internal/lifecycle/**", "**/internal/collect/**", "**/internal/derive/**", "!$test"]
+          allow: [jiffymon/metric, jiffymon/procfs, jiffymon/cgroup, jiffymon/internal/kernel, jiffymon/internal/derive]
+          deny:
+            - { pkg: jiffymon/, desc: "the monitor's parts import only the readers, derive and metric" }
         monitor:
           list-mode: lax
           files: ["**/monitor/*.go", "!$test"]
@@ -77,6 +83,8 @@ linters:
             - { pkg: jiffymon/cgroup, desc: "outputs see only metric's snapshots and records" }
             - { pkg: jiffymon/monitor, desc: "outputs see only metric's snapshots and records" }
             - { pkg: jiffymon/internal/discover, desc: "outputs see only metric's snapshots and records" }
+            - { pkg: jiffymon/internal/lifecycle, desc: "outputs see only metric's snapshots and records" }
+            - { pkg: jiffymon/internal/collect, desc: "outputs see only metric's snapshots and records" }
             - { pkg: jiffymon/internal/kernel, desc: "outputs see only metric's snapshots and records" }
         viper:
           list-mode: lax

@@ -66,3 +66,28 @@ func TestACheckpointsDraftDoesNotSpoilARunThatGoesOn(t *testing.T) {
 		checkRecord(t, r.records, 1, true, want{"cpu_complete": "1"})
 	})
 }
+
+func TestFinalTotalsCompleteTheRecordOfACgroupThatWasRemovedAtOnce(t *testing.T) {
+	for name, readFirst := range map[string]bool{"read before": true, "never opened": false} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var pending []Totals
+				r := newRig(t, 2, Options{FinalTotals: func() (totals []Totals) {
+					totals, pending = pending, nil
+					return totals
+				}})
+				inode := uint64(1)
+				if r.track(group("/job")); readFirst {
+					r.use("/job", time.Second)
+					r.Sample()
+					inode = r.containers.byID["/job"].inode
+					r.groups.Remove("job")
+				}
+				pending = []Totals{{CgroupPath: "/job", Inode: inode, End: time.Now(), CPU: metric.CountOf(1.5e9), OOMKills: metric.Of(1), ExitCode: metric.Of(137)}}
+				r.after(time.Second)
+				r.after(time.Second)
+				checkRecord(t, r.records, 1, true, want{"cpu_seconds": "1.5", "cpu_complete": "1", "oom_kills": "1", "exit_code": "137"})
+			})
+		})
+	}
+}
