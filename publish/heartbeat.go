@@ -18,6 +18,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"jiffymon/internal/httpclient"
 	"jiffymon/metric"
 )
 
@@ -96,6 +97,10 @@ func (s *HeartbeatSender) Run(ctx context.Context) {
 		running.Go(func() { r.run(ctx) })
 	}
 	running.Wait()
+}
+
+func (s *HeartbeatSender) newClient(secure *tls.Config) *httpclient.Client {
+	return httpclient.New(httpclient.Options{Timeout: s.opts.Timeout, Proxy: true, TLS: secure, DisableCompression: true})
 }
 
 // encode returns the heartbeat of a snapshot. Where that would be too long for

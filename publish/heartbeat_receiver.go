@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"jiffymon/internal/credential"
+	"jiffymon/internal/httpclient"
 	"jiffymon/metric"
 )
 
@@ -36,7 +37,7 @@ const (
 type receiver struct {
 	sender    *HeartbeatSender
 	url, name string // the name lacks the query, which may hold a key
-	transport *http.Transport
+	client    *httpclient.Client
 	logger    *slog.Logger
 
 	seq     uint64
@@ -53,13 +54,7 @@ type outcome struct {
 func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 	r := &receiver{
 		sender: s, url: u.String(), name: u.Scheme + "://" + u.Host + u.EscapedPath(), backoff: 1,
-		transport: &http.Transport{
-			Proxy:                  http.ProxyFromEnvironment,
-			DialContext:            (&net.Dialer{Timeout: s.opts.Timeout}).DialContext,
-			TLSHandshakeTimeout:    s.opts.Timeout,
-			DisableCompression:     true,
-			MaxResponseHeaderBytes: maxReplyBytes,
-		},
+		client: s.newClient(nil),
 	}
 	r.logger = s.opts.Logger.With("receiver", r.name)
 	for _, result := range []string{heartbeatAccepted, heartbeatRefused, heartbeatUnreachable} {
@@ -69,7 +64,7 @@ func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 }
 
 func (r *receiver) run(ctx context.Context) {
-	defer func() { r.transport.CloseIdleConnections() }()
+	defer func() { r.client.CloseIdleConnections() }()
 	// Agents that start together spread themselves over the interval.
 	for pause := rand.N(r.sender.opts.Interval); sleep(ctx, pause); {
 		if s := current(r.sender.source.Latest()); s != nil {
@@ -84,10 +79,9 @@ func (r *receiver) run(ctx context.Context) {
 func (r *receiver) beat(ctx context.Context, s *metric.Snapshot) time.Duration {
 	interval, began := r.sender.opts.Interval, time.Now()
 	if r.last.result != heartbeatAccepted && r.sender.opts.TLS != nil {
-		// Start afresh, in case a renewed certificate is the cure.
-		r.transport.CloseIdleConnections()
-		r.transport = r.transport.Clone()
-		r.transport.TLSClientConfig = r.sender.opts.TLS()
+		// The failure may be over now that a certificate was renewed.
+		r.client.CloseIdleConnections()
+		r.client = r.sender.newClient(r.sender.opts.TLS())
 	}
 	status, retryAfter, err := r.post(ctx, s)
 	if ctx.Err() != nil {
@@ -123,16 +117,12 @@ func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, re
 	if err != nil {
 		return 0, 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.sender.opts.Timeout)
-	defer cancel()
 	request, token, err := r.sender.request(ctx, r.url, body)
 	if err != nil {
 		return 0, 0, err
 	}
 	defer func() { err = credential.Redact(err, request.URL, token) }()
-	// A transport, unlike a client, follows no redirect that would take the
-	// token elsewhere, and does not quote the URL in its errors.
-	response, err := r.transport.RoundTrip(request)
+	response, err := r.client.Do(request)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -143,7 +133,7 @@ func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, re
 	}
 	var refusal struct{ Error string }
 	_ = json.Unmarshal(reply, &refusal) // not every receiver is a hub
-	return response.StatusCode, parseRetryAfter(response.Header),
+	return response.StatusCode, httpclient.RetryAfter(response.Header),
 		fmt.Errorf("status %d: %s", response.StatusCode, cmp.Or(refusal.Error, http.StatusText(response.StatusCode)))
 }
 

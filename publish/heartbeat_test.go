@@ -70,7 +70,7 @@ func runHeartbeats(t *testing.T, fakes ...*fakeReceiver) string {
 					f.replies[n](w, r)
 				}
 			}))
-			sender.receivers[i].transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			sender.receivers[i].client.Transport.(*http.Transport).DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 				if time.Since(start) < f.down {
 					return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 				}

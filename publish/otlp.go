@@ -7,11 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"os"
 	"time"
 
@@ -21,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"jiffymon/internal/credential"
+	"jiffymon/internal/httpclient"
 	"jiffymon/metric"
 )
 
@@ -60,7 +59,7 @@ type OTLPExporter struct {
 	settings otlpSettings
 	encoder  *otlpEncoder
 	sent     sumsFile
-	client   *http.Client
+	client   *httpclient.Client
 	logger   *slog.Logger
 	secrets  []string // kept out of the log
 	requests *prometheus.CounterVec
@@ -105,17 +104,8 @@ func NewOTLPExporter(source Source, opts OTLPOptions) (*OTLPExporter, error) {
 		settings: settings,
 		secrets:  secrets,
 		encoder:  newOTLPEncoder(figures, settings.resource, opts.BootTime),
-		client: &http.Client{
-			Timeout: settings.timeout,
-			Transport: &http.Transport{
-				Proxy: http.ProxyFromEnvironment, TLSClientConfig: settings.tls,
-				TLSHandshakeTimeout:    settings.timeout, // a handshake outlives the request that began it
-				MaxResponseHeaderBytes: otlpMaxReply,
-			},
-			// A redirect would take the headers, and their secrets, elsewhere.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
-		logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("receiver", settings.url.Host),
+		client:   httpclient.New(httpclient.Options{Timeout: settings.timeout, Proxy: true, TLS: settings.tls}),
+		logger:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("receiver", settings.url.Host),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "jiffymon_otlp_requests_total", Help: "Requests to the OTLP receiver, by result.",
 		}, []string{"result"}),
@@ -203,14 +193,12 @@ func (e *OTLPExporter) post(ctx context.Context, body []byte) (result otlpResult
 	}
 	request.Header = e.settings.header.Clone()
 	response, err := e.client.Do(request)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return otlpUnreachable, 0, withURL.Err // the URL's query may hold a key
-	} else if err != nil {
+	if err != nil {
 		return otlpUnreachable, 0, err
 	}
 	defer response.Body.Close()
-	reply, _ := io.ReadAll(io.LimitReader(response.Body, otlpMaxReply+1)) // if it breaks off, the status decides
-	if len(reply) > otlpMaxReply {
+	reply, err := httpclient.ReadBody(response.Body, otlpMaxReply)
+	if errors.Is(err, httpclient.ErrTooLarge) { // if the reply only breaks off, the status decides
 		return otlpRefused, 0, fmt.Errorf("status %d, with a reply above the limit of %d MiB", response.StatusCode, otlpMaxReply>>20)
 	}
 	if response.StatusCode/100 == 2 {
@@ -220,7 +208,7 @@ func (e *OTLPExporter) post(ctx context.Context, body []byte) (result otlpResult
 	err = fmt.Errorf("status %d %s", response.StatusCode, cmp.Or(statusMessage(reply), http.StatusText(response.StatusCode)))
 	switch response.StatusCode {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return otlpUnreachable, parseRetryAfter(response.Header), err
+		return otlpUnreachable, httpclient.RetryAfter(response.Header), err
 	}
 	return otlpRefused, 0, err
 }

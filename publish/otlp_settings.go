@@ -2,12 +2,10 @@ package publish
 
 import (
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,7 +112,7 @@ func readOTLPSettings(opts *OTLPOptions, env otlpEnv) (s otlpSettings, err error
 	if s.header, err = env.header(); err != nil {
 		return otlpSettings{}, err
 	}
-	if s.tls, err = env.tls(); err != nil {
+	if s.tls, err = env.tls(opts.Logger); err != nil {
 		return otlpSettings{}, err
 	}
 	s.resource, err = env.resource()
@@ -174,32 +172,20 @@ func (env otlpEnv) header() (http.Header, error) {
 	return header, nil
 }
 
-func (env otlpEnv) tls() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if ca := env.exporter("CERTIFICATE"); ca.value != "" {
-		pem, err := os.ReadFile(ca.value)
-		config.RootCAs = x509.NewCertPool()
-		if err == nil && !config.RootCAs.AppendCertsFromPEM(pem) {
-			err = errors.New(ca.value + " holds no PEM certificate")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", ca.name, err)
-		}
+func (env otlpEnv) tls(logger *slog.Logger) (*tls.Config, error) {
+	ca, cert, key := env.exporter("CERTIFICATE"), env.exporter("CLIENT_CERTIFICATE"), env.exporter("CLIENT_KEY")
+	roots, err := credential.Authorities(ca.value, logger)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ca.name, err)
 	}
-	cert, key := env.exporter("CLIENT_CERTIFICATE"), env.exporter("CLIENT_KEY")
 	if cert.value == "" && key.value == "" {
-		return config, nil
+		return credential.ClientTLS(roots, nil), nil
 	}
-	// Read for each connection, so that a renewed certificate needs no restart.
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(cert.value, key.value)
-		if err != nil {
-			return nil, fmt.Errorf("%s and %s: %w", cert.name, key.name, err)
-		}
-		return &pair, nil
+	pair, err := credential.KeyPair(cert.value, key.value, logger)
+	if err != nil {
+		return nil, fmt.Errorf("%s and %s: %w", cert.name, key.name, err)
 	}
-	_, err := config.GetClientCertificate(nil)
-	return config, err
+	return credential.ClientTLS(roots, pair), nil
 }
 
 func (env otlpEnv) resource() (map[string]string, error) {

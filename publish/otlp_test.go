@@ -25,6 +25,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"jiffymon/internal/httpclient"
 	"jiffymon/internal/metrictest"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
@@ -175,8 +176,8 @@ func TestOTLPHonoursRetryAfterPastItsOwnInterval(t *testing.T) {
 		"Sat, 01 Jan 2000 00:02:00 GMT":    2 * time.Minute, // synctest's clock starts at midnight
 		"Saturday, 01-Jan-00 00:02:00 GMT": 2 * time.Minute,
 		"Sat Jan  1 00:02:00 2000":         2 * time.Minute,
-		"99999999999999999999999":          time.Second + maxRetryAfter,
-		"4000000000":                       time.Second + maxRetryAfter,
+		"99999999999999999999999":          time.Second + httpclient.MaxRetryAfter,
+		"4000000000":                       time.Second + httpclient.MaxRetryAfter,
 	} {
 		run := runOTLP(t, 11*time.Minute, []http.HandlerFunc{reply(429, nil, "Retry-After", value)})
 		if len(run.at) < 2 || run.at[1] != want {

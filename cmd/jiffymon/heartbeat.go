@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"slices"
 	"strings"
 	"time"
@@ -72,11 +71,9 @@ func (p *heartbeatPart) secure(app *app) error {
 	if err != nil {
 		return err
 	}
-	var roots *credential.File[*x509.CertPool]
-	if p.caFile != "" {
-		if roots, err = credential.Authorities(p.caFile, app.log); err != nil {
-			return app.settings.Invalid("heartbeat-ca-file", "%w", err)
-		}
+	roots, err := credential.Authorities(p.caFile, app.log)
+	if err != nil {
+		return app.settings.Invalid("heartbeat-ca-file", "%w", err)
 	}
 	if pair == nil && roots == nil {
 		return nil
@@ -84,16 +81,7 @@ func (p *heartbeatPart) secure(app *app) error {
 	if !slices.ContainsFunc(p.opts.URLs, func(url string) bool { return strings.HasPrefix(strings.ToLower(url), "https:") }) {
 		return app.settings.Invalid("heartbeat-url", "certificates are set for heartbeats, so want an https URL")
 	}
-	p.opts.TLS = func() *tls.Config {
-		c := &tls.Config{MinVersion: tls.VersionTLS12}
-		if roots != nil {
-			c.RootCAs = roots.Get()
-		}
-		if pair != nil {
-			c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Get(), nil }
-		}
-		return c
-	}
+	p.opts.TLS = func() *tls.Config { return credential.ClientTLS(roots, pair) }
 	return nil
 }
 

@@ -19,6 +19,7 @@ import (
 	"jiffymon/internal/hub"
 	"jiffymon/internal/sdnotify"
 	"jiffymon/internal/view"
+	"jiffymon/internal/yarn"
 )
 
 // A hubCommand receives heartbeats and serves schedulers until it is stopped.
@@ -28,6 +29,8 @@ type hubCommand struct {
 	listen, feedsListen                        string
 	tokenFile, certFile, keyFile, clientCAFile string
 	allowUnauthenticated                       bool
+	managers                                   []string // URLs of ResourceManagers
+	yarn                                       yarn.Options
 }
 
 func newHubCommand(app *app) *cobra.Command {
@@ -57,7 +60,7 @@ to both. SIGTERM or SIGINT stops it.`,
 	config.Var(flags, &c.opts.ForgetAfter, "forget-after", 10*time.Minute, config.Duration(100*time.Millisecond, 30*24*time.Hour), "further silence after which a stale node is no longer listed")
 	config.Var(flags, &c.opts.FilterCPUPercent, "filter-cpu-percent", 90, percent, "CPU use over the last minute above which the extender's filter refuses a node; 100 refuses none")
 	config.Var(flags, &c.opts.FilterMemoryPercent, "filter-memory-percent", 95, percent, "memory use above which the extender's filter refuses a node; 100 refuses none")
-	declareResourceManagers(flags, &c.opts.ResourceManagers)
+	declareYARNAccess(flags, &c.managers, &c.yarn, "the ResourceManagers", "")
 	return cmd
 }
 
@@ -80,6 +83,9 @@ func (c *hubCommand) run(ctx context.Context) error {
 func (c *hubCommand) start(g *group) error {
 	serve, err := c.secure()
 	if err != nil {
+		return err
+	}
+	if err := c.openResourceManagers(); err != nil {
 		return err
 	}
 	// The address that is judged is the one that is bound.
@@ -117,6 +123,20 @@ func (c *hubCommand) start(g *group) error {
 		sdnotify.Run(ctx, c.log, h.Alive)
 		return nil
 	})
+	return nil
+}
+
+func (c *hubCommand) openResourceManagers() error {
+	if err := completeYARNAccess(c.app, &c.yarn); err != nil {
+		return err
+	}
+	for _, url := range c.managers {
+		manager, err := yarn.NewResourceManager(url, c.yarn)
+		if err != nil {
+			return config.Errorf("%w", err)
+		}
+		c.opts.ResourceManagers = append(c.opts.ResourceManagers, manager)
+	}
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -38,10 +37,7 @@ func (r *remoteAccess) open(app *app, from string) (*view.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	remote := &view.Remote{URL: server, Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure,
-		TLSHandshakeTimeout: 15 * time.Second, // a handshake outlives the request that began it, which has 10
-	}}
+	remote := view.NewRemote(server, secure)
 	if r.tokenFile == "" {
 		if r.user != "" {
 			return nil, app.settings.Invalid("from-user", "it needs the password in --from-token-file")
@@ -63,20 +59,13 @@ func (r *remoteAccess) open(app *app, from string) (*view.Remote, error) {
 }
 
 func (r *remoteAccess) secure(app *app) (*tls.Config, error) {
-	secure := &tls.Config{MinVersion: tls.VersionTLS12}
 	pair, err := openKeyPair(app, "from", r.certFile, r.keyFile)
 	if err != nil {
 		return nil, err
 	}
-	if pair != nil {
-		secure.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Get(), nil }
+	roots, err := credential.Authorities(r.caFile, app.log)
+	if err != nil {
+		return nil, app.settings.Invalid("from-ca-file", "%w", err)
 	}
-	if r.caFile != "" {
-		roots, err := credential.Authorities(r.caFile, app.log)
-		if err != nil {
-			return nil, app.settings.Invalid("from-ca-file", "%w", err)
-		}
-		secure.RootCAs = roots.Get()
-	}
-	return secure, nil
+	return credential.ClientTLS(roots, pair), nil
 }

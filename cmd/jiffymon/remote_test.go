@@ -15,7 +15,7 @@ func TestASilentServerTimesOutAndItsHandshakesDoNotPileUp(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		open := metrictest.Silence(t, remote.Transport.(*http.Transport))
+		open := metrictest.Silence(t, remote.Client.Transport.(*http.Transport))
 		for range 100 {
 			if err := remote.Get(t.Context(), "snapshot", nil, nil); err == nil || !strings.Contains(err.Error(), "no answer in 10s") {
 				t.Fatalf("got %v", err)

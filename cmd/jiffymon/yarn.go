@@ -45,17 +45,28 @@ func (y *yarnPart) declare(flags *pflag.FlagSet) {
 
 	config.Var(flags, &o.URL, "yarn-url", "", orYARNNone(config.URL()), "web address of the NodeManager, for allocations, or none (default: Hadoop's setting)")
 	config.Var(flags, &o.PollInterval, "yarn-poll-interval", 30*time.Second, config.Duration(time.Second, time.Hour), "time between requests for the NodeManager's list of containers")
-	declareResourceManagers(flags, &y.managers)
-	config.Var(flags, &o.CAFile, "yarn-ca-file", "", config.File().OrEmpty(), "PEM certificates to trust for the NodeManager and ResourceManagers (default: the system's)")
-	config.Var(flags, &o.User, "yarn-user", "jiffymon", config.Text().OrEmpty(), "name to give the NodeManager and ResourceManagers under simple authentication")
+	declareYARNAccess(flags, &y.managers, o, "the NodeManager and ResourceManagers", "jiffymon")
+}
+
+// declareYARNAccess declares the flags that the hub has too. The default of
+// --yarn-user is user.
+func declareYARNAccess(flags *pflag.FlagSet, urls *[]string, o *yarn.Options, servers, user string) {
+	config.ListVar(flags, urls, "yarn-rm-url", nil, config.URL(), "ResourceManager to ask for applications' queues, and on a hub their names, such as http://rm:8088; repeat it for a standby")
+	config.Var(flags, &o.CAFile, "yarn-ca-file", "", config.File().OrEmpty(), "PEM certificates to trust for "+servers+" (default: the system's)")
+	config.Var(flags, &o.User, "yarn-user", user, config.Text().OrEmpty(), "name to give "+servers+" under simple authentication")
 	config.Var(flags, &o.Keytab, "yarn-keytab", "", config.File().OrEmpty(), "keytab for a NodeManager or ResourceManager that wants Kerberos")
 	config.Var(flags, &o.Principal, "yarn-principal", "", config.Text().OrEmpty(), "principal in that keytab, where _HOST is the host name (default: its first)")
 	config.Var(flags, &o.Krb5Conf, "yarn-krb5-conf", "", config.File().OrEmpty(), "Kerberos configuration (default: $KRB5_CONFIG, then /etc/krb5.conf)")
 }
 
-// declareResourceManagers declares a flag that the hub has too.
-func declareResourceManagers(flags *pflag.FlagSet, urls *[]string) {
-	config.ListVar(flags, urls, "yarn-rm-url", nil, config.URL(), "ResourceManager to ask for applications' queues, and on a hub their names, such as http://rm:8088; repeat it for a standby")
+// completeYARNAccess checks the flags of declareYARNAccess, and fills in defaults.
+func completeYARNAccess(app *app, o *yarn.Options) error {
+	o.Origin, o.Logger = func(flag string) string { return app.settings.Get(flag).Origin }, app.log
+	o.Krb5Conf = cmp.Or(o.Krb5Conf, os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
+	if o.Principal != "" && o.Keytab == "" {
+		return app.settings.Invalid("yarn-principal", "it needs --yarn-keytab")
+	}
+	return nil
 }
 
 func orYARNNone(t config.Type[string]) config.Type[string] {
@@ -84,17 +95,16 @@ func yarnDefine() config.Type[string] {
 
 func (y *yarnPart) configure(s *sampling) (err error) {
 	o := y.options
-	o.ProcRoot, o.CgroupRoot, o.Logger = s.monitor.ProcRoot, s.monitor.CgroupRoot, s.log
-	o.Origin = func(flag string) string { return s.settings.Get(flag).Origin }
-	o.Krb5Conf = cmp.Or(o.Krb5Conf, os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
+	o.ProcRoot, o.CgroupRoot = s.monitor.ProcRoot, s.monitor.CgroupRoot
+	if err := completeYARNAccess(s.app, &o); err != nil {
+		return err
+	}
 	o.Defines = map[string]string{}
 	for _, define := range y.defines {
 		name, value, _ := strings.Cut(define, "=")
 		o.Defines[name] = value
 	}
 	switch {
-	case o.Principal != "" && o.Keytab == "":
-		return s.settings.Invalid("yarn-principal", "it needs --yarn-keytab")
 	case strings.ContainsAny(o.URL, "?#"):
 		return s.settings.Invalid("yarn-url", "want no query; --yarn-user sets user.name")
 	case slices.ContainsFunc(y.managers, func(url string) bool { return !atMostUserName.MatchString(url) }):

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"jiffymon/internal/credential"
+	"jiffymon/internal/httpclient"
 )
 
 // Patience is how long a server may take to answer.
@@ -60,8 +61,6 @@ var ErrNotFound = errors.New("it answers a GET with 404")
 // Knock sends a GET, to try the connection and the credentials. A refusal of
 // the method will do. The token and config may be empty.
 func Knock(ctx context.Context, target *url.URL, token string, config *tls.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return errors.New("not a URL") // err would quote its query
@@ -69,8 +68,7 @@ func Knock(ctx context.Context, target *url.URL, token string, config *tls.Confi
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	transport := http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}
-	response, err := transport.RoundTrip(request)
+	response, err := httpclient.New(httpclient.Options{Timeout: Patience, Proxy: true, TLS: config, DisableKeepAlives: true}).Do(request)
 	if err != nil {
 		return credential.Redact(err, target, token)
 	}

@@ -1,9 +1,10 @@
-// Package credential reads the tokens and certificates with which agents and
-// hubs know each other, and follows their files as they are renewed. None of
-// its errors quotes what a file holds, and [Redact] takes secrets out of others.
+// Package credential reads token and certificate files, reloads them when they
+// are renewed, and checks the tokens of incoming requests. Its errors never quote
+// a file's contents, and [Redact] removes secrets from other errors.
 package credential
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -22,6 +23,7 @@ const (
 	maxAge = time.Second
 
 	maxTokenFileBytes = 16 << 10
+	maxCAFileBytes    = 8 << 20
 )
 
 // A File holds the latest good reading of a credential. It is safe for
@@ -45,14 +47,18 @@ func open[T any](logger *slog.Logger, read func() (T, error)) (*File[T], error) 
 	if err != nil {
 		return nil, err
 	}
-	f := &File[T]{read: read, logger: logger}
+	f := &File[T]{read: read, logger: cmp.Or(logger, slog.New(slog.DiscardHandler))}
 	f.current.Store(&reading[T]{value, time.Now()})
 	return f, nil
 }
 
-// Get returns the credential as it was at most a second ago. While its file is
-// unusable, as it can be halfway through a renewal, the last good one stands.
-func (f *File[T]) Get() T {
+// Get returns the credential as it was at most a second ago. While the file is
+// unusable, as it can be during a renewal, Get returns the last good value.
+// A nil File has the zero value.
+func (f *File[T]) Get() (value T) {
+	if f == nil {
+		return value
+	}
 	last := f.current.Load()
 	if time.Since(last.at) < maxAge || !f.reading.TryLock() {
 		return last.value
@@ -74,12 +80,7 @@ func (f *File[T]) Get() T {
 // A line that begins with # is a comment.
 func Tokens(path string, logger *slog.Logger) (*File[[]string], error) {
 	return open(logger, func() ([]string, error) {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		text, err := io.ReadAll(io.LimitReader(file, maxTokenFileBytes+1))
+		text, err := readPrefix(path, maxTokenFileBytes+1)
 		if err != nil {
 			return nil, err
 		}
@@ -91,16 +92,26 @@ func Tokens(path string, logger *slog.Logger) (*File[[]string], error) {
 	})
 }
 
-// Authorities opens a file of PEM certificates to trust.
+// ErrNoCertificate follows the name of a CA file that is not PEM.
+var ErrNoCertificate = errors.New("holds no PEM certificate")
+
+// Authorities opens a file of PEM certificates to trust. For an empty path it
+// returns a nil File, whose nil pool stands for the system's authorities.
 func Authorities(path string, logger *slog.Logger) (*File[*x509.CertPool], error) {
+	if path == "" {
+		return nil, nil
+	}
 	return open(logger, func() (*x509.CertPool, error) {
-		text, err := os.ReadFile(path)
+		text, err := readPrefix(path, maxCAFileBytes+1)
 		if err != nil {
 			return nil, err
 		}
+		if len(text) > maxCAFileBytes {
+			return nil, fmt.Errorf("%s is larger than %d MiB", path, maxCAFileBytes>>20)
+		}
 		pool := x509.NewCertPool()
 		if !pool.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", path)
+			return nil, fmt.Errorf("%s %w", path, ErrNoCertificate)
 		}
 		return pool, nil
 	})
@@ -117,7 +128,27 @@ func KeyPair(certPath, keyPath string, logger *slog.Logger) (*File[*tls.Certific
 	})
 }
 
-// parseTokens returns an error that reads on from the name of the file.
+// ClientTLS returns a client's configuration. It trusts the authorities as they
+// are now, and presents the latest pair at each handshake. Either may be nil.
+func ClientTLS(roots *File[*x509.CertPool], pair *File[*tls.Certificate]) *tls.Config {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots.Get()}
+	if pair != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Get(), nil }
+	}
+	return config
+}
+
+// readPrefix reads the first n bytes of a file.
+func readPrefix(path string, n int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, n))
+}
+
+// parseTokens words its errors to follow the name of the file.
 func parseTokens(text string) ([]string, error) {
 	if len(text) > maxTokenFileBytes {
 		return nil, fmt.Errorf("is larger than %d KiB", maxTokenFileBytes>>10)

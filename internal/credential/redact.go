@@ -10,15 +10,15 @@ import (
 	"strings"
 )
 
-// Hidden stands in a message for a secret.
+// Hidden replaces a secret in a message.
 const Hidden = "(hidden)"
 
-// MinWord is the length from which a word that only may be a secret is hidden.
-// A shorter one is too likely to be part of an ordinary message.
+// MinWord is the shortest word that is hidden merely because it might be a secret.
+// Shorter words are too likely to be part of an ordinary message.
 const MinWord = 8
 
-// Redact returns the error of a request without what the server may have echoed
-// of it: the secrets given, and the password and the query of its URL.
+// Redact removes secrets that a server may have echoed from the error of a
+// request: the given ones, and the password and query values of the URL.
 func Redact(err error, target *url.URL, secrets ...string) error {
 	if err == nil {
 		return nil

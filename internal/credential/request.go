@@ -30,7 +30,7 @@ func BearerOrPassword(r *http.Request) string {
 }
 
 // Matches reports whether token is one of those accepted. It compares digests,
-// so that the time it takes does not even tell a token's length.
+// so that its timing does not even reveal a token's length.
 func Matches(token string, accepted []string) bool {
 	given, matches := sha256.Sum256([]byte(token)), 0
 	for _, candidate := range accepted {
@@ -40,11 +40,11 @@ func Matches(token string, accepted []string) bool {
 	return matches == 1
 }
 
-// proxyHeaders are those with which proxies mark a request that they pass on.
+// proxyHeaders are the headers that proxies add to a request.
 var proxyHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
 
-// Local reports whether a request comes from a program on this machine that
-// speaks for itself. Headers can only count against it.
+// Local reports whether a request comes directly from a program on this machine.
+// No header can make a request local.
 //
 // A loopback peer is not enough. A service mesh's sidecar connects from loopback
 // to the pod's address, a reverse proxy marks the request with a header, and a web
@@ -60,7 +60,7 @@ func isLoopback(address string) bool {
 	return err == nil && parsed.Addr().IsLoopback()
 }
 
-// namesThisMachine accepts only hosts that no DNS server has a say in.
+// namesThisMachine accepts only local hosts that need no DNS lookup.
 func namesThisMachine(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	if ip, err := netip.ParseAddr(host); err == nil {

@@ -129,7 +129,7 @@ func TestQuantitiesAsKubernetesWritesThem(t *testing.T) {
 		`"250m"`: 0.25, `"2"`: 2, `1.5`: 1.5, `"1536Mi"`: 1536 << 20, `"129e6"`: 129e6, `"1E"`: 1e18, `"1E3"`: 1000, `"5k"`: 5000,
 		`"-1"`: 0, `"NaN"`: 0, `"1KiB"`: 0, `"1ii"`: 0, `null`: 0,
 	} {
-		var q quantity
+		var q amount
 		if err := json.Unmarshal([]byte(text), &q); err != nil || float64(q) != want {
 			t.Errorf("%s is %v, want %v: %v", text, q, want, err)
 		}

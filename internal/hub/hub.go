@@ -49,8 +49,8 @@ type Options struct {
 	// this machine.
 	LocalOnly bool
 
-	// ResourceManagers are the URLs of one YARN cluster's, tried in turn.
-	ResourceManagers []string
+	// ResourceManagers belong to one YARN cluster, and are tried in turn.
+	ResourceManagers []ResourceManager
 	// Page, if set, is served at /.
 	Page    http.Handler
 	Version string
@@ -100,7 +100,7 @@ func (h *Hub) Run(ctx context.Context) {
 	var polling sync.WaitGroup
 	defer polling.Wait()
 	if len(h.opts.ResourceManagers) > 0 {
-		polling.Go(func() { h.followYARN(ctx, newYARNTransport()) })
+		polling.Go(func() { h.followYARN(ctx) })
 	}
 	every(ctx, refreshInterval, h.refresh)
 }

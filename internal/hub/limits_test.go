@@ -65,7 +65,9 @@ func TestAResourceManagersAnswerWithNoEndIsCutOff(t *testing.T) {
 			pipes := metrictest.ServePipes(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				_, _ = io.Copy(w, metrictest.Endless(" ")) // until the hub leaves
 			}))
-			if _, err := askYARN(t.Context(), &http.Transport{DialContext: pipes.Dial}, "http://rm"); err == nil || !strings.Contains(err.Error(), "64 MiB") {
+			manager := managerAt(t, "http://rm")
+			manager.HTTP.Transport = &http.Transport{DialContext: pipes.Dial}
+			if _, err := askYARN(t.Context(), manager); err == nil || !strings.Contains(err.Error(), "64 MiB") {
 				t.Errorf("got %v", err)
 			}
 		})

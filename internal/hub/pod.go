@@ -2,8 +2,9 @@ package hub
 
 import (
 	"slices"
-	"strconv"
 	"strings"
+
+	"jiffymon/internal/quantity"
 )
 
 // What a pod is expected to use, at the least. Many request nothing.
@@ -24,7 +25,7 @@ type pod struct {
 type owner struct{ Kind string }
 
 type requirements struct {
-	Requests struct{ CPU, Memory quantity }
+	Requests struct{ CPU, Memory amount }
 }
 
 type resources struct{ cores, bytes float64 }
@@ -35,7 +36,7 @@ func (p *pod) ofDaemonSet() bool {
 
 // estimate returns what the pod is expected to use.
 func (p *pod) estimate() resources {
-	var cpu, memory quantity
+	var cpu, memory amount
 	for _, c := range p.Spec.Containers {
 		cpu += c.Resources.Requests.CPU
 		memory += c.Resources.Requests.Memory
@@ -44,22 +45,15 @@ func (p *pod) estimate() resources {
 	return resources{float64(max(cpu, whole.CPU, minPodCores)), float64(max(memory, whole.Memory, minPodBytes))}
 }
 
-// A quantity is an amount as Kubernetes writes it, such as "250m" or "1Gi".
-type quantity float64
+// An amount is a quantity in JSON, such as "250m" or "1Gi".
+type amount float64
 
-var quantitySuffixes = map[string]float64{
-	"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15, "E": 1e18,
-	"Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50, "Ei": 1 << 60,
-}
-
-// UnmarshalJSON reads what is not an amount as none: it is only for an
-// estimate, and no reason to leave a pod without scores.
-func (q *quantity) UnmarshalJSON(data []byte) error {
-	text := strings.Trim(string(data), `"`)
-	number := strings.TrimRight(text, "numkKMGTPEi")
-	f, err := strconv.ParseFloat(number, 64)
-	if *q = 0; err == nil && f > 0 && f < 1<<63 {
-		*q = quantity(f * quantitySuffixes[text[len(number):]])
+// UnmarshalJSON reads a malformed quantity as zero. It only feeds an estimate,
+// and is no reason to leave a pod without scores.
+func (a *amount) UnmarshalJSON(data []byte) error {
+	f, ok := quantity.Parse(strings.Trim(string(data), `"`)).Float()
+	if *a = 0; ok && f < 1<<63 {
+		*a = amount(f)
 	}
 	return nil
 }

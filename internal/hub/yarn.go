@@ -6,19 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/go-faster/jx"
 
-	"jiffymon/internal/credential"
 	"jiffymon/metric"
 )
 
 const (
 	yarnInterval = 15 * time.Second
-	yarnTimeout  = 10 * time.Second
 	// maxYARNBytes holds some 30,000 running applications.
 	maxYARNBytes = 64 << 20
 	maxYARNApps  = 1 << 16
@@ -41,28 +38,26 @@ func (apps yarnApps) amend(id *identity) *identity {
 	return &identity{id.ID, id.Runtime, cmp.Or(told.queue, id.Queue), cmp.Or(told.user, id.User), told.name}
 }
 
-func newYARNTransport() *http.Transport {
-	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10,
-		TLSHandshakeTimeout: yarnTimeout, // a handshake outlives the request that began it
-	}
+// A ResourceManager is a client of one ResourceManager's REST API.
+type ResourceManager interface {
+	Get(ctx context.Context, resource string, parameters url.Values, read func(io.Reader) error) error
 }
 
-// followYARN asks the ResourceManagers until ctx ends. While none answers, the
-// last answer stands.
-func (h *Hub) followYARN(ctx context.Context, transport http.RoundTripper) {
-	urls, active, last := h.opts.ResourceManagers, 0, ""
+// followYARN polls the ResourceManagers until ctx ends. A standby answers with a
+// redirect, which counts as a failure. While none answers, the last answer is kept.
+func (h *Hub) followYARN(ctx context.Context) {
+	managers, active, last := h.opts.ResourceManagers, 0, ""
 	every(ctx, yarnInterval, func() {
 		var failures error
 		result := resultFailed
-		for range urls {
-			apps, err := askYARN(ctx, transport, urls[active])
+		for range managers {
+			apps, err := askYARN(ctx, managers[active])
 			if err == nil {
 				h.yarn.Store(&apps)
 				result = resultAccepted
 				break
 			}
-			failures, active = errors.Join(failures, err), (active+1)%len(urls)
+			failures, active = errors.Join(failures, err), (active+1)%len(managers)
 		}
 		h.yarnPolls.WithLabelValues(result).Inc()
 		switch {
@@ -76,39 +71,13 @@ func (h *Hub) followYARN(ctx context.Context, transport http.RoundTripper) {
 	})
 }
 
-// askYARN follows no redirect: a standby's leads to the active one, which has
-// a URL of its own.
-func askYARN(ctx context.Context, transport http.RoundTripper, base string) (apps yarnApps, err error) {
-	u, err := url.Parse(base)
-	if err != nil {
-		return nil, errors.New("a ResourceManager's URL is malformed")
-	}
-	given := *u
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("%s: %w", u.Host, credential.Redact(err, &given))
-		}
-	}()
-	query := u.Query() // it may hold user.name
-	query.Set("states", "ACCEPTED,RUNNING")
-	query.Set("deSelects", "resourceRequests")
-	u.RawQuery = query.Encode()
-	ctx, cancel := context.WithTimeout(ctx, yarnTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.JoinPath("ws/v1/cluster/apps").String(), nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Accept", "application/json")
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("status %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-	}
-	return parseYARNApps(response.Body)
+func askYARN(ctx context.Context, manager ResourceManager) (apps yarnApps, err error) {
+	query := url.Values{"states": {"ACCEPTED,RUNNING"}, "deSelects": {"resourceRequests"}}
+	err = manager.Get(ctx, "apps", query, func(answer io.Reader) (err error) {
+		apps, err = parseYARNApps(answer)
+		return err
+	})
+	return apps, err
 }
 
 // parseYARNApps reads {"apps":{"app":[…]}}, where either member may be null or

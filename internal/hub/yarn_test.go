@@ -13,11 +13,21 @@ import (
 	"time"
 
 	"jiffymon/internal/metrictest"
+	"jiffymon/internal/yarn"
 	"jiffymon/metric"
 )
 
 const yarnReply = `{"apps":{"app":[{"id":"application_1_0001","user":"ada","name":"word\u001bcount","queue":"root.batch",
 "state":"RUNNING","progress":5.0,"timeouts":{"timeout":[{"type":"LIFETIME"}]},"logAggregationStatus":null}]}}`
+
+func managerAt(t *testing.T, url string) *yarn.Client {
+	t.Helper()
+	manager, err := yarn.NewResourceManager(url, yarn.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return manager
+}
 
 func TestTheActiveResourceManagerNamesApplications(t *testing.T) {
 	standby := httptest.NewServer(http.RedirectHandler("/active", http.StatusTemporaryRedirect))
@@ -30,7 +40,7 @@ func TestTheActiveResourceManagerNamesApplications(t *testing.T) {
 	}))
 	defer active.Close()
 
-	r := startHub(t, Options{ResourceManagers: []string{standby.URL, active.URL + "?user.name=hub"}})
+	r := startHub(t, Options{ResourceManagers: []ResourceManager{managerAt(t, standby.URL), managerAt(t, active.URL+"?user.name=hub")}})
 	h := beat("a", 1, 1, running("application_1_0001", "", 1), running("application_1_0002", "", 0.5))
 	for deadline := time.Now().Add(time.Minute); r.list("queues").names() != "root root.batch "; time.Sleep(50 * time.Millisecond) {
 		if h.Seq++; r.post(h).Code != http.StatusNoContent || time.Now().After(deadline) {
@@ -83,12 +93,12 @@ func TestAnswersOfAResourceManagerWithNoApplications(t *testing.T) {
 func TestASilentResourceManagerIsLoggedAndItsHandshakesDoNotPileUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
-		h := New(Options{ResourceManagers: []string{"https://localhost"}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		transport := newYARNTransport()
-		open := metrictest.Silence(t, transport)
+		manager := managerAt(t, "https://localhost")
+		h := New(Options{ResourceManagers: []ResourceManager{manager}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		open := metrictest.Silence(t, manager.HTTP.Transport.(*http.Transport))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		h.followYARN(ctx, transport)
+		h.followYARN(ctx)
 		if synctest.Wait(); open.Load() > 1 || strings.Count(log.String(), "no ResourceManager answers") != 1 {
 			t.Errorf("%d connections are open, and the log is\n%s", open.Load(), &log)
 		}

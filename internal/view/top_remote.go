@@ -2,10 +2,10 @@ package view
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"jiffymon/internal/httpclient"
 	"jiffymon/metric"
 )
 
@@ -32,9 +33,9 @@ const (
 // Remote is the [Feed] of an agent or a hub, whichever answers at URL. It is
 // for one goroutine.
 type Remote struct {
-	URL       *url.URL
-	Interval  time.Duration
-	Transport http.RoundTripper
+	URL      *url.URL
+	Interval time.Duration
+	Client   *httpclient.Client
 	// Authorize, if set, adds credentials to a request. No redirect is followed.
 	Authorize func(*http.Request)
 
@@ -44,6 +45,11 @@ type Remote struct {
 	received   int // bytes, for the current frame
 
 	sampled, arrived time.Time // of the newest snapshot: by its clock, and by ours
+}
+
+// NewRemote returns the feed of a server. The TLS configuration may be nil.
+func NewRemote(server *url.URL, secure *tls.Config) *Remote {
+	return &Remote{URL: server, Client: httpclient.New(httpclient.Options{Timeout: answerTimeout, Proxy: true, TLS: secure})}
 }
 
 func (r *Remote) next(ctx context.Context, q query) (*frame, error) {
@@ -115,11 +121,7 @@ func (r *Remote) Get(ctx context.Context, route string, parameters url.Values, a
 	if r.Authorize != nil {
 		r.Authorize(request)
 	}
-	client := http.Client{
-		Transport: r.Transport, Timeout: answerTimeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	response, err := client.Do(request)
+	response, err := r.Client.Do(request)
 	if err != nil {
 		return withoutAddress(err)
 	}
@@ -131,12 +133,9 @@ func (r *Remote) Get(ctx context.Context, route string, parameters url.Values, a
 	default:
 		return status
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
-	switch r.received += len(body); {
-	case err != nil:
+	body, err := httpclient.ReadBody(response.Body, maxAnswerBytes)
+	if r.received += len(body); err != nil {
 		return fmt.Errorf("read the answer: %w", err)
-	case len(body) > maxAnswerBytes:
-		return fmt.Errorf("the answer is larger than %d MiB", maxAnswerBytes>>20)
 	}
 	items, err := countItems(jx.DecodeBytes(body))
 	if items > maxAnswerItems {
@@ -174,13 +173,13 @@ func countItems(d *jx.Decoder) (items int, err error) {
 
 // withoutAddress shortens the error of a request, for a caller who names the server.
 func withoutAddress(err error) error {
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
+		return fmt.Errorf("no answer in %v", answerTimeout)
+	}
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return failure.Err
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer in %v", answerTimeout)
-	}
-	return errors.Unwrap(err) // of a url.Error
+	return err
 }
 
 // A statusError is an HTTP status other than 200.

@@ -30,7 +30,9 @@ func (f fakeServer) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (f fakeServer) remote() *Remote {
-	return &Remote{URL: &url.URL{Scheme: "http", Host: "server.test", Path: "/prefix"}, Interval: time.Second, Transport: f}
+	r := NewRemote(&url.URL{Scheme: "http", Host: "server.test", Path: "/prefix"}, nil)
+	r.Interval, r.Client.Transport = time.Second, f
+	return r
 }
 
 func answering(status int, body string) fakeServer {

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"jiffymon/internal/credential"
+	"jiffymon/internal/httpclient"
 	"jiffymon/metric"
 )
 
@@ -43,46 +46,51 @@ func (f *failure) Unwrap() error { return f.error }
 type server struct {
 	name, api string
 	flag      string // that gives its URL
-	proxy     func(*http.Request) (*url.URL, error)
+	proxy     bool
 }
 
 var (
-	nodeManager     = server{"NodeManager", "/ws/v1/node/", "--yarn-url", nil} // it is on this machine
-	resourceManager = server{"ResourceManager", "/ws/v1/cluster/", "--yarn-rm-url", http.ProxyFromEnvironment}
+	nodeManager     = server{"NodeManager", "/ws/v1/node/", "--yarn-url", false} // it is on this machine
+	resourceManager = server{"ResourceManager", "/ws/v1/cluster/", "--yarn-rm-url", true}
 )
 
-// A client makes requests of one server.
-type client struct {
+// A Client makes requests of one NodeManager or ResourceManager.
+type Client struct {
+	HTTP *httpclient.Client
+
 	server   server
-	base     string
-	http     *http.Client
-	user     string
-	kerberos *kerberos // nil under simple authentication
+	base     string     // the URL without its query
+	query    url.Values // sent with every request
+	secrets  *url.URL   // has the part of that query that errors must not show
+	kerberos *kerberos  // nil under simple authentication
 	cookie   atomic.Pointer[http.Cookie]
 }
 
-// newClient takes a user.name in the query of base over that of the options.
-func newClient(s server, base string, o *Options) (*client, error) {
-	base, query, _ := strings.Cut(base, "?")
-	parameters, _ := url.ParseQuery(query)
+// NewResourceManager returns a client of the ResourceManager at a web address.
+// Of the options it uses only the credentials, Origin and Logger.
+func NewResourceManager(base string, o Options) (*Client, error) {
+	return newClient(resourceManager, base, &o)
+}
+
+// newClient prefers a user.name in the query of base to Options.User.
+func newClient(s server, base string, o *Options) (*Client, error) {
 	address, err := url.Parse(base)
 	if err != nil {
 		return nil, fmt.Errorf("%s is no URL", s.flag)
 	}
-	transport := &http.Transport{
-		Proxy: s.proxy, IdleConnTimeout: 5 * time.Second, MaxResponseHeaderBytes: 64 << 10,
-		TLSHandshakeTimeout: requestTimeout, // a handshake outlives the request that began it
-	}
-	if transport.TLSClientConfig, err = newTLSConfig(address.Hostname(), o); err != nil {
+	secure, err := newTLSConfig(address.Hostname(), o)
+	if err != nil {
 		return nil, err
 	}
-	c := &client{
-		server: s, base: strings.TrimRight(base, "/"), user: cmp.Or(parameters.Get("user.name"), o.User),
-		http: &http.Client{
-			Transport: transport, Timeout: requestTimeout,
-			// A redirect could carry the ticket or the cookie elsewhere.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
+	c := &Client{
+		HTTP:   httpclient.New(httpclient.Options{Timeout: requestTimeout, Proxy: s.proxy, TLS: secure, IdleConnTimeout: 5 * time.Second}),
+		server: s, base: address.Scheme + "://" + address.Host + strings.TrimRight(address.EscapedPath(), "/"), query: address.Query(),
+	}
+	user := cmp.Or(c.query.Get("user.name"), o.User)
+	c.query.Del("user.name")
+	c.secrets = &url.URL{RawQuery: c.query.Encode()}
+	if o.Keytab == "" && user != "" {
+		c.query.Set("user.name", user)
 	}
 	if o.Keytab != "" {
 		c.kerberos = &kerberos{keytab: o.Keytab, principal: o.Principal, conf: o.Krb5Conf}
@@ -94,57 +102,63 @@ func newClient(s server, base string, o *Options) (*client, error) {
 }
 
 // fetch gets a resource of the API and decodes it.
-func fetch[T any](ctx context.Context, c *client, resource string, decode func([]byte) (T, error)) (result T, err error) {
-	body, err := c.get(ctx, resource)
-	if err == nil {
-		if result, err = decode(body); err != nil {
-			err = c.malformed(err)
+func fetch[T any](ctx context.Context, c *Client, resource string, decode func([]byte) (T, error)) (result T, err error) {
+	err = c.Get(ctx, resource, nil, func(reply io.Reader) error {
+		body, err := httpclient.ReadBody(reply, maxReplyBytes)
+		if err == nil {
+			result, err = decode(body)
+		} else if !errors.Is(err, httpclient.ErrTooLarge) {
+			return err
 		}
-	}
-	if err != nil {
-		err = fmt.Errorf("GET %s%s%s: %w", c.base, c.server.api, resource, err)
-	}
+		if err != nil {
+			return &failure{metric.Malformed, fmt.Errorf("the reply is not a %s's: %w", c.server.name, err)}
+		}
+		return nil
+	})
 	return result, err
 }
 
-func (c *client) get(ctx context.Context, resource string) ([]byte, error) {
-	response, err := c.send(ctx, resource, "")
+// Get requests a resource of the API, such as "apps", and passes the body of a
+// 200 to read, which must bound how much it reads.
+func (c *Client) Get(ctx context.Context, resource string, parameters url.Values, read func(io.Reader) error) error {
+	address, query := c.base+c.server.api+resource, maps.Clone(c.query)
+	maps.Copy(query, parameters)
+	if err := c.get(ctx, strings.TrimSuffix(address+"?"+query.Encode(), "?"), read); err != nil {
+		return fmt.Errorf("GET %s: %w", address, credential.Redact(err, c.secrets))
+	}
+	return nil
+}
+
+func (c *Client) get(ctx context.Context, address string, read func(io.Reader) error) error {
+	response, err := c.send(ctx, address, "")
 	if err == nil && response.StatusCode == http.StatusUnauthorized && c.kerberos != nil {
 		_ = response.Body.Close()
 		c.cookie.Store(nil)
 		var authorization string
 		if authorization, err = c.kerberos.negotiate(ctx, response.Request.URL.Hostname()); err != nil {
-			return nil, &failure{metric.Denied, err}
+			return &failure{metric.Denied, err}
 		}
-		response, err = c.send(ctx, resource, authorization)
+		response, err = c.send(ctx, address, authorization)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		if response.StatusCode != http.StatusNotFound {
 			c.cookie.Store(nil) // the server may no longer honour it
 		}
-		return nil, c.refusal(response)
+		return c.refusal(response)
 	}
 	for _, cookie := range response.Cookies() {
 		if cookie.Name == authCookie && cookie.Value != "" && c.kerberos != nil {
 			c.cookie.Store(cookie)
 		}
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
-	if len(body) > maxReplyBytes {
-		return nil, c.malformed(fmt.Errorf("it is larger than %d MiB", maxReplyBytes>>20))
-	}
-	return body, err
+	return read(response.Body)
 }
 
-func (c *client) send(ctx context.Context, resource, authorization string) (*http.Response, error) {
-	address := c.base + c.server.api + resource
-	if c.kerberos == nil && c.user != "" {
-		address += "?user.name=" + url.QueryEscape(c.user)
-	}
+func (c *Client) send(ctx context.Context, address, authorization string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
@@ -155,10 +169,7 @@ func (c *client) send(ctx context.Context, resource, authorization string) (*htt
 	} else if cookie := c.cookie.Load(); cookie != nil {
 		request.AddCookie(cookie)
 	}
-	response, err := c.http.Do(request)
-	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapper.Err // the caller names the URL
-	}
+	response, err := c.HTTP.Do(request)
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		err = fmt.Errorf("%w; set --yarn-ca-file", err)
 	} else if errors.As(err, new(x509.HostnameError)) || errors.As(err, new(wrongNameError)) {
@@ -167,9 +178,9 @@ func (c *client) send(ctx context.Context, resource, authorization string) (*htt
 	return response, err
 }
 
-// refusal words a status. It shows nothing that the server wrote, since an
+// refusal turns a status into an error with a fix. It shows nothing that the server wrote, since an
 // error page can echo the request's credentials.
-func (c *client) refusal(response *http.Response) error {
+func (c *Client) refusal(response *http.Response) error {
 	status, name := statusError(response.StatusCode), c.server.name
 	var fix string
 	switch {
@@ -185,8 +196,4 @@ func (c *client) refusal(response *http.Response) error {
 		fix = "set --yarn-user to a user that the " + name + " admits"
 	}
 	return &failure{metric.Denied, fmt.Errorf("%w; %s", status, fix)}
-}
-
-func (c *client) malformed(err error) error {
-	return &failure{metric.Malformed, fmt.Errorf("the reply is not a %s's: %w", c.server.name, err)}
 }

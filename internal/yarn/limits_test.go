@@ -96,9 +96,9 @@ func TestSilentNodeManagerIsGivenUpAndHoldsNoConnection(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			open := metrictest.Silence(t, c.http.Transport.(*http.Transport))
+			open := metrictest.Silence(t, c.HTTP.Transport.(*http.Transport))
 			began := time.Now()
-			if _, err := c.get(t.Context(), "info"); err == nil || time.Since(began) != 10*time.Second {
+			if _, err := fetch(t.Context(), c, "info", decodeCapacity); err == nil || time.Since(began) != 10*time.Second {
 				t.Errorf("%s: got %v after %v", url, err, time.Since(began))
 			}
 			time.Sleep(time.Second)

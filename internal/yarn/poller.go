@@ -28,7 +28,7 @@ const (
 // read every container's log directories, so it is asked for seldom, to see
 // resizes. A new container is asked about by itself, at once.
 type poller struct {
-	client         *client
+	client         *Client
 	interval       time.Duration
 	listContainers bool
 
@@ -58,7 +58,7 @@ func (a *answers) allocation(id string) allocation {
 	return c
 }
 
-func newPoller(client *client, interval time.Duration, log *slog.Logger) *poller {
+func newPoller(client *Client, interval time.Duration, log *slog.Logger) *poller {
 	p := &poller{client: client, interval: interval, wake: make(chan struct{}, 1)}
 	p.health.log = log.With("source", "NodeManager REST")
 	p.wanted.Store(new([]string))

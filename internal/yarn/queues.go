@@ -35,7 +35,7 @@ const (
 // Queues tells the queue of each container, which only the ResourceManager
 // knows.
 type Queues struct {
-	managers []*client // the active one and its standbys, in any order
+	managers []*Client // the active one and its standbys, in any order
 
 	// These two belong to Run.
 	active int    // the manager that last answered
@@ -226,7 +226,7 @@ func (q *Queues) ask(ctx context.Context, app string) (_ string, failures error)
 	return "", failures
 }
 
-func checkActive(ctx context.Context, manager *client) error {
+func checkActive(ctx context.Context, manager *Client) error {
 	switch state, err := fetch(ctx, manager, "info", decodeState); {
 	case err != nil || state == "ACTIVE":
 		return err

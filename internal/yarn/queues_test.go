@@ -72,7 +72,7 @@ func newFakeQueues(t *testing.T, log io.Writer, urls ...string) (*Queues, *fakeM
 	}
 	f := &fakeManagers{active: "b"}
 	for _, manager := range q.managers {
-		manager.http.Transport = f
+		manager.HTTP.Transport = f
 	}
 	return q, f
 }

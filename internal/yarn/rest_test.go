@@ -121,7 +121,7 @@ func TestAllocationsFollowTheNodeManagerWithFewRequests(t *testing.T) {
 			t.Fatal(err)
 		}
 		nm := &fakeNodeManager{vcores: map[int]int{1: 2}, status: http.StatusOK}
-		n.poller.client.http.Transport, n.poller.listContainers = nm, true
+		n.poller.client.HTTP.Transport, n.poller.listContainers = nm, true
 		running := []int{1}
 		look := func() (got string) {
 			var inventory monitor.Inventory

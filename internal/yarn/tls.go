@@ -8,25 +8,24 @@ import (
 	"fmt"
 	"net"
 	"slices"
+
+	"jiffymon/internal/credential"
 )
 
 // newTLSConfig returns the settings for a server at host.
 func newTLSConfig(host string, o *Options) (*tls.Config, error) {
-	var roots *x509.CertPool // the system's
-	if o.CAFile != "" {
-		pem, err := readAtMost(o.CAFile, 1<<20)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", o.origin("yarn-ca-file"), err)
-		}
-		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s: %s holds no certificate; want PEM, as from keytool -exportcert -rfc", o.origin("yarn-ca-file"), o.CAFile)
-		}
+	roots, err := credential.Authorities(o.CAFile, o.Logger)
+	if errors.Is(err, credential.ErrNoCertificate) {
+		err = fmt.Errorf("%w; want PEM, as from keytool -exportcert -rfc", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.origin("yarn-ca-file"), err)
 	}
 	return &tls.Config{
 		InsecureSkipVerify: true, // VerifyConnection takes its place
 		VerifyConnection: func(state tls.ConnectionState) error {
 			// ServerName is the proxy's in a handshake with one, and empty for an address.
-			return verifyServer(state.PeerCertificates, roots, cmp.Or(state.ServerName, host))
+			return verifyServer(state.PeerCertificates, roots.Get(), cmp.Or(state.ServerName, host))
 		},
 	}, nil
 }

@@ -2,8 +2,6 @@ package names
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"jiffymon/internal/credential"
+	"jiffymon/internal/httpclient"
 	"jiffymon/metric"
 )
 
@@ -83,7 +83,7 @@ func (a *apiServer) Run(ctx context.Context, changed func()) {
 		pause := backoff + rand.N(backoff)
 		backoff = min(2*backoff, lastBackoff)
 		if status, ok := errors.AsType[*statusError](err); ok {
-			pause = max(pause, min(status.retryAfter, 10*lastBackoff))
+			pause = max(pause, status.retryAfter)
 			if status.Code == http.StatusGone && a.version != "" {
 				err = nil // our version has expired, as happens in the normal course
 			}
@@ -236,33 +236,22 @@ func (a *apiServer) get(ctx context.Context, query url.Values) (*http.Response, 
 	if err != nil {
 		return nil, err
 	}
+	for _, path := range []string{a.opts.TokenFile, a.opts.CAFile} {
+		// Opening a FIFO would block for ever.
+		if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxCredentialBytes) {
+			return nil, fmt.Errorf("%s is not a regular file of at most 1 MiB", path)
+		}
+	}
 	if a.opts.TokenFile != "" {
-		token, err := readCredential(a.opts.TokenFile)
+		token, err := os.ReadFile(a.opts.TokenFile)
 		if err != nil {
 			return nil, err
 		}
 		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff")))
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if a.opts.CAFile != "" {
-		pem, err := readCredential(a.opts.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", a.opts.CAFile)
-		}
-	}
-	return send(&http.Transport{TLSClientConfig: config, TLSHandshakeTimeout: requestTimeout, ResponseHeaderTimeout: requestTimeout}, request)
-}
-
-func readCredential(path string) ([]byte, error) {
-	info, err := os.Stat(path)
+	roots, err := credential.Authorities(a.opts.CAFile, nil)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxCredentialBytes {
-		return nil, fmt.Errorf("%s is not a regular file of at most 1 MiB", path)
-	}
-	return os.ReadFile(path)
+	return send(httpclient.Options{TLS: credential.ClientTLS(roots, nil)}, request)
 }

@@ -180,12 +180,12 @@ func TestRefusalIsLoggedWithItsCause(t *testing.T) {
 
 func TestQuantities(t *testing.T) {
 	for text, want := range map[string]float64{"0": 0, "50m": 0.05, "1.5": 1.5, "100u": 1e-4, "1k": 1e3, "129M": 129e6, "1e3": 1e3, "1E": 1e18, "1.5Gi": 1.5 * (1 << 30)} {
-		if got := quantity(text); got != metric.Of(want) {
+		if got := parseRequest(text); got != metric.Of(want) {
 			t.Errorf("%s is %v, want %v", text, got, want)
 		}
 	}
 	for _, text := range []string{"Mi", "-1", "1K", "1mi", "NaN", "0x10", "1e999", "1e3m"} {
-		if got := quantity(text); got != metric.Absent(metric.Malformed) {
+		if got := parseRequest(text); got != metric.Absent(metric.Malformed) {
 			t.Errorf("%s is %v", text, got)
 		}
 	}
@@ -216,7 +216,7 @@ func FuzzAPIAnswers(f *testing.F) {
 				t.Errorf("not clean: %+v", e)
 			}
 		}
-		if n, ok := quantity(body).Float(); ok && n < 0 {
+		if n, ok := parseRequest(body).Float(); ok && n < 0 {
 			t.Errorf("%q is %v", body, n)
 		}
 	})

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"strconv"
 	"time"
+
+	"jiffymon/internal/httpclient"
 )
 
 const (
@@ -35,18 +35,13 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("the server answered %d %s: %.300q", e.Code, http.StatusText(e.Code), e.Message)
 }
 
-// send returns an answer only if it is a 200. It follows no redirect, so a token
-// goes nowhere but to the address that was configured.
-func send(transport *http.Transport, request *http.Request) (*http.Response, error) {
-	transport.DisableKeepAlives = true // requests are rare, and an idle connection keeps Podman's service alive
-	transport.MaxResponseHeaderBytes = 64 << 10
+// send returns an answer only if it is a 200. It uses no proxy.
+func send(opts httpclient.Options, request *http.Request) (*http.Response, error) {
+	opts.Timeout, opts.Stream = requestTimeout, true
+	opts.DisableKeepAlives = true // requests are rare, and an idle connection keeps Podman's service alive
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("User-Agent", "jiffymon")
-	client := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := client.Do(request)
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return nil, urlErr.Err
-	}
+	response, err := httpclient.New(opts).Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -56,10 +51,7 @@ func send(transport *http.Transport, request *http.Request) (*http.Response, err
 	defer response.Body.Close()
 	status := &statusError{}
 	_ = json.NewDecoder(io.LimitReader(response.Body, 16<<10)).Decode(status) // the code says enough without a message
-	status.Code = response.StatusCode
-	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16); err == nil {
-		status.retryAfter = time.Duration(seconds) * time.Second
-	}
+	status.Code, status.retryAfter = response.StatusCode, httpclient.RetryAfter(response.Header)
 	return nil, status
 }
 

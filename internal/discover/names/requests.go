@@ -3,9 +3,8 @@ package names
 import (
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 
+	"jiffymon/internal/quantity"
 	"jiffymon/metric"
 )
 
@@ -39,19 +38,19 @@ func (p *pod) reservations(r resource, current, desired map[string]resources) (n
 			now[name] = noRequest
 		}
 	}
-	total := quantity(r.in(p.Spec.Resources.Requests))
+	total := parseRequest(r.in(p.Spec.Resources.Requests))
 	if total == noRequest && !slices.ContainsFunc(slices.Concat(p.Spec.Containers, p.Spec.InitContainers),
 		func(c containerSpec) bool { return asked[c.Name] != noRequest }) {
-		total = quantity(r.in(p.Spec.Resources.Limits)) // as Kubernetes defaults it
+		total = parseRequest(r.in(p.Spec.Resources.Limits)) // as Kubernetes defaults it
 	}
 	if total == noRequest {
 		return now, asked
 	}
 	// The kubelet works status.resources out from the cgroup's weight, which loses
 	// digits. allocatedResources is exact, but includes the sandbox's overhead.
-	admitted := quantity(r.in(p.Status.AllocatedResources)).Sub(orZero(quantity(r.in(p.Spec.Overhead))))
+	admitted := parseRequest(r.in(p.Status.AllocatedResources)).Sub(orZero(parseRequest(r.in(p.Spec.Overhead))))
 	p.divide(r, total, asked)
-	if inForce := admitted.Or(quantity(r.in(p.Status.Resources.Requests))); inForce.Available() {
+	if inForce := admitted.Or(parseRequest(r.in(p.Status.Resources.Requests))); inForce.Available() {
 		total = inForce
 	}
 	p.divide(r, total, now)
@@ -61,7 +60,7 @@ func (p *pod) reservations(r resource, current, desired map[string]resources) (n
 func (r resource) requests(containers map[string]resources) map[string]metric.Value {
 	requests := make(map[string]metric.Value, len(containers))
 	for name, c := range containers {
-		requests[name] = quantity(r.in(c.Requests))
+		requests[name] = parseRequest(r.in(c.Requests))
 	}
 	return requests
 }
@@ -112,23 +111,10 @@ func orZero(request metric.Value) metric.Value {
 	return request
 }
 
-// quantity reads a Kubernetes resource quantity, such as 50m, 32Mi or 1e3.
-func quantity(text string) metric.Value {
+// parseRequest reads a quantity that may be unset.
+func parseRequest(text string) metric.Value {
 	if text == "" {
 		return noRequest
 	}
-	digits := strings.TrimRight(text, "numkKMGTPEi")
-	suffix, scale := text[len(digits):], 1.0
-	if i := slices.Index([]string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"}, suffix); i >= 0 {
-		scale = math.Ldexp(1, 10*(i+1))
-	} else if i := slices.Index([]string{"n", "u", "m", "", "k", "M", "G", "T", "P", "E"}, suffix); i < 0 {
-		return metric.Absent(metric.Malformed)
-	} else if suffix != "" {
-		digits += "e" + strconv.Itoa(3*(i-3))
-	}
-	number, err := strconv.ParseFloat(digits, 64)
-	if err != nil || math.Signbit(number) || strings.Trim(digits, "0123456789.eE+-") != "" {
-		return metric.Absent(metric.Malformed)
-	}
-	return metric.Of(number * scale)
+	return quantity.Parse(text)
 }

@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
+	"jiffymon/internal/httpclient"
 	"jiffymon/metric"
 )
 
@@ -110,9 +110,7 @@ func (s *socket) get(ctx context.Context, resource string) (*http.Response, erro
 	if err != nil {
 		return nil, err
 	}
-	return send(&http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", s.path)
-	}}, request)
+	return send(httpclient.Options{Socket: s.path}, request)
 }
 
 // parseContainers adds those of ids that the list has to index.
