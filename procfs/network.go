@@ -3,6 +3,7 @@ package procfs
 import (
 	"bytes"
 	"slices"
+	"strconv"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
@@ -48,32 +49,51 @@ type NetworkSum struct {
 	total       kernel.Counters
 }
 
-// Counters returns the traffic that has entered and left a process's namespace.
+// The order of a link's counters.
+const (
+	receivedBytes = iota
+	receivedPackets
+	receivedDrops
+	sentBytes
+	sentPackets
+	sentDrops
+)
+
+// Counters returns the traffic that has entered and left a process's namespace. It
+// is unsupported while the uplinks cannot be told from the other interfaces.
 func (r *NetworkReader) Counters(pid int, sum *NetworkSum) metric.Network {
-	dir := r.fs.dir(pid)
-	switch err := r.fs.root.ReadOnce(dir, "net/dev", &r.buf, sum.parse); {
+	switch err := r.fs.root.ReadOnce(r.fs.dir(pid), "net/dev", &r.buf, sum.parse); {
 	case err == nil:
 	case kernel.Absent(err):
 		return metric.NoNetwork(metric.Gone)
 	default:
 		return metric.NoNetwork(kernel.Reason(err))
 	}
-	return sum.add(func(name string, visit func([]byte)) {
+	// The host is the namespace of init, or ours.
+	return sum.add(netFiles{r.files(strconv.Itoa(pid)), []netFileReader{r.files("1"), r.files("self")}})
+}
+
+func (r *NetworkReader) files(process string) netFileReader {
+	return func(name string, visit func([]byte)) {
 		// A file is absent where the kernel lacks the protocol.
-		_ = r.fs.root.ReadOnce(dir, "net/"+name, &r.buf, func(data []byte) bool {
+		_ = r.fs.root.ReadOnce(r.fs.root.Path, process+"/net/"+name, &r.buf, func(data []byte) bool {
 			visit(data)
 			return true
 		})
-	})
+	}
 }
 
-// parse parses two lines of headings and a line for each interface, and keeps
-// the cards and whatever else has carried anything, but for loopback. A name
+func (s *NetworkSum) parse(data []byte) (ok bool) {
+	s.links, ok = appendLinks(s.links[:0], data)
+	return ok
+}
+
+// appendLinks parses net/dev: two lines of headings, and a line for each interface.
+// It skips loopback, and any interface but a card that has carried nothing. A name
 // cannot hold a colon.
-func (s *NetworkSum) parse(data []byte) bool {
+func appendLinks(links []link, data []byte) (_ []link, ok bool) {
 	_, data = kernel.Line(data)
 	headings, data := kernel.Line(data)
-	s.links = s.links[:0]
 	for line := range bytes.Lines(data) {
 		name, columns, _ := bytes.Cut(line, []byte(":"))
 		name = bytes.TrimSpace(name)
@@ -91,24 +111,33 @@ func (s *NetworkSum) parse(data []byte) bool {
 		if !valid || string(name) == "lo" || l.silent() && l.traits != nicName {
 			continue
 		}
-		if len(s.links) == kernel.MaxParts {
-			return false
+		if len(links) == kernel.MaxParts {
+			return links, false
 		}
 		copy(l.name[:], name)
-		s.links = append(s.links, l)
+		links = append(links, l)
 	}
-	return bytes.Contains(headings, []byte("bytes"))
+	return links, bytes.Contains(headings, []byte("bytes"))
+}
+
+// countersOf returns the counters of the link with a name, or zeros.
+func countersOf(links []link, name interfaceName) kernel.Counters {
+	if i := slices.IndexFunc(links, func(l link) bool { return l.name == name }); i >= 0 {
+		return links[i].counters
+	}
+	return kernel.Counters{}
 }
 
 // add adds what the uplinks have carried since the last reading to the totals.
-func (s *NetworkSum) add(read netFileReader) metric.Network {
+func (s *NetworkSum) add(files netFiles) metric.Network {
 	unchanged := slices.EqualFunc(s.links, s.last, func(a, b link) bool { return a.name == b.name && a.counters == b.counters })
 	if !unchanged {
-		for _, l := range uplinks(s.links, read) {
-			var before kernel.Counters
-			if i := slices.IndexFunc(s.last, func(old link) bool { return old.name == l.name }); i >= 0 {
-				before = s.last[i].counters
-			}
+		uplinks, ok := files.uplinks(s.links)
+		if !ok {
+			return metric.NoNetwork(metric.Unsupported) // a later reading counts from the last good one
+		}
+		for _, l := range uplinks {
+			before := countersOf(s.last, l.name)
 			for i, n := range l.counters {
 				if n >= before[i] { // else it is a new interface with an old name
 					n -= before[i]
@@ -120,7 +149,7 @@ func (s *NetworkSum) add(read netFileReader) metric.Network {
 	s.last, s.links = s.links, s.last
 	n := &s.total
 	return metric.Network{
-		ReceiveBytes: metric.Of(n[0]), ReceivePackets: metric.Of(n[1]), ReceiveDrops: metric.Of(n[2]),
-		TransmitBytes: metric.Of(n[3]), TransmitPackets: metric.Of(n[4]), TransmitDrops: metric.Of(n[5]),
+		ReceiveBytes: metric.Of(n[receivedBytes]), ReceivePackets: metric.Of(n[receivedPackets]), ReceiveDrops: metric.Of(n[receivedDrops]),
+		TransmitBytes: metric.Of(n[sentBytes]), TransmitPackets: metric.Of(n[sentPackets]), TransmitDrops: metric.Of(n[sentDrops]),
 	}
 }

@@ -20,7 +20,7 @@ func noFiles(string, func([]byte)) {}
 func TestInterfacesAreSummedWithoutLoopbackOrOddRows(t *testing.T) {
 	var sum NetworkSum
 	ok := sum.parse([]byte(netDev + "eth2: 1 2\n"))
-	if got, want := sum.add(noFiles), (metric.Network{
+	if got, want := sum.add(netFiles{own: noFiles}), (metric.Network{
 		ReceiveBytes: metric.Of(11), ReceivePackets: metric.Of(22), ReceiveDrops: metric.Of(33),
 		TransmitBytes: metric.Of(44), TransmitPackets: metric.Of(55), TransmitDrops: metric.Of(66),
 	}); !ok || got != want {
@@ -50,7 +50,9 @@ func FuzzNetDev(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var sum NetworkSum
 		ok := sum.parse(data)
-		if n := sum.add(func(_ string, visit func([]byte)) { visit(data) }); ok && !n.ReceiveBytes.Add(n.TransmitDrops).Available() {
+		read := func(_ string, visit func([]byte)) { visit(data) }
+		n := sum.add(netFiles{read, []netFileReader{read}})
+		if ok && n != metric.NoNetwork(metric.Unsupported) && !n.ReceiveBytes.Add(n.TransmitDrops).Available() {
 			t.Errorf("%q gives %+v", data, n)
 		}
 	})

@@ -1,7 +1,9 @@
 package procfs
 
 import (
+	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 
 	"jiffymon/internal/nodetest"
@@ -46,8 +48,16 @@ pair eth0 $host; on $host ip address add 10.0.0.1/24 dev p-eth0
 address() { ip address add 10.0.0.2/24 dev "$1"; }
 `
 
-// trafficAfter runs a script in the container, and returns its counters.
+// trafficAfter runs a script in the container, and returns its counters as read
+// without a view of its host.
 func trafficAfter(t *testing.T, script string) metric.Network {
+	t.Helper()
+	blind, _ := trafficByView(t, script)
+	return blind
+}
+
+// trafficByView also returns the counters under a proc root whose init is on the host.
+func trafficByView(t *testing.T, script string) (blind, withHost metric.Network) {
 	t.Helper()
 	nodetest.NeedRoot(t)
 	for _, tool := range []string{"ip", "unshare", "nsenter", "bash"} {
@@ -55,12 +65,21 @@ func trafficAfter(t *testing.T, script string) metric.Network {
 			nodetest.Skip(t, "needs "+tool)
 		}
 	}
-	t.Setenv("SCRIPT", threeNamespaces+script+"\necho ready; read -r _")
+	t.Setenv("SCRIPT", threeNamespaces+script+"\necho $host; read -r _")
 	w := nodetest.Shell(t, `exec unshare --net bash -ec "$SCRIPT"`)
-	if w.Resume(); w.Line() != "ready" {
+	w.Resume()
+	host := w.Line()
+	if host == "" {
 		t.Fatal("could not set up the namespaces")
 	}
-	return open(t, "/proc").NewNetworkReader().Counters(w.PID, new(NetworkSum))
+	root := t.TempDir()
+	read := func(name, pid string) metric.Network {
+		if err := os.Symlink("/proc/"+pid, root+"/"+name); err != nil {
+			t.Fatal(err)
+		}
+		return open(t, root).NewNetworkReader().Counters(2, new(NetworkSum))
+	}
+	return read("2", strconv.Itoa(w.PID)), read("1", host)
 }
 
 func TestRealSilentUplinkIsNotReplacedByAnInnerLink(t *testing.T) {
@@ -88,13 +107,54 @@ func TestRealBytesThatCrossInnerLinksCountOnce(t *testing.T) {
 		"an overlay": {`address eth0; ip link add overlay type vxlan id 1 remote 10.0.0.1 dstport 4789 dev eth0; ip link set overlay up
 			ip address add 10.2.0.2/24 dev overlay; ip neighbour add 10.0.0.1 lladdr 02:00:00:00:00:99 dev eth0; send $$ overlay 10.2.0.1 3`, 0},
 		"a card that is not in use": {`pair storage $guest; ip address add 10.2.0.2/24 dev storage; send $$ storage 10.2.0.1 3`, 0},
+		"a macvlan from outside beside a veth": {`address eth0; on $guest ip link add card type veth; on $guest ip link set veth0 up
+			on $guest ip link set card up; on $guest ip link add link card name net1 netns $$ type macvlan
+			ip address add 10.2.0.2/24 dev net1; ip link set net1 up; send $$ eth0 10.0.0.1 1; send $$ net1 10.2.0.1 2`, 0},
 		"two networks": {`address eth0; pair storage $guest; ip address add 10.2.0.2/24 dev storage; ip route add default via 10.0.0.1
 			send $$ eth0 10.0.0.1 1; send $$ storage 10.2.0.1 2`, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := trafficAfter(t, c.script)
+			got, withHost := trafficByView(t, c.script)
+			if got != withHost {
+				t.Errorf("got %+v, and %+v with a view of the host", got, withHost)
+			}
 			if got.TransmitPackets != metric.Of(3) || got.ReceivePackets != metric.Of(c.received) || got.ReceiveBytes != metric.Of(1000*c.received) {
 				t.Errorf("got %+v, want 3 frames sent and %d received", got, c.received)
+			}
+		})
+	}
+}
+
+func TestRealUplinksAreFoundWhateverTheirNames(t *testing.T) {
+	const storage = `address eth0; ip route add default via 10.0.0.1; pair storage $host; ip address add 10.2.0.2/24 dev storage
+		send $$ eth0 10.0.0.1 1; send $$ storage 10.2.0.1 2; pair to-guest $guest; `
+	// bridged puts an uplink and a guest on a bridge, which sends frames to each.
+	bridged := func(uplink, toGuest string) string {
+		return `ip link del eth0; pair ` + uplink + ` $host; pair ` + toGuest + ` $guest
+			ip link add br0 type bridge; ip link set ` + uplink + ` master br0; ip link set ` + toGuest + ` master br0; ip link set br0 up
+			address br0; ip route add default via 10.0.0.1
+			until ip link show br0 | grep -q "state UP"; do sleep 0.01; done
+			command bridge fdb add 02:00:00:00:00:07 dev ` + toGuest + ` master static; send $$ br0 10.0.0.7 50 02:00:00:00:00:07
+			command bridge fdb add 02:00:00:00:00:08 dev ` + uplink + ` master static; send $$ br0 10.0.0.1 3 02:00:00:00:00:08`
+	}
+	// In each, 3 frames of 1,000 bytes leave the container. A bridge adds a few small ones.
+	for name, c := range map[string]struct{ script, blind string }{
+		"a second uplink beside a bridge":    {storage + `bridge docker0 to-guest; ip address add 10.1.0.1/24 dev docker0; send $$ docker0 10.1.0.2 5`, "3"},
+		"and one that is forwarded to":       {storage + `bridge docker0 to-guest; forward docker0`, "unsupported"},
+		"a second uplink and a routed guest": {storage + `forward to-guest`, "unsupported"},
+		"a port named like a card":           {bridged("eth0", "tap"), "3"},
+		"a port of any name":                 {bridged("wan", "tap"), "unsupported"},
+		"two ports named like cards":         {bridged("eth0", "eth1"), "unsupported"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			frames := func(n metric.Network) string {
+				if sent, ok := n.TransmitBytes.Float(); ok {
+					return strconv.Itoa(int(sent) / 1000)
+				}
+				return n.TransmitBytes.String()
+			}
+			if blind, withHost := trafficByView(t, c.script); frames(blind) != c.blind || frames(withHost) != "3" {
+				t.Errorf("sent %v bytes, and %v with a view of the host", blind.TransmitBytes, withHost.TransmitBytes)
 			}
 		})
 	}
