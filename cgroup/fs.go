@@ -173,5 +173,5 @@ func (f *FS) Populated(path string) (populated, known bool) {
 		return false, kernel.Absent(err)
 	}
 	defer g.Close()
-	return g.populated(&r)
+	return g.populated(&r, true)
 }

@@ -83,12 +83,11 @@ type Group struct {
 	traffic                   traffic
 	killsBelow, refusalsBelow descendantSum
 
-	stats    Stats
-	primed   bool         // stats holds a full reading
-	listedAt metric.Count // CPU usage when stats.PIDs was listed
-
-	watch              watch
-	eventsSayPopulated bool // on a hybrid host its processes may be in v1 alone
+	stats     Stats
+	primed    bool // stats holds a full reading
+	listed    listing
+	occupancy occupancy
+	watch     watch
 }
 
 // Group opens the cgroup at a path below the root, such as "/docker/4f2a". The
@@ -182,9 +181,10 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 	used, known := s.CPU.Usage.Uint()
 	g.anchored = g.anchored || used > 0
 	ran := full || !known || s.CPU.Usage != before
-	if full || s.Empty || ran && !g.watch.armed {
+	// A group that has stopped running may hold nothing but zombies.
+	if full || s.Empty || ran && !g.watch.armed || g.occupancy.assumed {
 		wasEmpty := s.Empty
-		populated, known := g.populated(r)
+		populated, known := g.populated(r, full || !ran || s.Empty)
 		s.Empty = known && !populated
 		if s.Empty && (!wasEmpty || s.CPU.Usage != before) {
 			g.readCPUUsage(r)

@@ -232,3 +232,37 @@ func BenchmarkRead(b *testing.B) {
 		})
 	}
 }
+
+func TestRealZombieDoesNotKeepACgroupPopulated(t *testing.T) {
+	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
+		for _, seesAll := range []bool{true, false} {
+			path := fmt.Sprint("/", seesAll)
+			w := live.Shell(path, `work spin 20ms`)
+			g := openGroup(t, live.Root, path)
+			if seesAll && !g.fs.seesAll {
+				nodetest.Skip(t, "needs the host's pid namespace")
+			}
+			g.fs.seesAll = seesAll
+			check(t, read(t, g), want{"empty": "0"})
+			w.Resume()
+			if err := unix.Waitid(unix.P_PID, w.PID, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil); err != nil {
+				t.Fatal(err)
+			}
+			nodetest.WaitFor(t, "a light read to show it empty", func() bool {
+				s, err := g.Read(new(Reader), false)
+				return err == nil && s.Empty
+			})
+			check(t, read(t, g), want{"empty": "1", "processes": "0"})
+			if populated, known := g.fs.Populated(path); seesAll && (populated || !known) {
+				t.Errorf("at first sight: populated %v, known %v", populated, known)
+			}
+
+			// The next run joins one hierarchy first.
+			next := nodetest.Shell(t, ``)
+			if err := os.WriteFile(live.Dir("pids", path)+"/cgroup.procs", fmt.Append(nil, next.PID), 0); err != nil {
+				t.Fatal(err)
+			}
+			check(t, read(t, g), want{"empty": "0"})
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,60 +23,93 @@ var (
 	errHidden   = fmt.Errorf("some processes are outside our pid namespace: %w", syscall.EACCES)
 )
 
-// populated asks each source that can tell. cgroup.events and pids.current
-// come first, because cgroup.procs hides what is outside our pid namespace.
-func (g *Group) populated(r *Reader) (populated, known bool) {
-	var events [1]metric.Count
-	g.keys(r, eventsFile, unified, "cgroup.events", []string{"populated"}, events[:])
-	n, known := events[0].Uint()
-	g.eventsSayPopulated = n > 0
+// occupancy is what a group remembers of the evidence that it holds a process.
+type occupancy struct {
+	events  bool   // cgroup.events said so; on a hybrid host a process may be in v1 alone
+	seen    bool   // cgroup.events or cgroup.procs said so
+	assumed bool   // only pids.current was asked, and it counts zombies too
+	zombies uint64 // the part of pids.current that is known to be zombies
+}
+
+// populated reports whether the subtree holds a running process. No one file can
+// tell on v1: cgroup.procs hides what is outside our pid namespace, pids.current
+// counts zombies, and a process need not have joined every hierarchy. Unless
+// thorough is set, pids.current is believed where nothing speaks against it.
+func (g *Group) populated(r *Reader, thorough bool) (populated, known bool) {
+	n, known := g.key(r, eventsFile, unified, "cgroup.events", "populated").Uint()
+	o, last := &g.occupancy, g.occupancy
+	*o = occupancy{events: n > 0, seen: n > 0}
 	if n > 0 || known && g.anchor == unified && g.dirs[memory] == "" {
 		return n > 0, true
 	}
-	threads, counted := g.count(r, threadsFile, g.fs.home(pids), "pids.current").Uint()
-	if threads > 0 {
+	current := g.count(r, threadsFile, g.fs.home(pids), "pids.current")
+	threads, counted := current.Uint()
+	if threads > last.zombies && !thorough && !last.events {
+		o.seen, o.assumed, o.zombies = last.seen, true, last.zombies
 		return true, true
 	}
-	// On v1 a process need not have joined the cgroup in every hierarchy.
-	err := g.listProcesses(r)
-	if len(g.stats.PIDs) > 0 && (g.fs.root.Live || !known && !counted) {
+	if last.events {
+		g.listed = listing{} // the exit may not have been charged yet
+	}
+	// An empty list is proof if we can see every process, or saw the last one go.
+	listed := g.refreshProcesses(r, current) == nil
+	proof := listed && (g.fs.seesAll || last.seen)
+	o.seen = len(g.stats.PIDs) > 0 && (g.fs.root.Live || threads > 0 || !known && !counted) ||
+		(!g.anchored || threads > 0 && proof) && g.fs.root.Live && g.joinedElsewhere(r)
+	if o.seen {
 		return true, true
 	}
-	if !g.anchored && g.fs.root.Live && g.joinedElsewhere(r) {
-		return true, true
+	if o.zombies = min(last.zombies, threads); proof {
+		o.zombies = threads
 	}
-	return false, known || counted || err == nil && g.fs.seesAll
+	return threads > o.zombies, known || counted || listed && g.fs.seesAll
 }
 
 // joinedElsewhere looks for a process in the hierarchies other than the anchor.
 // A runtime makes and joins them one by one, and each join can take tens of
 // milliseconds, during which the newest directory is empty.
 func (g *Group) joinedElsewhere(r *Reader) (joined bool) {
+	look := func(dir string) error {
+		// A list that cannot be read shows no process.
+		_ = g.fs.root.ReadOnce(dir, "cgroup.procs", &r.buf, func(data []byte) bool {
+			joined = joined || len(data) > 0
+			return true
+		})
+		return nil
+	}
 	for _, dir := range g.dirs {
 		if dir != "" && dir != g.Dir() && !joined {
-			// One that cannot be read shows no process.
-			_ = g.fs.root.ReadOnce(dir, "cgroup.procs", &r.buf, func(data []byte) bool {
-				joined = len(data) > 0
-				return true
-			})
+			_ = cmp.Or(look(dir), r.descend(dir, 0, look))
 		}
 	}
 	return joined
 }
 
+// A listing is the state of a group when its processes were last listed.
+type listing struct {
+	usage   metric.Count
+	threads metric.Count
+	err     error
+}
+
+// refreshProcesses brings stats.PIDs up to date, given pids.current. A process
+// cannot fork or exit without running, nor move in or out without changing the
+// number of threads.
+func (g *Group) refreshProcesses(r *Reader, threads metric.Count) error {
+	now := listing{usage: g.stats.CPU.Usage, threads: threads}
+	if now != g.listed || !g.anchored || !threads.Value().Available() || !g.fs.root.Live {
+		now.err = g.listProcesses(r)
+		g.listed = now
+	}
+	return g.listed.err
+}
+
 // readMembers counts threads and processes.
 func (g *Group) readMembers(r *Reader) {
 	s := &g.stats
-	before := s.Threads
-	s.Threads = g.count(r, threadsFile, g.fs.home(pids), "pids.current").Value()
-	// A process cannot fork or exit without running, nor move in or out
-	// without changing the number of threads.
-	if g.fs.root.Live && s.Processes.Available() && s.Threads.Available() && s.Threads == before &&
-		g.anchored && s.CPU.Usage == g.listedAt {
-		return
-	}
-	g.listedAt = s.CPU.Usage
-	switch err := g.listProcesses(r); {
+	threads := g.count(r, threadsFile, g.fs.home(pids), "pids.current")
+	s.Threads = threads.Value()
+	switch err := g.refreshProcesses(r, threads); {
 	case err != nil:
 		s.Processes = metric.Absent(kernel.Reason(err))
 	case len(s.PIDs) == 0 && !s.Empty && !g.fs.seesAll:

@@ -91,7 +91,7 @@ func (g *Group) Watch(w *Watcher, token uint64) bool {
 func (g *Group) arm(w *Watcher, token uint64) bool {
 	fd, held := g.files[eventsFile].Descriptor()
 	g.watch.events = held && (g.watch.events || w.add(fd, unix.EPOLLPRI, token))
-	if g.stats.Empty || g.watch.events && g.eventsSayPopulated {
+	if g.stats.Empty || g.watch.events && g.occupancy.events {
 		g.watch.close()
 		return true
 	}
