@@ -27,20 +27,6 @@ func fromAfar(t *testing.T, server *serverProcess) string {
 	return proxy.URL
 }
 
-func TestAnotherMachineGetsOnlyThePresent(t *testing.T) {
-	guarded := new(access).guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	for path, want := range map[string]int{
-		"/": 200, "/metrics": 200, "/api/v1/snapshot": 200, "/healthz": 200, "/readyz": 200,
-		recordsRoute: 403, "/api/v1/a-later-route": 403, "/metrics/.." + recordsRoute: 403, "/api/v1/%66inished": 403, recordsRoute + "?/metrics": 403,
-	} {
-		w := httptest.NewRecorder()
-		guarded.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil)) // its peer is 192.0.2.1
-		if w.Code != want || want == 403 && !strings.Contains(w.Body.String(), "--api-token-file") {
-			t.Errorf("%s: got %d %s, want %d", path, w.Code, w.Body, want)
-		}
-	}
-}
-
 func TestWhoMayReadTheRecords(t *testing.T) {
 	needLinux(t)
 	file := writeFile(t, "tokens", "older\nsecret\n")

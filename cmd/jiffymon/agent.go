@@ -2,71 +2,19 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"jiffymon/internal/budget"
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
-	"jiffymon/publish"
+	"jiffymon/internal/ledger"
 )
 
-// maxConnections keeps clients from taking the descriptors that sampling needs.
-const maxConnections = 256
-
-// An agentPart is a feature of the agent, in a file of its own.
-type agentPart interface {
-	declare(flags *pflag.FlagSet)
-	// start is called before the agent listens or samples. It may subscribe to
-	// a.sampler, run tasks in a.group and change the fields that say how the
-	// agent serves. For a wrong setting it returns a.settings.Invalid.
-	start(a *agent) error
-}
-
-// An agentPreparer is an [agentPart] that also has a say in a.sampling.monitor
-// or a.sampling.discovery. There is no a.sampler yet when prepare is called.
-type agentPreparer interface {
-	prepare(a *agent) error
-}
-
-// agentParts lists them in the order in which they start.
-func agentParts() []agentPart {
-	return []agentPart{
-		budgetPart{},
-		&ledgerPart{},
-		&handoverPart{},
-		&heartbeatPart{},
-		&otlpPart{},
-		&pagePart{},
-		&webConfigPart{},
-		&notifyPart{},
-	}
-}
-
-// An agent samples and publishes until it is stopped.
-type agent struct {
-	*app
-	sampling *sampling
-	sampler  *sampler
-	group    *group
-	parts    []agentPart
-	budget   budget.Budget // zero without a memory limit
-	stateDir string        // "" without one
-
-	// How the agent serves.
-	listen  string
-	handler publish.HandlerOptions // its Collectors add metrics to /metrics
-	mux     *http.ServeMux         // for further routes; the handler gets the pattern "/"
-	access  access
-	serve   serveFunc
-}
-
 func newAgentCommand(app *app) *cobra.Command {
-	a := &agent{app: app, parts: agentParts(), mux: http.NewServeMux(), serve: (*http.Server).Serve}
+	var settings agent.Settings
 	cmd := &cobra.Command{
 		Use:   "agent",
 		Short: "Sample and publish until stopped",
@@ -80,65 +28,48 @@ Beyond loopback, its records of finished containers need a credential: see
   jiffymon agent --listen :14712 --cgroup '/batch/*'
   jiffymon agent --config /etc/jiffymon/jiffymon.yaml`,
 		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd.Context()) },
+		RunE: untilSignal(func(ctx context.Context, _ []string) error { return agent.Run(ctx, &app.Env, settings) }),
 	}
-	flags := cmd.Flags()
-	a.sampling = newSampling(app, flags)
-	config.Var(flags, &a.listen, "listen", "127.0.0.1:14712", config.Listen(), "address to serve HTTP on")
-	config.Var(flags, &a.handler.Gzip, "gzip", false, config.Bool(), "compress responses for clients that accept it; this triples the CPU of a scrape")
-	a.access.declare(flags)
-	declareMetrics(flags, &a.handler.Prometheus)
-	for _, part := range a.parts {
-		part.declare(flags)
-	}
+	declareSampling(cmd.Flags(), &settings.Sampling)
+	declareAgent(cmd.Flags(), &settings)
 	return cmd
 }
 
-func (a *agent) run(ctx context.Context) error {
-	ctx, stop := untilSignal(ctx)
-	defer stop()
-	a.group = newGroup(ctx)
-	err := a.start()
-	if err == nil {
-		<-a.group.ctx.Done()
-		a.log.Info("stopping")
-	}
-	return errors.Join(err, a.group.finish())
+// declareAgent declares the agent's flags, other than those of sampling.
+func declareAgent(flags *pflag.FlagSet, s *agent.Settings) {
+	file := config.File().OrEmpty()
+	config.Var(flags, &s.Listen, "listen", "127.0.0.1:14712", config.Listen(), "address to serve HTTP on")
+	config.Var(flags, &s.Handler.Gzip, "gzip", false, config.Bool(), "compress responses for clients that accept it; this triples the CPU of a scrape")
+	config.Var(flags, &s.WebConfigFile, "web-config-file", "", file, "TLS and authentication for the port, in the format of Prometheus's web configuration")
+	config.Var(flags, &s.APITokenFile, "api-token-file", "", file,
+		"file of bearer tokens, one to a line, of which a reader of the agent's records needs one (default: --token-file, if the agent sends no heartbeats)")
+	declareCredentials(flags, &s.TokenFile, &s.AllowUnauthenticated)
+	declareMetrics(flags, &s.Handler.Prometheus)
+
+	const year = 365 * 24 * time.Hour
+	config.Var(flags, &s.Ledger.Dir, "state-dir", "", config.Path().OrEmpty(),
+		fmt.Sprintf("directory for the ledger of finished containers and the restart checkpoint (default: keep the last %d records in memory)", ledger.RingSize))
+	config.Var(flags, &s.Ledger.MaxBytes, "ledger-max-size", ledger.DefaultMaxBytes, config.Size(1<<20, 64<<30), "size of the ledger above which its oldest records go")
+	config.Var(flags, &s.Ledger.MaxAge, "ledger-max-age", ledger.DefaultMaxAge, config.Duration(time.Hour, 10*year), "time for which the ledger keeps a record")
+
+	config.Var(flags, &s.Handover, "yarn-handover", "", config.Path().OrEmpty(), "file to keep for the NodeManager plug-in, which looks for /run/jiffymon/yarn-handover")
+
+	config.ListVar(flags, &s.Heartbeat.URLs, "heartbeat-url", nil, config.URL(),
+		"hub or scheduler to send heartbeats to, such as http://hub:14713; repeat it for several")
+	config.Var(flags, &s.Heartbeat.Interval, "heartbeat-interval", 3*time.Second, config.Duration(10*time.Millisecond, time.Hour), "time between heartbeats")
+	config.Var(flags, &s.Heartbeat.Timeout, "heartbeat-timeout", 5*time.Second, config.Duration(10*time.Millisecond, time.Hour), "how long a receiver may take to answer a heartbeat")
+	config.Var(flags, &s.HeartbeatTLS.CAFile, "heartbeat-ca-file", "", file, "PEM certificates to trust for receivers of heartbeats (default: the system's)")
+	config.Var(flags, &s.HeartbeatTLS.CertFile, "heartbeat-cert-file", "", file, "PEM client certificate for heartbeats, made out to the node's name")
+	config.Var(flags, &s.HeartbeatTLS.KeyFile, "heartbeat-key-file", "", file, "PEM key of the client certificate for heartbeats")
+
+	config.Var(flags, &s.OTLP.Endpoint, "otlp-endpoint", "", config.URL().OrEmpty(),
+		"OpenTelemetry receiver to push to over HTTP, such as http://localhost:4318 (default: $OTEL_EXPORTER_OTLP_ENDPOINT, or none)")
+	config.Var(flags, &s.OTLP.Interval, "otlp-interval", 15*time.Second, config.Duration(100*time.Millisecond, time.Hour),
+		"time between pushes to the OpenTelemetry receiver")
 }
 
-func (a *agent) start() (err error) {
-	a.handler.Version, a.handler.Logger = buildVersion(), a.log
-	if err := a.access.open(a.app, "api-token-file", a.access.tokenFile); err != nil {
-		return err
-	}
-	for _, part := range a.parts {
-		if preparer, ok := part.(agentPreparer); ok {
-			if err := preparer.prepare(a); err != nil {
-				return err
-			}
-		}
-	}
-	if a.sampler, err = a.sampling.open(a.group); err != nil {
-		return err
-	}
-	for _, part := range a.parts {
-		if err := part.start(a); err != nil {
-			return err
-		}
-	}
-	handler, err := publish.NewHandler(a.sampler, a.handler)
-	if err != nil {
-		return err
-	}
-	a.mux.Handle("/", handler)
-
-	// Listen first: should a read hang, the probes can still say so.
-	listener, err := net.Listen("tcp", a.listen)
-	if err != nil {
-		return fmt.Errorf("%w (--listen sets the address)", err)
-	}
-	serveHTTP(a.group, a.log, listener, maxConnections, a.access.guard(a.mux), a.serve)
-	a.log.Info("listening", "address", listener.Addr().String(), "version", a.handler.Version, "node", a.sampling.monitor.NodeName)
-	a.sampler.start(a.group)
-	return nil
+// declareCredentials declares the flags that the agent and the hub share.
+func declareCredentials(flags *pflag.FlagSet, tokenFile *string, allowUnauthenticated *bool) {
+	config.Var(flags, tokenFile, "token-file", "", config.File().OrEmpty(), "file of bearer tokens, one to a line: an agent sends the first with its heartbeats, and a hub accepts any")
+	config.Var(flags, allowUnauthenticated, "allow-unauthenticated", false, config.Bool(), "where no credential is set, serve every route to anyone, also beyond loopback")
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"jiffymon/internal/nodetest"
+	"jiffymon/internal/server"
 	"jiffymon/metric"
 )
 
@@ -224,7 +225,7 @@ func TestIdleConnectionsCannotTakeTheDescriptorsOfSampling(t *testing.T) {
 	}
 	before := descriptors()
 	var idle []net.Conn
-	for range 2 * maxConnections {
+	for range 2 * server.MaxConnections {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(agent.url, "http://"))
 		if err != nil {
 			t.Fatal(err)
@@ -232,14 +233,14 @@ func TestIdleConnectionsCannotTakeTheDescriptorsOfSampling(t *testing.T) {
 		defer conn.Close()
 		idle = append(idle, conn)
 	}
-	eventually(t, "it has accepted its fill", func() bool { return descriptors() >= maxConnections })
+	eventually(t, "it has accepted its fill", func() bool { return descriptors() >= server.MaxConnections })
 	// The connection from before still works, and gives it time to accept more.
 	for range 20 {
 		if status, _ := agent.get(t, "/healthz"); status != http.StatusOK {
 			t.Fatalf("/healthz: %d", status)
 		}
 	}
-	if now := descriptors(); now > before+maxConnections+10 {
+	if now := descriptors(); now > before+server.MaxConnections+10 {
 		t.Errorf("%d descriptors, from %d", now, before)
 	}
 	for _, conn := range idle {

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/cobra"
+
 	"jiffymon/internal/config"
 )
 
@@ -40,7 +42,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return int(status)
 	}
 	fmt.Fprintln(stderr, "jiffymon:", oneLine(err.Error()))
-	// What cobra refuses before a command starts is wrong usage too.
+	// An error from cobra, before any command has started, is wrong usage too.
 	if _, wrong := errors.AsType[*config.Error](err); wrong || !app.started {
 		return exitUsage
 	}
@@ -65,10 +67,13 @@ func oneLine(message string) string {
 	return b.String()
 }
 
-// untilSignal returns a context that SIGINT or SIGTERM ends. A second signal
-// kills the process, should it be slow to stop.
-func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
+// untilSignal runs a command with a context that SIGINT or SIGTERM ends. A second
+// signal kills the process, in case the command is slow to stop.
+func untilSignal(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		return run(ctx, args)
+	}
 }

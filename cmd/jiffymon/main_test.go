@@ -1,9 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -121,19 +118,5 @@ func TestCommandsThatNeedNoSettingsIgnoreBrokenOnes(t *testing.T) {
 func TestMessagesCarryNoControlCharacters(t *testing.T) {
 	if got, want := oneLine("open a\x1b[2J\r\nb: é\n"), `open a\x1b[2J\r; b: é`; got != want {
 		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
-func TestGroupStopsAtTheFirstFailureAndClosesLast(t *testing.T) {
-	var order bytes.Buffer
-	failure := errors.New("failure")
-	g := newGroup(t.Context())
-	g.atExit(func() error { order.WriteString("3"); return nil })
-	g.atExit(func() error { order.WriteString("2"); return nil })
-	g.run(func(ctx context.Context) error { <-ctx.Done(); order.WriteString("1"); return ctx.Err() })
-	g.run(func(context.Context) error { return failure })
-	<-g.ctx.Done()
-	if err := g.finish(); !errors.Is(err, failure) || errors.Is(err, context.Canceled) || order.String() != "123" {
-		t.Errorf("got %v, in the order %s", err, &order)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 )
 
@@ -45,7 +46,7 @@ func TestConfigurationReferenceIsCurrent(t *testing.T) {
 func reference(root *cobra.Command) string {
 	shared := pflag.NewFlagSet("", pflag.ContinueOnError)
 	shared.SortFlags = false
-	newSampling(&app{}, shared)
+	declareSampling(shared, new(agent.Sampling))
 
 	var samplers []string
 	var own strings.Builder

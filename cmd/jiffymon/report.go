@@ -79,16 +79,16 @@ func (c *reportCommand) run(ctx context.Context) error {
 		return config.Errorf("no records to read: want --state-dir DIR or --from URL")
 	}
 	if until := c.opts.Until; !until.IsZero() && !until.After(c.opts.Since) {
-		return c.settings.Invalid("until", "want a time after that of --since")
+		return c.Invalid("until", "want a time after that of --since")
 	}
 	// In a pod, the state directory may be all that can be written.
 	c.opts.ScratchDirs = append([]string{os.TempDir()}, c.dirs...)
 	sums := report.New(c.opts)
 	defer sums.Close()
-	// It shares the agent's memory limit there, so garbage must not pile up.
+	// In the agent's pod, report shares the agent's memory limit.
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), report.MemoryBytes)))
 	for _, dir := range c.dirs {
-		source := func(visit func(*metric.Record) error) error { return ledger.Read(dir, c.log, visit) }
+		source := func(visit func(*metric.Record) error) error { return ledger.Read(dir, c.Log, visit) }
 		if err := sums.Add(source); err != nil {
 			return sourceError(dir, err)
 		}
@@ -115,7 +115,7 @@ func (c *reportCommand) run(ctx context.Context) error {
 	return sums.WriteTable(c.stdout, width)
 }
 
-// sourceError ends a report, since one that lacks a node would pass for whole.
+// sourceError fails the whole report, because a report that lacks a node looks complete.
 func sourceError(name string, err error) error {
 	if errors.Is(err, report.ErrSameLedger) {
 		return config.Errorf("%s: %w: want each node once in --state-dir and --from", name, err)

@@ -7,16 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 )
 
-// An app is what every command shares. The logger and the settings are there
-// by the time a command runs.
+// An app is what every command shares. Its Env is set before a command runs.
 type app struct {
+	agent.Env
 	stdout, stderr io.Writer // data, and everything else
-	log            *slog.Logger
-	settings       *config.Settings
-	started        bool // the command line was understood
+	started        bool      // the command line was understood
 
 	configFile, logLevel, logFormat string
 }
@@ -63,13 +62,13 @@ beats a variable, and a variable beats the file.`,
 
 // start loads the settings of the command that is about to run.
 func (a *app) start(cmd *cobra.Command) (err error) {
-	a.started = true
-	// These work however broken the configuration is.
+	a.started, a.Version = true, buildVersion()
+	// These commands work even if the configuration is broken.
 	switch strings.Fields(cmd.CommandPath())[1] {
 	case "version", "help", "completion", cobra.ShellCompRequestCmd:
 		return nil
 	}
-	if a.settings, err = config.Load(cmd); err != nil {
+	if a.Settings, err = config.Load(cmd); err != nil {
 		return err
 	}
 	var level slog.Level
@@ -77,21 +76,21 @@ func (a *app) start(cmd *cobra.Command) (err error) {
 		return err
 	}
 	options := &slog.HandlerOptions{Level: level}
-	a.log = slog.New(slog.NewTextHandler(a.stderr, options))
+	a.Log = slog.New(slog.NewTextHandler(a.stderr, options))
 	if a.logFormat == "json" {
-		a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
+		a.Log = slog.New(slog.NewJSONHandler(a.stderr, options))
 	}
-	for _, unknown := range a.settings.UnknownVariables {
+	for _, unknown := range a.Settings.UnknownVariables {
 		args := []any{"variable", unknown.Name}
 		if unknown.Nearest != "" {
 			args = append(args, "did_you_mean", unknown.Nearest)
 		}
-		a.log.Warn("ignoring a variable that is not a setting", args...)
+		a.Log.Warn("ignoring a variable that is not a setting", args...)
 	}
 	return nil
 }
 
-// noArguments is [cobra.NoArgs] with a message that fits a command with none below it.
+// noArguments is [cobra.NoArgs] with a message that fits a command without subcommands.
 func noArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return config.Errorf("unexpected argument %q: %s takes only flags", args[0], cmd.CommandPath())

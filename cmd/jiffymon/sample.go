@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
 
 	"github.com/spf13/cobra"
 
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 	"jiffymon/internal/view"
 	"jiffymon/metric"
@@ -16,14 +16,15 @@ import (
 )
 
 type sampleCommand struct {
-	*sampling
+	*app
+	sampling   agent.Sampling
 	count      int
 	format     string
 	prometheus publish.PrometheusOptions
 }
 
 func newSampleCommand(app *app) *cobra.Command {
-	c := &sampleCommand{}
+	c := &sampleCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "sample",
 		Short: "Print what each container uses",
@@ -35,35 +36,28 @@ trees instead.`,
   jiffymon sample --pid shell=$$ --count 3 --interval 500ms
   jiffymon sample --cgroup '/system.slice/*.service' --format json`,
 		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+		RunE: untilSignal(c.run),
 	}
 	flags := cmd.Flags()
-	c.sampling = newSampling(app, flags)
+	declareSampling(flags, &c.sampling)
 	config.Var(flags, &c.count, "count", 1, config.Int(1, math.MaxInt32), "number of snapshots to print")
 	config.Var(flags, &c.format, "format", "table", config.Enum("table", "json", "csv", "prometheus"), "form of the output: table, json, csv or prometheus")
 	declareMetrics(flags, &c.prometheus)
 	return cmd
 }
 
-func (c *sampleCommand) run(ctx context.Context) (err error) {
-	ctx, stop := untilSignal(ctx)
-	defer stop()
-	g := newGroup(ctx)
-	defer func() { err = errors.Join(err, g.finish()) }()
+func (c *sampleCommand) run(ctx context.Context, _ []string) error {
+	c.sampling.Discovery.TopLevel = true
+	return agent.Sample(ctx, &c.Env, c.sampling, c.print)
+}
 
-	c.discovery.TopLevel = true
-	sampler, err := c.open(g)
-	if err != nil {
-		return err
-	}
-	snapshots := sampler.Subscribe()
-	sampler.start(g)
-	if sampler.discovery.ShowsTopLevel() {
+func (c *sampleCommand) print(_ context.Context, sampler *agent.Sampler) error {
+	if sampler.Discoverer.ShowsTopLevel() {
 		fmt.Fprintln(c.stderr, "No container is named or found: showing this machine's top-level process trees.")
 	}
 
 	write, printed := c.writer(), 0
-	for snapshot := range snapshots {
+	for snapshot := range sampler.Snapshots {
 		if snapshot.Seq == 1 {
 			continue // the baseline has no rates
 		}

@@ -1,66 +1,40 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"os"
-	"runtime"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 	"jiffymon/internal/discover"
+	"jiffymon/internal/yarn"
 	"jiffymon/metric"
 	"jiffymon/monitor"
+	"jiffymon/publish"
 )
 
-// A samplingPart is a feature, in a file of its own, of every command that samples.
-type samplingPart interface {
-	declare(flags *pflag.FlagSet)
-	// configure adds to s.monitor and s.discovery, before either is made.
-	configure(s *sampling) error
-}
-
-// samplingParts lists them in the order in which they are configured.
-func samplingParts() []samplingPart {
-	return []samplingPart{
-		&exitAccounting{},
-		&namedTargets{},
-		&yarnPart{},
-		&runtimes{},
-		&nameSources{},
-	}
-}
-
-// A sampling turns the flags of a command that samples into a [sampler].
-type sampling struct {
-	*app
-	monitor   monitor.Options
-	discovery discover.Options
-	parts     []samplingPart
-
-	cpuSource, memorySource metric.Origin
-}
-
-// autoSource leaves the choice of source to the monitor.
-const autoSource metric.Origin = "auto"
-
-// newSampling declares the sampling flags.
-func newSampling(app *app, flags *pflag.FlagSet) *sampling {
-	s := &sampling{app: app, parts: samplingParts()}
-	o := &s.monitor
-	sources := config.Enum(autoSource, metric.FromCgroup, metric.FromProcfs)
+// declareSampling declares the flags of every command that samples.
+func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
+	o := &s.Monitor
+	sources := config.Enum(agent.AutoSource, metric.FromCgroup, metric.FromProcfs)
 	config.Var(flags, &o.Interval, "interval", time.Second, config.Duration(10*time.Millisecond, time.Hour), "time between samples")
 	declareNode(flags, o)
 	config.Var(flags, &o.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", config.Dir(), "where the cgroup hierarchies are mounted")
 	config.Var(flags, &o.SysRoot, "sys-root", "/sys", config.Dir(), "where sysfs is mounted")
-	config.Var(flags, &s.cpuSource, "cpu-source", autoSource, sources, "where CPU figures come from: auto, cgroup or procfs")
-	config.Var(flags, &s.memorySource, "memory-source", autoSource, sources, "where memory figures come from: auto, cgroup or procfs")
-	for _, part := range s.parts {
-		part.declare(flags)
-	}
-	return s
+	config.Var(flags, &o.CPUSource, "cpu-source", agent.AutoSource, sources, "where CPU figures come from: auto, cgroup or procfs")
+	config.Var(flags, &o.MemorySource, "memory-source", agent.AutoSource, sources, "where memory figures come from: auto, cgroup or procfs")
+	config.Var(flags, &s.ExitAccounting, "exit-accounting", true, config.Bool(),
+		"follow forks and exits where privileges allow, so that no process escapes a tree's CPU time")
+	config.ListVar(flags, &s.PIDs, "pid", nil, config.PID(), "measure a process and its descendants as the container NAME (repeatable)")
+	config.ListVar(flags, &s.Discovery.Globs, "cgroup", nil, config.Type[string]{
+		Name: "glob", Accepts: "a path below the cgroup root, with the wildcards *, ? and [a-z]",
+		Parse: func(s string) (string, error) { return s, discover.CheckGlob(s) },
+	}, "measure each cgroup whose path below the root matches (repeatable)")
+	declareYARN(flags, &s.YARN)
+	declareRuntimes(flags, s)
+	declareNames(flags, &s.Names)
 }
 
 func declareNode(flags *pflag.FlagSet, o *monitor.Options) {
@@ -68,59 +42,103 @@ func declareNode(flags *pflag.FlagSet, o *monitor.Options) {
 	config.Var(flags, &o.ProcRoot, "proc-root", "/proc", config.Dir(), "where procfs is mounted")
 }
 
-// open checks the settings and makes the sampler, which has not yet looked at
-// any container. The group closes it.
-func (s *sampling) open(g *group) (*sampler, error) {
-	if runtime.GOOS != "linux" {
-		return nil, errors.New("sampling needs Linux, and this is " + runtime.GOOS)
+func declareRuntimes(flags *pflag.FlagSet, s *agent.Sampling) {
+	choices := config.Enum(append([]metric.Runtime{agent.AllRuntimes, agent.NoRuntimes, metric.YARN}, discover.Runtimes()...)...)
+	choices.Name = "list"
+	config.ListVar(flags, &s.Runtimes, "discover", []metric.Runtime{agent.AllRuntimes}, choices,
+		"runtimes whose containers to find: all, none, or some of yarn, kubernetes, docker, podman, systemd, slurm, nomad, lxc, cgroup (all others)")
+	pattern := config.Type[discover.Pattern]{
+		Name: "pattern", Accepts: "GLOB or FIELD=GLOB, where the field is id, name, app, queue, user, runtime or cgroup",
+		Parse: discover.ParsePattern,
 	}
-	s.monitor.Logger = s.log
-	if s.cpuSource != autoSource {
-		s.monitor.CPUSource = s.cpuSource
-	}
-	if s.memorySource != autoSource {
-		s.monitor.MemorySource = s.memorySource
-	}
-	if s.monitor.NodeName == "" {
-		name, err := os.Hostname()
-		if err != nil {
-			return nil, s.settings.Invalid("node-name", "the host name cannot stand in for it: %w", err)
-		}
-		s.monitor.NodeName = name
-	}
-	s.discovery.ProcRoot, s.discovery.CgroupRoot, s.discovery.Logger = s.monitor.ProcRoot, s.monitor.CgroupRoot, s.log
-	for _, part := range s.parts {
-		if err := part.configure(s); err != nil {
-			return nil, err
-		}
-	}
-
-	m, err := monitor.New(s.monitor)
-	if err != nil {
-		return nil, err
-	}
-	g.atExit(m.Close)
-	d, err := discover.New(s.discovery, m.SetInventory)
-	if err != nil {
-		return nil, err
-	}
-	g.atExit(d.Close)
-	return &sampler{m, d}, nil
+	config.ListVar(flags, &s.Discovery.Include, "include", nil, pattern, "of the containers found, keep only those that match, such as 'queue=prod-*' (repeatable)")
+	config.ListVar(flags, &s.Discovery.Exclude, "exclude", nil, pattern, "of the containers found, drop those that match, such as 'systemd-*' (repeatable)")
 }
 
-// A sampler is a monitor and the discovery that feeds it.
-type sampler struct {
-	*monitor.Monitor
-	discovery *discover.Discoverer
+func declareNames(flags *pflag.FlagSet, n *agent.Names) {
+	server := config.URL()
+	parseURL := server.Parse
+	server.Accepts, server.Choices = agent.InCluster+", or "+server.Accepts+" with no query", []string{agent.InCluster}
+	server.Parse = func(s string) (string, error) {
+		if s == agent.InCluster {
+			return s, nil
+		}
+		if strings.ContainsAny(s, "?#") {
+			return "", config.ErrRefused
+		}
+		return parseURL(s)
+	}
+	config.Var(flags, &n.LogDir, "kubernetes-log-dir", "/var/log/containers", config.Path().OrEmpty(), "where the kubelet's links give the names of containers; empty for none")
+	config.Var(flags, &n.API.URL, "kubernetes-api", "", server.OrEmpty(), "API server to ask for images, requests, limits and labels: in-cluster, or a URL")
+	config.Var(flags, &n.API.TokenFile, "kubernetes-token-file", "", config.File().OrEmpty(), "bearer token for the API server (in-cluster: the service account's)")
+	config.Var(flags, &n.API.CAFile, "kubernetes-ca-file", "", config.File().OrEmpty(), "authorities that sign the API server's certificate (in-cluster: the cluster's)")
+	config.ListVar(flags, &n.API.Labels, "kubernetes-labels", nil, config.Text(), "keys of the pod labels to copy from the API server")
+	config.ListVar(flags, &n.DockerSockets, "docker-socket", nil, config.Path(), "Docker socket to ask for names and images; access to it is as good as root")
+	config.ListVar(flags, &n.PodmanSockets, "podman-socket", nil, config.Path(), "Podman socket to ask for names and images; access to it is as good as its owner")
 }
 
-// start finds the containers, and then discovers and samples in g until that
-// stops. Subscribe first, or the first snapshot may be missed.
-func (s *sampler) start(g *group) {
-	s.discovery.FirstPass(g.ctx)
-	g.run(func(ctx context.Context) error {
-		s.discovery.Run(ctx)
-		return nil
-	})
-	g.run(s.Run)
+func declareYARN(flags *pflag.FlagSet, y *agent.YARN) {
+	o := &y.Options
+	percent := config.Int(1, 100)
+	percent.Name = "percent"
+	config.Var(flags, &o.ConfDir, "yarn-conf", "", orYARNNone(config.Dir()), "directory of Hadoop's core-site.xml and yarn-site.xml, or none (default: $HADOOP_CONF_DIR, then /etc/hadoop/conf)")
+	config.ListVar(flags, &y.Defines, "yarn-define", nil, yarnDefine(), "the NodeManager's value of a ${variable} in those files, such as user.name=yarn or env.DATA=/data (repeatable)")
+	config.Var(flags, &o.CPULimit, "yarn-cpu-limit", 0, percent, "share of the node's CPU that YARN may use (default: Hadoop's setting, or 100)")
+	config.Var(flags, &o.VCores, "yarn-vcores", 0, config.Int(1, 1<<20), "the node's vcores (default: the NodeManager's, or the logical CPUs)")
+	config.ListVar(flags, &o.LocalDirs, "yarn-local-dir", nil, config.Path(), "a local directory of the NodeManager, for its pid files (repeatable; default: Hadoop's setting)")
+	config.Var(flags, &o.Cgroup, "yarn-cgroup", "", config.Text().OrEmpty(), "parent cgroup of YARN's containers, below the cgroup root (default: Hadoop's setting)")
+
+	config.Var(flags, &o.URL, "yarn-url", "", orYARNNone(config.URL()), "web address of the NodeManager, for allocations, or none (default: Hadoop's setting)")
+	config.Var(flags, &o.PollInterval, "yarn-poll-interval", 30*time.Second, config.Duration(time.Second, time.Hour), "time between requests for the NodeManager's list of containers")
+	declareYARNAccess(flags, &y.ResourceManagers, o, "the NodeManager and ResourceManagers", "jiffymon")
+}
+
+// declareYARNAccess declares the flags that the hub has too. The default of
+// --yarn-user is user.
+func declareYARNAccess(flags *pflag.FlagSet, urls *[]string, o *yarn.Options, servers, user string) {
+	config.ListVar(flags, urls, "yarn-rm-url", nil, config.URL(), "ResourceManager to ask for applications' queues, and on a hub their names, such as http://rm:8088; repeat it for a standby")
+	config.Var(flags, &o.CAFile, "yarn-ca-file", "", config.File().OrEmpty(), "PEM certificates to trust for "+servers+" (default: the system's)")
+	config.Var(flags, &o.User, "yarn-user", user, config.Text().OrEmpty(), "name to give "+servers+" under simple authentication")
+	config.Var(flags, &o.Keytab, "yarn-keytab", "", config.File().OrEmpty(), "keytab for a NodeManager or ResourceManager that wants Kerberos")
+	config.Var(flags, &o.Principal, "yarn-principal", "", config.Text().OrEmpty(), "principal in that keytab, where _HOST is the host name (default: its first)")
+	config.Var(flags, &o.Krb5Conf, "yarn-krb5-conf", "", config.File().OrEmpty(), "Kerberos configuration (default: $KRB5_CONFIG, then /etc/krb5.conf)")
+}
+
+func orYARNNone(t config.Type[string]) config.Type[string] {
+	parse := t.Parse
+	t.Accepts += ", or " + agent.YARNNone
+	t.Parse = func(s string) (string, error) {
+		if strings.EqualFold(strings.TrimSpace(s), agent.YARNNone) {
+			return agent.YARNNone, nil
+		}
+		return parse(s)
+	}
+	return t.OrEmpty()
+}
+
+func yarnDefine() config.Type[string] {
+	return config.Type[string]{
+		Name: "name=value", Accepts: "NAME=VALUE",
+		Parse: func(s string) (string, error) {
+			if name, _, found := strings.Cut(s, "="); !found || name == "" || strings.ContainsAny(name, " ${}") {
+				return "", config.ErrRefused
+			}
+			return s, nil
+		},
+	}
+}
+
+// declareMetrics declares the choice of figures in Prometheus output.
+func declareMetrics(flags *pflag.FlagSet, opts *publish.PrometheusOptions) {
+	config.ListVar(flags, &opts.Metrics, "metrics", nil, config.Type[string]{
+		Name: "glob", Accepts: "a pattern that matches the key of a figure, such as cpu_*, with a leading ! to leave figures out",
+		Parse: func(s string) (string, error) {
+			if publish.CheckMetrics([]string{s}) != nil {
+				return "", config.ErrRefused
+			}
+			return s, nil
+		},
+	}, "figures to export to Prometheus and OTLP, such as 'cpu_*,!cpu_weight' (default: all)")
+	config.Var(flags, &opts.CAdvisorNames, "cadvisor-names", false, config.Bool(),
+		"also give Prometheus the figures under cAdvisor's names, for existing dashboards")
 }

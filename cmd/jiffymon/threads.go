@@ -12,22 +12,22 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 	"jiffymon/internal/inspect"
 	"jiffymon/metric"
 )
 
-var errInterrupted = errors.New("interrupted")
-
 type threadsCommand struct {
-	*sampling
-	count  int
-	format string
-	pools  bool
+	*app
+	sampling agent.Sampling
+	count    int
+	format   string
+	pools    bool
 }
 
 func newThreadsCommand(app *app) *cobra.Command {
-	c := &threadsCommand{}
+	c := &threadsCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "threads ID|PID",
 		Short: "Show which threads of a container or process use the CPU",
@@ -46,19 +46,18 @@ of the thread in a JVM's thread dump.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args[0]) },
+		RunE: untilSignal(c.run),
 	}
 	flags := cmd.Flags()
-	c.sampling = newSampling(app, flags)
+	declareSampling(flags, &c.sampling)
 	config.Var(flags, &c.count, "count", 1, config.Int(1, math.MaxInt32), "number of intervals to report")
 	config.Var(flags, &c.format, "format", "table", config.Enum("table", "json", "csv"), "form of the output: table, json or csv")
 	config.Var(flags, &c.pools, "pools", false, config.Bool(), "add up threads whose names differ only in a final number")
 	return cmd
 }
 
-func (c *threadsCommand) run(ctx context.Context, text string) error {
-	ctx, stop := untilSignal(ctx)
-	defer stop()
+func (c *threadsCommand) run(ctx context.Context, args []string) error {
+	text := args[0]
 	subject, err := c.subject(ctx, text)
 	if err != nil {
 		return err
@@ -70,7 +69,7 @@ func (c *threadsCommand) run(ctx context.Context, text string) error {
 			select {
 			case <-ctx.Done():
 				return nil
-			case <-time.After(c.monitor.Interval):
+			case <-time.After(c.sampling.Monitor.Interval):
 			}
 		}
 		report, err := subject.Threads()
@@ -87,10 +86,10 @@ func (c *threadsCommand) run(ctx context.Context, text string) error {
 	return nil
 }
 
-// subject takes a number for a process if there is such a one. The start of a
-// container's id can be all digits too.
+// subject treats a number as a pid only if that process exists, because the start
+// of a container's id can be all digits too.
 func (c *threadsCommand) subject(ctx context.Context, text string) (*inspect.Subject, error) {
-	node, err := inspect.Open(c.monitor.ProcRoot, c.monitor.CgroupRoot)
+	node, err := inspect.Open(c.sampling.Monitor.ProcRoot, c.sampling.Monitor.CgroupRoot)
 	if err != nil {
 		return nil, err
 	}
@@ -113,22 +112,17 @@ func (c *threadsCommand) subject(ctx context.Context, text string) (*inspect.Sub
 }
 
 func (c *threadsCommand) find(ctx context.Context, text string) (found *metric.Container, err error) {
-	g := newGroup(ctx)
-	defer func() { err = errors.Join(err, g.finish()) }()
-	c.discovery.TopLevel = true
-	sampler, err := c.open(g)
-	if err != nil {
-		return nil, err
-	}
-	snapshots := sampler.Subscribe()
-	sampler.start(g)
-	for snapshot := range snapshots {
-		// Names can come late, so a failure gets a second look.
-		if found, err = inspect.Find(snapshot, text); err == nil || snapshot.Seq > 1 {
-			return found, err
+	c.sampling.Discovery.TopLevel = true
+	err = agent.Sample(ctx, &c.Env, c.sampling, func(_ context.Context, sampler *agent.Sampler) (err error) {
+		for snapshot := range sampler.Snapshots {
+			// Names can arrive late, so try a second snapshot before giving up.
+			if found, err = inspect.Find(snapshot, text); err == nil || snapshot.Seq > 1 {
+				return err
+			}
 		}
-	}
-	return nil, errInterrupted
+		return agent.ErrInterrupted
+	})
+	return found, err
 }
 
 func (c *threadsCommand) write(report *inspect.Report, first bool) error {

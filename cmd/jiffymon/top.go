@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 	"jiffymon/internal/inspect"
 	"jiffymon/internal/view"
@@ -19,14 +20,15 @@ import (
 )
 
 type topCommand struct {
-	*sampling
-	view   view.TopOptions
-	from   string
-	access remoteAccess
+	*app
+	sampling agent.Sampling
+	view     view.TopOptions
+	from     string
+	access   remoteAccess
 }
 
 func newTopCommand(app *app) *cobra.Command {
-	c := &topCommand{}
+	c := &topCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "top",
 		Short: "Watch who is using the node",
@@ -40,10 +42,10 @@ container is named or found, it shows the machine's top-level process trees.`,
   jiffymon top --group --sort memory | head
   jiffymon top --from http://127.0.0.1:14712`,
 		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+		RunE: untilSignal(c.run),
 	}
 	flags := cmd.Flags()
-	c.sampling = newSampling(app, flags)
+	declareSampling(flags, &c.sampling)
 	columns := config.Enum(view.SortNames()...)
 	columns.Name = "column"
 	config.Var(flags, &c.from, "from", "", config.URL().OrEmpty(), "agent or hub to read instead of sampling")
@@ -55,67 +57,53 @@ container is named or found, it shows the machine's top-level process trees.`,
 	return cmd
 }
 
-func (c *topCommand) run(ctx context.Context) (err error) {
-	ctx, stop := untilSignal(ctx)
-	defer stop()
-	live := isTerminal(c.stdout) && os.Getenv("TERM") != "dumb"
-	if live && isTerminal(c.stderr) {
-		held := holdLog(c.log.Handler())
-		c.log = slog.New(held)
+func (c *topCommand) run(ctx context.Context, _ []string) error {
+	if c.live() && isTerminal(c.stderr) {
+		held := holdLog(c.Log.Handler())
+		c.Log = slog.New(held)
 		defer held.release()
 	}
-	g := newGroup(ctx)
-	defer func() { err = errors.Join(err, g.finish()) }()
-
-	open := c.local
-	if c.from != "" {
-		open = c.remote
+	if c.from == "" {
+		c.sampling.Discovery.TopLevel = true
+		return agent.Sample(ctx, &c.Env, c.sampling, c.showLocal)
 	}
-	feed, err := open(g)
+	feed, err := c.access.open(c.app, c.from)
 	if err != nil {
 		return err
 	}
-	if live {
-		err = view.RunTop(g.ctx, feed, c.view)
+	feed.Interval = c.sampling.Monitor.Interval
+	return c.show(ctx, feed)
+}
+
+func (c *topCommand) showLocal(ctx context.Context, sampler *agent.Sampler) error {
+	node, err := inspect.Open(c.sampling.Monitor.ProcRoot, c.sampling.Monitor.CgroupRoot)
+	if err != nil {
+		return err
+	}
+	feed := &view.Local{
+		Snapshots: sampler.Snapshots,
+		Inspect:   func(id *metric.Identity) view.ProcessLister { return node.Container(id) },
+	}
+	defer feed.Close()
+	if sampler.Discoverer.ShowsTopLevel() {
+		feed.Note = "No container is named or found: these are the top-level process trees."
+	}
+	return c.show(ctx, feed)
+}
+
+func (c *topCommand) show(ctx context.Context, feed view.Feed) (err error) {
+	if c.live() {
+		err = view.RunTop(ctx, feed, c.view)
 	} else {
-		err = view.WriteTop(g.ctx, c.stdout, feed, c.view)
+		err = view.WriteTop(ctx, c.stdout, feed, c.view)
 	}
 	if errors.Is(err, context.Canceled) {
-		return nil // by a signal, or by a failure that the group reports
+		return nil // by a signal, or by a failure that agent.Sample reports
 	}
 	return err
 }
 
-func (c *topCommand) local(g *group) (view.Feed, error) {
-	c.discovery.TopLevel = true
-	sampler, err := c.open(g)
-	if err != nil {
-		return nil, err
-	}
-	node, err := inspect.Open(c.monitor.ProcRoot, c.monitor.CgroupRoot)
-	if err != nil {
-		return nil, err
-	}
-	feed := &view.Local{
-		Snapshots: sampler.Subscribe(),
-		Inspect:   func(id *metric.Identity) view.ProcessLister { return node.Container(id) },
-	}
-	g.atExit(func() error { feed.Close(); return nil })
-	sampler.start(g)
-	if sampler.discovery.ShowsTopLevel() {
-		feed.Note = "No container is named or found: these are the top-level process trees."
-	}
-	return feed, nil
-}
-
-func (c *topCommand) remote(*group) (view.Feed, error) {
-	feed, err := c.access.open(c.app, c.from)
-	if err != nil {
-		return nil, err
-	}
-	feed.Interval = c.monitor.Interval
-	return feed, nil
-}
+func (c *topCommand) live() bool { return isTerminal(c.stdout) && os.Getenv("TERM") != "dumb" }
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
@@ -124,8 +112,8 @@ func isTerminal(w io.Writer) bool {
 
 const maxHeldLog = 1000
 
-// A heldLog keeps log lines off a screen that is in use, and writes the first
-// of them afterwards, with a count of the rest.
+// A heldLog buffers log lines while top has the screen. It keeps the first
+// maxHeldLog lines and counts the rest.
 type heldLog struct {
 	slog.Handler
 	lines   chan func()

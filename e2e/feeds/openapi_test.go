@@ -149,7 +149,7 @@ func (a *api) call(e endpoint, request, body string, want int) string {
 func TestTheOpenAPIDocumentHasEveryRouteInTheSource(t *testing.T) {
 	t.Parallel()
 	var routes []string
-	for _, dir := range []string{"cmd/jiffymon", "publish", "internal/hub"} {
+	for _, dir := range []string{"internal/agent", "publish", "internal/hub"} {
 		files, _ := filepath.Glob(filepath.Join(rig.Root(t), dir, "*.go"))
 		for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 			source, err := os.ReadFile(file)

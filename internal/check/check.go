@@ -1,99 +1,102 @@
 // Package check says what can and cannot be measured on a node, why, and what
-// to do about it. It reads /proc and the cgroup root, and changes nothing.
+// to do about it. It samples the node and tries the configured servers, but
+// writes nothing and sends no figures.
 package check
 
 import (
+	"context"
 	"fmt"
-	"io"
 	"strings"
+	"time"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/agent"
+	"jiffymon/metric"
 )
 
-// A level says how much a finding matters.
-type level string
-
-const (
-	fine   level = "ok"
-	notice level = "note" // something is missing, and no setting asked for it
-	broken level = "FAIL" // something that was configured cannot work
-)
-
-type finding struct {
-	level            level
-	text, cause, fix string
+type checker struct {
+	env      *agent.Env
+	settings agent.Settings
+	sampler  *agent.Sampler
+	report   Report
 }
 
-// A Report is a list of sections. Its texts may come from anywhere.
-type Report struct{ sections []*Section }
-
-// A Section is a titled list of findings. An empty one is not written.
-type Section struct {
-	title    string
-	findings []finding
-}
-
-// Section adds a section.
-func (r *Report) Section(title string) *Section {
-	s := &Section{title: title}
-	r.sections = append(r.sections, s)
-	return s
-}
-
-// OK states something that is in order.
-func (s *Section) OK(format string, args ...any) {
-	s.findings = append(s.findings, finding{level: fine, text: fmt.Sprintf(format, args...)})
-}
-
-// Problem states something that does not work, which is a failure if the
-// operator has configured it. The fix may be empty.
-func (s *Section) Problem(configured bool, text, fix string) {
-	f := finding{level: notice, text: text, fix: fix}
-	if configured {
-		f.level = broken
-	}
-	s.findings = append(s.findings, f)
-}
-
-// Failures counts the things that were configured and cannot work.
-func (r *Report) Failures() (n int) {
-	for _, s := range r.sections {
-		for _, f := range s.findings {
-			if f.level == broken {
-				n++
+// Run checks what an agent with these settings could do. A setting that would
+// keep the agent from starting is an error, and not a finding.
+func Run(ctx context.Context, env *agent.Env, settings agent.Settings) (*Report, error) {
+	c := &checker{env: env, settings: settings}
+	settings.Sampling.Monitor.Interval = min(settings.Sampling.Monitor.Interval, time.Second)
+	err := agent.Sample(ctx, env, settings.Sampling, func(ctx context.Context, sampler *agent.Sampler) error {
+		c.sampler = sampler
+		for snapshot := range sampler.Snapshots {
+			if snapshot.Seq > 1 { // the first has no rates
+				return c.checkAll(ctx, snapshot)
 			}
 		}
-	}
-	return n
+		return agent.ErrInterrupted
+	})
+	return &c.report, err
 }
 
-// Write writes the report within 80 columns.
-func (r *Report) Write(w io.Writer) error {
-	const width = 80
-	var b strings.Builder
-	paragraph := func(label, text string) {
-		for _, line := range view.Wrap(text, width-len(label)) {
-			b.WriteString(label + line + "\n")
-			label = strings.Repeat(" ", len(label))
-		}
+func (c *checker) checkAll(ctx context.Context, snapshot *metric.Snapshot) error {
+	node, err := Open(Facts{
+		Options: c.sampler.Settings.Monitor, Globs: c.sampler.Settings.Discovery.Globs, Given: c.env.Given,
+		YARN: c.sampler.YARN.Status().Configured, Snapshot: snapshot, ExitAccounting: c.sampler.Monitor.ExitAccounting(),
+	})
+	if err != nil {
+		return err
 	}
-	for _, s := range r.sections {
-		if len(s.findings) == 0 {
-			continue
-		}
-		b.WriteString(s.title + "\n")
-		for _, f := range s.findings {
-			paragraph(fmt.Sprintf("  %-4s  ", f.level), f.text)
-			paragraph("        cause: ", f.cause)
-			paragraph("        fix:   ", f.fix)
-		}
-		b.WriteString("\n")
+	node.Kernel(c.report.Section("Node"))
+	node.Containers(c.report.Section("Containers"))
+	c.checkNames(ctx, c.report.Section("Names"))
+	c.checkYARN(c.report.Section("YARN"))
+	if err := c.checkOutputs(ctx, c.report.Section("Outputs")); err != nil {
+		return err
 	}
-	if n := r.Failures(); n > 0 {
-		fmt.Fprintf(&b, "Configured but not working: %d. See FAIL above.\n", n)
-	} else {
-		b.WriteString("Nothing that is configured has failed.\n")
+	node.Gaps(c.report.Section("Unavailable figures"))
+	if ctx.Err() != nil {
+		return agent.ErrInterrupted
 	}
-	_, err := io.WriteString(w, b.String())
-	return err
+	return nil
+}
+
+func (c *checker) checkNames(ctx context.Context, s *Section) {
+	for _, source := range c.sampler.NameSources {
+		// The kubelet's log links are the only source that is on by default.
+		asked := c.env.Given("kubernetes-log-dir") || !strings.HasPrefix(source.String(), "log links")
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		if err := source.Check(ctx); err != nil {
+			s.Problem(asked, fmt.Sprintf("no names from the %s: %v", source, err), "let this user reach and read it; figures do not depend on it")
+		} else if asked {
+			s.OK("names come from the %s", source)
+		}
+		cancel()
+	}
+}
+
+func (c *checker) checkYARN(s *Section) {
+	node := c.sampler.YARN
+	status := node.Status()
+	if !status.Configured {
+		s.OK("not configured: YARN's share is taken as the whole node, and vcores as logical CPUs (see --yarn-conf)")
+		return
+	}
+	for _, setting := range node.Settings() {
+		s.OK("%s = %s (%s)", setting.Name, setting.Value, setting.Origin)
+	}
+	// Hadoop's files are on many machines that run no NodeManager.
+	asked := c.env.Given("yarn-conf")
+	if status.PIDFileErr != nil {
+		s.Problem(asked || c.env.Given("yarn-local-dir"), "pid files: "+status.PIDFileErr.Error(), "")
+	} else if status.PIDFiles > 0 {
+		s.OK("containers found by their pid files: %d", status.PIDFiles)
+	}
+	const fix = "start it, or correct --yarn-url; --yarn-url none does without allocations"
+	switch asked = asked || c.env.Given("yarn-url"); {
+	case status.RESTErr != nil:
+		s.Problem(asked, fmt.Sprintf("the NodeManager at %s: %v", status.URL, status.RESTErr), fix)
+	case !status.RESTAnswered.IsZero():
+		s.OK("the NodeManager answers at %s", status.URL)
+	case status.URL != "" && c.sampler.Settings.Discovers(metric.YARN):
+		s.Problem(asked, "the NodeManager at "+status.URL+" has not answered in time", fix)
+	}
 }

@@ -18,8 +18,8 @@ import (
 	"jiffymon/internal/httpclient"
 )
 
-// Patience is how long a server may take to answer.
-const Patience = 5 * time.Second
+// timeout is how long a server may take to answer.
+const timeout = 5 * time.Second
 
 // Writable returns why we could not write in a directory, or create it.
 func Writable(dir string) error {
@@ -46,7 +46,7 @@ func Connect(ctx context.Context, server *url.URL) error {
 		return errors.New("the proxy variable is not a URL") // err would quote its password
 	}
 	server = cmp.Or(proxy, server)
-	dialer := net.Dialer{Timeout: Patience}
+	dialer := net.Dialer{Timeout: timeout}
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme)))
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func Knock(ctx context.Context, target *url.URL, token string, config *tls.Confi
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := httpclient.New(httpclient.Options{Timeout: Patience, Proxy: true, TLS: config, DisableKeepAlives: true}).Do(request)
+	response, err := httpclient.New(httpclient.Options{Timeout: timeout, Proxy: true, TLS: config, DisableKeepAlives: true}).Do(request)
 	if err != nil {
 		return credential.Redact(err, target, token)
 	}

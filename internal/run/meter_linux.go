@@ -1,4 +1,4 @@
-package main
+package run
 
 import (
 	"errors"
@@ -12,12 +12,12 @@ import (
 )
 
 // A jobMeter measures the descendants of this process. Samples give their
-// memory and the course of their CPU use. The kernel's account of the children
-// that we reaped gives totals to the microsecond.
+// memory and their CPU use over time. The rusage of the children that we reaped
+// gives totals to the microsecond.
 type jobMeter struct {
 	*monitor.Monitor
 	name    string
-	sighted bool // a sample has caught a process
+	sampled bool // some sample has seen a process
 }
 
 // newJobMeter takes the baseline, so the job should start at once.
@@ -36,7 +36,7 @@ func newJobMeter(name string, opts monitor.Options) (*jobMeter, error) {
 func (m *jobMeter) sample() {
 	for _, c := range m.Sample().Containers {
 		bytes, _ := c.Metrics.MemoryFootprintBytes.Float()
-		m.sighted = m.sighted || bytes > 0
+		m.sampled = m.sampled || bytes > 0
 	}
 }
 
@@ -59,18 +59,18 @@ func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, err
 	setCounters(f, &last.Metrics, &reaped, job.childless)
 
 	f.CPUVCoreSeconds, f.CPUMeanPercent = f.CPUSeconds, f.CPUSeconds.PercentOf(f.DurationSeconds)
-	if !m.sighted {
+	if !m.sampled {
 		f.CPUP95Percent, f.CPUPeakPercent = f.CPUMeanPercent, f.CPUMeanPercent
 		gone := metric.Absent(metric.Gone)
 		f.MemoryMeanBytes, f.MemoryPeakFootprintBytes, f.MemoryPeakBytes = gone, gone, gone
 	}
 	f.CPUPeakPercent = f.CPUPeakPercent.Max(f.CPUMeanPercent)
 	f.MemoryByteSeconds = f.MemoryMeanBytes.Mul(f.DurationSeconds)
-	// The kernel keeps the mark of the largest process, however brief. It starts
-	// at the size of the parent, so one that is not above ours says nothing.
+	// The kernel keeps the peak RSS of the largest process, however brief. A child
+	// starts with its parent's peak, so a value that is not above ours says nothing.
 	if reaped.Maxrss > own.Maxrss {
-		mark := metric.Of(float64(reaped.Maxrss) * 1024)
-		f.MemoryPeakBytes = f.MemoryPeakBytes.Max(mark).Or(mark)
+		peak := metric.Of(float64(reaped.Maxrss) * 1024)
+		f.MemoryPeakBytes = f.MemoryPeakBytes.Max(peak).Or(peak)
 	}
 	return &rec, nil
 }
@@ -81,7 +81,7 @@ func setCounters(f, sampled *metric.LifetimeMetrics, reaped *unix.Rusage, allRea
 	f.CPUComplete = metric.Flag(allReaped && sampled.CPUComplete == metric.Of(1))
 	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = metric.Of((user + system).Seconds()), metric.Of(user.Seconds()), metric.Of(system.Seconds())
 	// Samples also see what still runs, and children whose parent ignores
-	// SIGCHLD, which the kernel adds to nobody's account.
+	// SIGCHLD, which the kernel adds to no process's rusage.
 	if seen, _ := sampled.CPUSeconds.Float(); seen > (user + system).Seconds() {
 		f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = sampled.CPUSeconds, sampled.CPUUserSeconds, sampled.CPUSystemSeconds
 	}

@@ -1,4 +1,4 @@
-package main
+package run
 
 import (
 	"errors"
@@ -14,8 +14,8 @@ import (
 // signalled is what a shell adds to the number of a fatal signal.
 const signalled = 128
 
-// A child is a process that stands in our place: it has our files, our process
-// group and the signals that we get. One goroutine both signals and reaps it,
+// A child is a process that shares our files and process group, and to which we
+// forward signals. One goroutine both signals and reaps it,
 // so no signal can go to a pid that has been reused.
 type child struct {
 	pid     int
@@ -32,7 +32,7 @@ func startChild(path string, args []string) (*child, error) {
 	c := &child{signals: make(chan os.Signal, 64)}
 	signal.Notify(c.signals, unix.SIGCHLD)
 	for _, s := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM} {
-		// To catch a signal that nohup has us ignore would undo that for the child.
+		// If we caught a signal that nohup ignores, the child would no longer ignore it.
 		if !signal.Ignored(s) {
 			signal.Notify(c.signals, s)
 		}
@@ -40,7 +40,7 @@ func startChild(path string, args []string) (*child, error) {
 	attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}}
 	var err error
 	if c.pid, err = syscall.ForkExec(path, args, attr); errors.Is(err, unix.ENOEXEC) {
-		// As for execvp, and so for time and env, that is a script without "#!".
+		// Run it as a shell script without "#!", as execvp, time and env do.
 		c.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", "--", path}, args[1:]...), attr)
 	}
 	if err != nil {
@@ -78,7 +78,7 @@ func asksToStop(s os.Signal) bool {
 	return s == unix.SIGHUP || s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGTERM
 }
 
-// inForeground reports whether the keys of our terminal signal a process.
+// inForeground reports whether a process is in our terminal's foreground group.
 func inForeground(pid int) bool {
 	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -93,21 +93,22 @@ func inForeground(pid int) bool {
 	return err == nil && group == int(foreground)
 }
 
-// passOnInterrupt ends this process by SIGINT if it is in the foreground. Only
-// that, and no exit status, makes a shell leave its loop at Ctrl-C.
-func passOnInterrupt() {
-	if inForeground(os.Getpid()) && !signal.Ignored(unix.SIGINT) {
+// PassOnInterrupt kills this process with SIGINT if it is in the foreground and
+// status says that SIGINT killed the command. A shell leaves its loop at Ctrl-C
+// only if its child died of the signal; an exit status does not do that.
+func PassOnInterrupt(status int) {
+	if status == signalled+int(unix.SIGINT) && inForeground(os.Getpid()) && !signal.Ignored(unix.SIGINT) {
 		signal.Reset(unix.SIGINT)
 		if unix.Kill(os.Getpid(), unix.SIGINT) == nil {
-			time.Sleep(time.Second) // another thread may take it
+			time.Sleep(time.Second) // the signal may be delivered to another thread
 		}
 	}
 }
 
-// hasHistory reports whether this process has or had children. A shell leaves
-// its own to the command that it execs, as in "a & exec b" or "b > >(tee log)".
-// They are no part of the job, and may well be waiting for us.
-func hasHistory() bool {
+// InheritedChildren reports whether this process has or had children. A shell's
+// children pass to the command that it execs, as in "a & exec b" or "b > >(tee log)".
+// [Measure] would count them and wait for them, while they may be waiting for us.
+func InheritedChildren() bool {
 	var usage unix.Rusage
 	if unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) == nil && usage != (unix.Rusage{}) {
 		return true

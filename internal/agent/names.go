@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+
+	"jiffymon/internal/config"
+	"jiffymon/internal/discover/names"
+	"jiffymon/metric"
+)
+
+const (
+	// InCluster is the value of --kubernetes-api for the API server in a pod's environment.
+	InCluster      = "in-cluster"
+	serviceAccount = "/var/run/secrets/kubernetes.io/serviceaccount"
+)
+
+// Names holds the settings of the sources of containers' names.
+type Names struct {
+	LogDir                       string
+	API                          names.APIOptions
+	DockerSockets, PodmanSockets []string
+}
+
+func (s *Sampler) configureNames() error {
+	n := &s.Settings.Names
+	if n.LogDir != "" && s.Settings.Discovers(metric.Kubernetes) {
+		if s.env.Given("kubernetes-log-dir") {
+			if _, err := config.Dir().Parse(n.LogDir); err != nil {
+				return s.env.Invalid("kubernetes-log-dir", "want a directory that exists")
+			}
+		}
+		s.addNames(names.LogLinks(n.LogDir, s.env.Log))
+	}
+	if err := s.addAPIServer(n.API); err != nil {
+		return err
+	}
+	if err := s.addSockets(metric.Docker, n.DockerSockets); err != nil {
+		return err
+	}
+	return s.addSockets(metric.Podman, n.PodmanSockets)
+}
+
+func (s *Sampler) addSockets(runtime metric.Runtime, paths []string) error {
+	for _, path := range paths {
+		// The socket need not exist yet, but any other URL is a mistake.
+		if path = strings.TrimPrefix(path, "unix://"); strings.Contains(path, "://") {
+			return s.env.Invalid(string(runtime)+"-socket", "want the path of a Unix socket")
+		}
+		s.addNames(names.Socket(runtime, path, s.env.Log))
+	}
+	return nil
+}
+
+func (s *Sampler) addAPIServer(api names.APIOptions) error {
+	if api.URL == "" {
+		if len(api.Labels) > 0 {
+			return s.env.Invalid("kubernetes-labels", "only the API server knows labels: want --kubernetes-api too")
+		}
+		return nil
+	}
+	if err := names.CheckLabels(api.Labels); err != nil {
+		return s.env.Invalid("kubernetes-labels", "%w", err)
+	}
+	// The service account's token goes to the cluster's own server and to no other.
+	if api.URL == InCluster {
+		host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
+		if host == "" || port == "" {
+			return s.env.Invalid("kubernetes-api", "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set, as they are in a pod; want a URL")
+		}
+		api.URL = "https://" + net.JoinHostPort(host, port)
+		api.TokenFile = cmp.Or(api.TokenFile, serviceAccount+"/token")
+		api.CAFile = cmp.Or(api.CAFile, serviceAccount+"/ca.crt")
+	}
+	if u, err := url.Parse(api.URL); err == nil && u.Scheme == "http" && api.TokenFile != "" {
+		if ip, _ := netip.ParseAddr(u.Hostname()); !ip.IsLoopback() && u.Hostname() != "localhost" {
+			return s.env.Invalid("kubernetes-api", "the token would cross the network in clear; want https")
+		}
+	}
+	api.NodeName, api.Logger = s.Settings.Monitor.NodeName, s.env.Log
+	if !s.env.Given("node-name") {
+		api.NodeName = strings.ToLower(api.NodeName) // as the kubelet does with the host name
+	}
+	if s.Settings.Discovers(metric.Kubernetes) {
+		s.addNames(names.APIServer(api))
+	}
+	return nil
+}
+
+func (s *Sampler) addNames(source names.Source) {
+	s.NameSources = append(s.NameSources, source)
+	s.Settings.Discovery.Decorators = append(s.Settings.Discovery.Decorators, source)
+	s.Settings.Discovery.Background = append(s.Settings.Discovery.Background, source.Run)
+}

@@ -1,0 +1,42 @@
+package agent
+
+import (
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"jiffymon/internal/config"
+	"jiffymon/publish"
+)
+
+// startOTLP pushes figures to an OpenTelemetry receiver.
+func (a *agent) startOTLP() error {
+	if !a.env.Given("otlp-interval") {
+		a.OTLP.Interval = 0 // leave it to OTEL_METRIC_EXPORT_INTERVAL
+	}
+	a.OTLP.Metrics, a.OTLP.Version, a.OTLP.Logger = a.Handler.Prometheus.Metrics, a.env.Version, a.env.Log
+	a.OTLP.BootTime, a.OTLP.StateDir = bootTime(a.Sampling.Monitor.ProcRoot), a.Ledger.Dir
+	exporter, err := publish.NewOTLPExporter(a.sampler.Monitor, a.OTLP)
+	if err != nil {
+		return config.Errorf("%w", err)
+	}
+	if exporter != nil {
+		a.Handler.Collectors = append(a.Handler.Collectors, exporter.Collector())
+		a.group.Go(exporter.Run)
+	}
+	return nil
+}
+
+// bootTime returns btime from /proc/stat, so that each restart of the agent gets
+// the same value. It returns the zero time if that cannot be read.
+func bootTime(procRoot string) time.Time {
+	fs, err := procfs.NewFS(procRoot)
+	if err != nil {
+		return time.Time{}
+	}
+	stat, err := fs.Stat()
+	if err != nil || stat.BootTime == 0 {
+		return time.Time{}
+	}
+	return time.Unix(int64(stat.BootTime), 0)
+}
