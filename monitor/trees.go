@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/kernel/exits"
 	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 )
@@ -22,7 +23,10 @@ func (r *reader) followExits() error {
 	if err != nil {
 		return err
 	}
-	return r.tracker.FollowExits(strings.TrimSpace(string(cpus)))
+	if !r.proc.IsOwn() {
+		return errors.New("the proc root is not that of our own pid namespace")
+	}
+	return r.tracker.FollowExits(exits.New(strings.TrimSpace(string(cpus))))
 }
 
 // sources chooses where a container's resources come from, given the reading

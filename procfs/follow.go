@@ -1,67 +1,63 @@
 package procfs
 
 import (
-	"errors"
 	"math"
-	"os"
 	"slices"
-	"strconv"
 
 	"jiffymon/internal/kernel"
-	"jiffymon/internal/kernel/exits"
 	"jiffymon/metric"
 )
 
-// This file adds what /proc cannot show: processes that nobody in their tree
-// waits for. A fork event makes a member, and an exit event is that member's
-// last reading. From there the usual debts keep it from counting twice.
+// This file adds what /proc cannot show: processes that no member of their tree
+// waits for. A fork event adds a member, and an exit event is that member's last
+// reading. account.go then keeps its time from being counted twice.
+
+// An ExitSource reports the forks and exits of all processes, under the pids that
+// they have in the tracker's proc root.
+type ExitSource interface {
+	// Start begins to collect events. It may be called again after Stop.
+	Start() error
+	// Take returns the events since the last call, each fork before its process's
+	// exit, and may reuse spare. A process that has been reaped must have its exit
+	// among them. whole is false if any event was lost.
+	Take(spare []kernel.Event) (events []kernel.Event, whole bool)
+	Stop()
+}
 
 // A follower is a tracker's state for exit accounting.
 type follower struct {
-	open   func() (eventSource, error) // nil unless exits are followed
-	source eventSource                 // nil while there are no trees
-	events []exits.Event
+	source  ExitSource // nil unless exits are followed
+	started bool
+	events  []kernel.Event
 	// departed holds the members of the processes that vanished in this round,
 	// since their last events are still to come.
 	departed map[int][]*member
 }
 
-type eventSource interface {
-	Take(spare []exits.Event) (events []exits.Event, whole bool)
-	Close()
-}
-
-// FollowExits has the tracker listen to the kernel's fork and exit events while
-// it has trees, so that no process escapes them unnoticed. That takes CAP_NET_ADMIN
-// and the host's namespaces. cpus lists the possible CPUs, as in
-// /sys/devices/system/cpu/possible. Call it before the first update.
-func (t *Tracker) FollowExits(cpus string) error {
-	if self, err := os.Readlink(t.fs.root.Path + "/self"); err != nil || self != strconv.Itoa(os.Getpid()) || !t.fs.root.Live {
-		return errors.New("the proc root is not that of our own pid namespace")
-	}
-	stream, err := exits.Open(cpus)
-	if err != nil {
+// FollowExits has the tracker use a source of events while it has trees, so that
+// no process leaves them unnoticed. It fails if the source cannot be started. Call
+// it before the first update.
+func (t *Tracker) FollowExits(source ExitSource) error {
+	if err := source.Start(); err != nil {
 		return err
 	}
-	stream.Close()
-	t.follower.open = func() (eventSource, error) { return exits.Open(cpus) }
+	source.Stop()
+	t.follower.source = source
 	return nil
 }
 
-// start is called before a listing, so that no process falls between the two.
+// start is called before a listing, so that no process falls between the two. On
+// failure the trees are a lower bound, and the next round tries again.
 func (f *follower) start() {
-	if f.open != nil && f.source == nil {
-		// On failure the trees are a lower bound, and the next round tries again.
-		if source, err := f.open(); err == nil {
-			f.source, f.departed = source, map[int][]*member{}
-		}
+	if f.source != nil && !f.started && f.source.Start() == nil {
+		f.started, f.departed = true, map[int][]*member{}
 	}
 }
 
 func (f *follower) stop() {
-	if f.source != nil {
-		f.source.Close()
-		*f = follower{open: f.open}
+	if f.started {
+		f.source.Stop()
+		*f = follower{source: f.source}
 	}
 }
 
@@ -69,7 +65,7 @@ func (f *follower) stop() {
 // knows of every process whose time those can have found in a parent.
 func (t *Tracker) follow() {
 	f, whole := &t.follower, false
-	if f.source != nil {
+	if f.started {
 		f.events, whole = f.source.Take(f.events)
 		defer clear(f.departed)
 	}
@@ -87,7 +83,7 @@ func (t *Tracker) follow() {
 			t.loseTrack()
 			break
 		}
-		if e.Kind == exits.Fork {
+		if e.Kind == kernel.Fork {
 			room -= t.forked(int(e.Parent), int(e.PID), e.Nanos)
 		} else if p := t.exited(e); p != nil && !p.known {
 			ended = append(ended, p)
@@ -164,11 +160,11 @@ func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
 }
 
 // exited books an exit, and returns the process if that is still listed.
-func (t *Tracker) exited(e exits.Event) *process {
+func (t *Tracker) exited(e kernel.Event) *process {
 	members, p := t.kin(int(e.PID))
 	for _, m := range members {
 		// A second thread with this id belongs to some other process.
-		if !m.exited || e.Kind == exits.GroupExit {
+		if !m.exited || e.Kind == kernel.GroupExit {
 			system := float64(e.Nanos) * float64(e.SystemShare) / math.MaxUint16
 			m.tree.total.add(m.own.raise(tally{cpuTime: e.Nanos, systemTime: uint64(system), faults: uint64(e.Faults)}))
 			m.exited, m.status = true, metric.Of(int(e.Status))

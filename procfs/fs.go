@@ -50,6 +50,12 @@ func (f *FS) WithFaults(report func(metric.Reason, *fs.PathError)) *FS {
 // Live reports whether the root is the kernel's, not a copy.
 func (f *FS) Live() bool { return f.root.Live }
 
+// IsOwn reports whether the root shows this process's own pid namespace.
+func (f *FS) IsOwn() bool {
+	self, _ := os.Readlink(f.root.Path + "/self") // empty on failure
+	return self == strconv.Itoa(os.Getpid())
+}
+
 // Tick returns the unit of the times in a [Stat].
 func (f *FS) Tick() time.Duration { return f.tick }
 

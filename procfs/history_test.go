@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"jiffymon/internal/kernel/exits"
+	"jiffymon/internal/kernel"
 )
 
 // A world is a model of the kernel's process table.
@@ -24,13 +24,14 @@ type world struct {
 	leaky   bool
 	escaped bool // a process inside has been removed, and none inside has its time
 
-	events []exits.Event
+	events []kernel.Event
 	losing bool
 }
 
-func (w *world) Close() {}
+func (*world) Start() error { return nil }
+func (*world) Stop()        {}
 
-func (w *world) Take([]exits.Event) (events []exits.Event, whole bool) {
+func (w *world) Take([]kernel.Event) (events []kernel.Event, whole bool) {
 	events, whole = w.events, !w.losing
 	w.events, w.losing = nil, false
 	return events, whole
@@ -64,7 +65,7 @@ func (w *world) fork(t *rapid.T) {
 		t.Skip("pid in use")
 	}
 	w.clock++
-	w.events = append(w.events, exits.Event{Kind: exits.Fork, PID: int32(pid), Parent: int32(parent.PID), Nanos: w.clock})
+	w.events = append(w.events, kernel.Event{Kind: kernel.Fork, PID: int32(pid), Parent: int32(parent.PID), Nanos: w.clock})
 	w.table = append(w.table, &task{
 		proc:   proc{PID: pid, PPID: parent.PID, Session: parent.Session, Start: w.clock},
 		parent: parent, inside: parent.inside,
@@ -86,7 +87,7 @@ func (w *world) run(t *rapid.T) {
 func (w *world) exit(t *rapid.T) {
 	k := w.pick(t, func(k *task) bool { return alive(k) && k.PID != 1 && (w.leaky || k != w.root) })
 	k.State = 'Z'
-	w.events = append(w.events, exits.Event{Kind: exits.ThreadExit, PID: int32(k.PID), Parent: int32(k.PPID), Nanos: k.User + k.System, Faults: 1})
+	w.events = append(w.events, kernel.Event{Kind: kernel.ThreadExit, PID: int32(k.PID), Parent: int32(k.PPID), Nanos: k.User + k.System, Faults: 1})
 	reaper := k.parent
 	for !reaper.subreaper {
 		reaper = reaper.parent
@@ -124,10 +125,10 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 		w.root = w.table[1]
 		r.tracker.Close()
 		r.tracker.Update()
-		r.tracker.follower.open = nil
+		r.tracker.follower.source = nil
 		followed := rapid.Bool().Draw(t, "followed")
 		if followed {
-			r.tracker.follower.open = func() (eventSource, error) { return w, nil }
+			r.tracker.follower.source = w
 		}
 		r.tree = r.tracker.NewTree()
 		r.tree.Add(100)
@@ -143,7 +144,7 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 			now := [3]uint64{orZero(u.CPU), orZero(u.User), orZero(u.System)}
 			// An orphan that only its fork event gives away is first read in the next round.
 			lags := slices.ContainsFunc(r.tree.members, func(m *member) bool { return m.unseen && !m.exited })
-			exact := followed && !lags || !w.leaky && r.tracker.follower.open == nil
+			exact := followed && !lags || !w.leaky && r.tracker.follower.source == nil
 			switch {
 			case now[0] < last[0] || now[1] < last[1] || now[2] < last[2] || now[0] != now[1]+now[2]:
 				t.Fatalf("total, user and system went from %v to %v", last, now)
@@ -167,10 +168,11 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 				if data, err := json.Marshal(r.tree.Save()); err != nil || json.Unmarshal(data, &saved) != nil {
 					t.Fatalf("saved %s (%v)", data, err)
 				}
-				open := r.tracker.follower.open
+				source := r.tracker.follower.source
 				r.tracker.Close()
 				r.tracker = r.tracker.fs.NewTracker(time.Minute)
-				r.tracker.follower.open, r.tree = open, r.tracker.RestoreTree(&saved)
+				r.tracker.follower.source = source
+				r.tree = r.tracker.RestoreTree(&saved)
 				w.losing, followed = true, false // nobody was listening
 			},
 			"setsid": func(t *rapid.T) { k := w.pick(t, alive); k.Session = k.PID },

@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	"jiffymon/internal/kernel"
 	"jiffymon/internal/kernel/exits"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
@@ -43,14 +44,14 @@ func TestLargestTreeFitsItsMemory(t *testing.T) {
 func TestLongestQueueOfEventsFitsItsMemory(t *testing.T) {
 	nodetest.Capped(t, trackerMiB, func(t *testing.T) {
 		r, w := newRig(t), new(world)
-		r.tracker.follower.open = func() (eventSource, error) { return w, nil }
+		r.tracker.follower.source = w
 		r.show(proc{PID: 100})
 		var reaped uint64
 		for _, children := range []int32{maxProcesses - 1, exits.MaxQueue / 2} {
 			for pid := range children {
 				w.events = append(w.events,
-					exits.Event{Kind: exits.Fork, PID: 1000 + pid, Parent: 100},
-					exits.Event{Kind: exits.ThreadExit, PID: 1000 + pid, Parent: 100, Nanos: 10})
+					kernel.Event{Kind: kernel.Fork, PID: 1000 + pid, Parent: 100},
+					kernel.Event{Kind: kernel.ThreadExit, PID: 1000 + pid, Parent: 100, Nanos: 10})
 			}
 			reaped += 10 * uint64(children)
 			u := r.show(proc{PID: 100, ChildUser: reaped})

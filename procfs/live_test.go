@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"jiffymon/internal/kernel/exits"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 )
@@ -164,7 +165,7 @@ func followExits(t *testing.T, script string) (with, without Usage, kernel float
 	tracker := open(t, "/proc").NewTracker(time.Minute)
 	defer tracker.Close()
 	cpus, _ := os.ReadFile("/sys/devices/system/cpu/possible")
-	if err := tracker.FollowExits(strings.TrimSpace(string(cpus))); err != nil {
+	if err := tracker.FollowExits(exits.New(strings.TrimSpace(string(cpus)))); err != nil {
 		nodetest.Skip(t, err.Error())
 	}
 	blind, blindTree := follow(t, w.PID)

@@ -267,7 +267,7 @@ func (t *Tracker) vanish(p *process, late bool) {
 	for _, m := range p.members {
 		m.gone, m.late = true, late
 	}
-	if t.follower.source != nil {
+	if t.follower.started {
 		t.follower.departed[p.pid] = p.members
 	}
 	p.members, p.known, p.exited = nil, false, false

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"jiffymon/internal/kernel/exits"
+	"jiffymon/internal/kernel"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 )
@@ -238,12 +238,12 @@ func TestTooManyProcessesMakeTreesStaleAndLoseNoTime(t *testing.T) {
 
 func TestExitUnderAParentThatHasEndedSinceCountsOnce(t *testing.T) {
 	r, w := newRig(t), new(world)
-	r.tracker.follower.open = func() (eventSource, error) { return w, nil }
+	r.tracker.follower.source = w
 	r.show(proc{PID: 100})
 	// The listing finds 300 adopted, and it is reaped before it can be read.
-	w.events = []exits.Event{
-		{Kind: exits.Fork, PID: 200, Parent: 100}, {Kind: exits.Fork, PID: 300, Parent: 200},
-		{Kind: exits.ThreadExit, PID: 300, Parent: 200, Nanos: 50}, {Kind: exits.ThreadExit, PID: 200, Parent: 100, Nanos: 7},
+	w.events = []kernel.Event{
+		{Kind: kernel.Fork, PID: 200, Parent: 100}, {Kind: kernel.Fork, PID: 300, Parent: 200},
+		{Kind: kernel.ThreadExit, PID: 300, Parent: 200, Nanos: 50}, {Kind: kernel.ThreadExit, PID: 200, Parent: 100, Nanos: 7},
 	}
 	r.show(proc{PID: 100, ChildUser: 7}, proc{PID: 300, PPID: 100, State: 'X'})
 	if u := r.show(proc{PID: 100, ChildUser: 57}); u.CPU != metric.CountOf(57) || !u.Complete {

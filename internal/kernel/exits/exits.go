@@ -6,6 +6,8 @@ package exits
 import (
 	"sync"
 	"time"
+
+	"jiffymon/internal/kernel"
 )
 
 // Bounds on what a fork storm can cost. Beyond them, events are lost.
@@ -21,73 +23,43 @@ const (
 	drainEvery = 100 * time.Millisecond
 )
 
-// A Kind is a type of event.
-type Kind uint8
-
-// The kinds of event.
-const (
-	// Fork is the birth of process PID.
-	Fork Kind = iota
-	// ThreadExit is the end of thread PID, which for a process of one thread is
-	// the end of that process.
-	ThreadExit
-	// GroupExit is the end of process PID, which has had several threads.
-	GroupExit
-)
-
-// An Event is a fork or an exit. The kernel sends an exit before the process
-// can be reaped.
-type Event struct {
-	Kind Kind
-	// Status is an exit code, or 128 plus a signal's number.
-	Status uint8
-	// SystemShare is the part of Nanos that was in kernel mode, of 65535.
-	SystemShare uint16
-	// Parent is the parent at the time. An orphan's exit names its adopter.
-	PID, Parent int32
-	// Faults is the minor page faults of the thread that exits.
-	Faults uint32
-	// Nanos is a fork's time since boot, or the CPU time at an exit. That lacks
-	// the exit itself and up to one scheduler tick before it.
-	Nanos uint64
-}
-
-// A source is a pair of sockets. Each read appends what it can of the waiting
-// messages, at most limit, and returns how many it took and whether that was
-// all of them, with none dropped.
+// A source is a pair of sockets. Each read parses at most limit waiting messages.
+// It returns how many it read, and whether it emptied the socket without a loss.
 type source interface {
-	readForks(events []Event, limit int) (_ []Event, read int, whole bool)
-	readExits(events []Event, limit int) (_ []Event, read int, whole bool)
+	readForks(events []kernel.Event, limit int) (_ []kernel.Event, read int, whole bool)
+	readExits(events []kernel.Event, limit int) (_ []kernel.Event, read int, whole bool)
 	close()
 }
 
-// A Stream gathers events in the background. It is safe for concurrent use.
+// A Stream gathers events in the background between Start and Stop. It is safe
+// for concurrent use.
 type Stream struct {
+	open func() (source, error)
+
 	mu      sync.Mutex
-	source  source // nil once closed
+	source  source // nil while stopped
 	timer   *time.Timer
 	drained time.Time
 	budget  float64 // messages that may be read now
 
-	queue, exits []Event
+	queue, exits []kernel.Event
 	lost         bool // since the last Take
-	behind       bool // the sockets may hold what came before a loss
+	behind       bool // the sockets may still hold events from before a loss
 }
 
-// Open starts a stream. cpus is the list of the machine's possible CPUs, such
-// as "0-7".
-func Open(cpus string) (*Stream, error) {
-	src, err := openSockets(cpus)
-	if err != nil {
-		return nil, err
-	}
-	return start(src), nil
+// New returns a stopped stream. cpus lists the machine's possible CPUs, such as "0-7".
+func New(cpus string) *Stream {
+	return &Stream{open: func() (source, error) { return openSockets(cpus) }}
 }
 
-func start(src source) *Stream {
-	s := &Stream{source: src, drained: time.Now(), budget: maxRate}
+// Start subscribes to the kernel's events.
+func (s *Stream) Start() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.source, err = s.open(); err != nil {
+		return err
+	}
+	s.drained, s.budget, s.lost = time.Now(), maxRate, false
 	s.timer = time.AfterFunc(drainEvery, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -96,24 +68,24 @@ func start(src source) *Stream {
 			s.timer.Reset(drainEvery)
 		}
 	})
-	return s
+	return nil
 }
 
-// Close ends the stream.
-func (s *Stream) Close() {
+// Stop unsubscribes, and drops the events that were not taken.
+func (s *Stream) Stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.source != nil {
 		s.timer.Stop()
 		s.source.close()
-		s.source = nil
+		s.source, s.queue, s.exits = nil, nil, nil
 	}
 }
 
 // Take returns every event up to now, each fork before its process's exit, and
-// takes over spare as its next queue. If any event was lost it returns none: a
-// history with holes could pin an exit on the wrong process.
-func (s *Stream) Take(spare []Event) (events []Event, whole bool) {
+// reuses spare as its next queue. If any event was lost it returns none, since an
+// exit could then be booked to the wrong process.
+func (s *Stream) Take(spare []kernel.Event) (events []kernel.Event, whole bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.drain()

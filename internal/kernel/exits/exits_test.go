@@ -4,12 +4,14 @@ import (
 	"encoding/binary"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"jiffymon/internal/kernel"
 	"jiffymon/internal/nodetest"
 )
 
@@ -21,27 +23,27 @@ func openStream(t testing.TB) *Stream {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, err := Open(strings.TrimSpace(string(cpus)))
-	if err != nil {
+	s := New(strings.TrimSpace(string(cpus)))
+	if err := s.Start(); err != nil {
 		nodetest.Skip(t, err.Error())
 	}
-	t.Cleanup(s.Close)
+	t.Cleanup(s.Stop)
 	return s
 }
 
 func TestRealForksAndExits(t *testing.T) {
 	s := openStream(t)
-	for script, want := range map[string]Event{
-		`i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; exit 7`: {Kind: ThreadExit, Status: 7},
-		`export JIFFYMON_TEST_WORKLOAD=1; exec "$0" spin 200ms`:     {Kind: GroupExit},
-		`kill -9 $$`: {Kind: ThreadExit, Status: 137},
+	for script, want := range map[string]kernel.Event{
+		`i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; exit 7`: {Kind: kernel.ThreadExit, Status: 7},
+		`export JIFFYMON_TEST_WORKLOAD=1; exec "$0" spin 200ms`:     {Kind: kernel.GroupExit},
+		`kill -9 $$`: {Kind: kernel.ThreadExit, Status: 137},
 	} {
 		w := nodetest.Shell(t, script)
 		w.Resume()
 		total := w.Wait()
 		events, whole := s.Take(nil)
-		events = slices.DeleteFunc(events, func(e Event) bool { return int(e.PID) != w.PID })
-		if !whole || len(events) < 2 || events[0].Kind != Fork || int(events[0].Parent) != os.Getpid() {
+		events = slices.DeleteFunc(events, func(e kernel.Event) bool { return int(e.PID) != w.PID })
+		if !whole || len(events) < 2 || events[0].Kind != kernel.Fork || int(events[0].Parent) != os.Getpid() {
 			t.Fatalf("%s: whole %v, events %+v", script, whole, events)
 		}
 		exit := events[len(events)-1]
@@ -53,25 +55,54 @@ func TestRealForksAndExits(t *testing.T) {
 	}
 }
 
+func TestRealStreamRestartsAndDrainsWithoutAllocating(t *testing.T) {
+	s := openStream(t)
+	s.Stop()
+	if err := s.Start(); err != nil {
+		t.Fatal(err)
+	}
+	s.timer.Stop()
+	s.queue, s.exits = make([]kernel.Event, 0, maxRate), make([]kernel.Event, 0, maxRate)
+	w := nodetest.Shell(t, `for n in $(seq 500); do (:); done`)
+	w.Resume()
+	w.Wait()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	events, whole := s.Take(nil)
+	runtime.ReadMemStats(&after)
+	// The count includes the runtime's own few.
+	if n := after.Mallocs - before.Mallocs; !whole || len(events) < 1000 || n > 50 {
+		t.Errorf("%d allocations for %d events, whole %v", n, len(events), whole)
+	}
+}
+
 // A storm has so many exits waiting.
 type storm struct{ waiting, read int }
 
+func start(src source) *Stream {
+	s := &Stream{open: func() (source, error) { return src, nil }}
+	_ = s.Start() // open does not fail
+	return s
+}
+
 func (*storm) close() {}
 
-func (*storm) readForks(events []Event, _ int) ([]Event, int, bool) { return events, 0, true }
+func (*storm) readForks(events []kernel.Event, _ int) ([]kernel.Event, int, bool) {
+	return events, 0, true
+}
 
-func (s *storm) readExits(events []Event, limit int) ([]Event, int, bool) {
+func (s *storm) readExits(events []kernel.Event, limit int) ([]kernel.Event, int, bool) {
 	n := min(s.waiting, limit)
 	s.waiting -= n
 	s.read += n
-	return append(events, make([]Event, n)...), n, s.waiting == 0
+	return append(events, make([]kernel.Event, n)...), n, s.waiting == 0
 }
 
 func TestStormIsBoundedAndReportedAsALoss(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		src := &storm{waiting: 10 * maxRate}
 		s := start(src)
-		defer s.Close()
+		defer s.Stop()
 		take := func(after time.Duration) (int, bool) {
 			time.Sleep(after)
 			synctest.Wait()
@@ -98,7 +129,7 @@ func TestEventsThatNobodyTakesAreBounded(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			src := new(storm)
 			s := start(src)
-			defer s.Close()
+			defer s.Stop()
 			for range 600 {
 				s.mu.Lock()
 				src.waiting = maxRate / 2
@@ -128,7 +159,7 @@ func TestExitOfTaskstatsVersion8(t *testing.T) {
 	order.PutUint64(stats[168:], 90) // ac_minflt
 	thread := slices.Concat(attribute(typePID, order.AppendUint32(nil, 42)), attribute(padding, nil), attribute(typeStats, stats))
 	got, ok := parseExit(slices.Concat(make([]byte, genericHeader), attribute(padding, nil), attribute(typeThread, thread)))
-	if want := (Event{Kind: ThreadExit, Status: 3, PID: 42, Parent: 41, Faults: 90, Nanos: 5e6}); !ok || got != want {
+	if want := (kernel.Event{Kind: kernel.ThreadExit, Status: 3, PID: 42, Parent: 41, Faults: 90, Nanos: 5e6}); !ok || got != want {
 		t.Errorf("got %+v, %v", got, ok)
 	}
 }
@@ -137,10 +168,10 @@ func FuzzParsersSurviveAnyMessage(f *testing.F) {
 	thread := attribute(typeThread, append(attribute(typePID, make([]byte, 4)), attribute(typeStats, make([]byte, 200))...))
 	f.Add(append(make([]byte, genericHeader), thread...))
 	f.Fuzz(func(t *testing.T, msg []byte) {
-		if e, ok := parseExit(msg); ok && e.Kind == Fork {
+		if e, ok := parseExit(msg); ok && e.Kind == kernel.Fork {
 			t.Errorf("an exit parsed as %+v", e)
 		}
-		if e, ok := parseFork(msg, 0); ok && e.Kind != Fork {
+		if e, ok := parseFork(msg, 0); ok && e.Kind != kernel.Fork {
 			t.Errorf("a fork parsed as %+v", e)
 		}
 	})
@@ -151,7 +182,7 @@ func BenchmarkForkStorm(b *testing.B) {
 	s := openStream(b)
 	s.timer.Stop()
 	var draining, forking time.Duration
-	var events []Event
+	var events []kernel.Event
 	total := 0
 	for b.Loop() {
 		cmd := exec.Command("sh", "-c", `i=0; while [ $i -lt 1000 ]; do (:); i=$((i+1)); done`)

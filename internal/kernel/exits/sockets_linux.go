@@ -4,9 +4,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
-	"syscall"
 
+	"github.com/mdlayher/genetlink"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
 	"jiffymon/internal/kernel"
@@ -16,147 +17,139 @@ import (
 // as it fills.
 const socketBuffer = 8 << 20
 
-// Operations of the process connector.
-const listen, ignore = 1, 2
+// maxMessage is more than the size of any message that is read.
+const maxMessage = 4096
 
 type sockets struct {
-	forks, exits int
+	forks, exits subscription
 	family       uint16 // taskstats' number in generic netlink
-	cpus         string
-	buf          [4096]byte
+	buf          [maxMessage]byte
 }
 
-func openSockets(cpus string) (source, error) {
-	// Elsewhere the connector would accept us and say nothing.
+// A subscription is a socket to which the kernel sends events.
+type subscription struct {
+	fd int
+	// unsubscribe must be sent before the socket is closed, or the kernel goes on
+	// composing events.
+	unsubscribe []byte
+}
+
+func openSockets(cpus string) (_ source, err error) {
+	// Elsewhere the connector would accept the subscription and send nothing.
 	if !kernel.SeesAllProcesses() {
 		return nil, errors.New("not in the host's pid namespace")
 	}
-	s := &sockets{forks: -1, exits: -1, cpus: cpus}
-	if err := s.openExits(); err != nil {
-		s.close()
+	s := new(sockets)
+	if s.exits, s.family, err = subscribeToExits(cpus); err != nil {
 		return nil, fmt.Errorf("taskstats, which needs CAP_NET_ADMIN: %w", err)
 	}
-	if err := s.openForks(); err != nil {
-		s.close()
+	if s.forks, err = subscribeToForks(); err != nil {
+		s.exits.close()
 		return nil, fmt.Errorf("process connector, which needs the host's network namespace: %w", err)
 	}
 	return s, nil
 }
 
-func dial(protocol int, groups uint32) (int, error) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
-	if err == nil {
-		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, socketBuffer)
+func subscribeToForks() (subscription, error) {
+	const processGroup, listen, ignore = 1, 1, 2
+	conn, err := netlink.Dial(unix.NETLINK_CONNECTOR, &netlink.Config{Groups: processGroup})
+	if err != nil {
+		return subscription{}, err
 	}
-	if err == nil {
-		err = unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups})
-	}
-	return fd, err
-}
-
-func (s *sockets) openForks() (err error) {
-	const processGroup = 1
-	if s.forks, err = dial(unix.NETLINK_CONNECTOR, processGroup); err != nil {
-		return err
-	}
+	defer conn.Close()
 	// Have the kernel drop all but the forks of processes. A filter loads words
 	// in network order.
 	fork := binary.BigEndian.Uint32(binary.NativeEndian.AppendUint32(nil, whatFork))
-	const load, equal = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ
-	filter := []unix.SockFilter{
-		{Code: load, K: eventWhat},
-		{Code: equal | unix.BPF_K, K: fork, Jf: 5},
-		{Code: load, K: eventChildPID},
-		{Code: unix.BPF_MISC | unix.BPF_TAX},
-		{Code: load, K: eventChildTGID},
-		{Code: equal | unix.BPF_X, Jf: 1},
-		{Code: unix.BPF_RET, K: uint32(len(s.buf))},
-		{Code: unix.BPF_RET, K: 0},
+	filter, err := bpf.Assemble([]bpf.Instruction{
+		bpf.LoadAbsolute{Off: eventWhat, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: fork, SkipFalse: 5},
+		bpf.LoadAbsolute{Off: eventChildPID, Size: 4},
+		bpf.TAX{},
+		bpf.LoadAbsolute{Off: eventChildTGID, Size: 4},
+		bpf.JumpIfX{Cond: bpf.JumpEqual, SkipFalse: 1},
+		bpf.RetConstant{Val: maxMessage},
+		bpf.RetConstant{Val: 0},
+	})
+	if err := errors.Join(err, conn.SetBPF(filter), conn.SetReadBuffer(socketBuffer)); err != nil {
+		return subscription{}, err
 	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if err := unix.SetsockoptSockFprog(s.forks, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &program); err != nil {
-		return err
+	if _, err := conn.Send(connectorMessage(listen)); err != nil {
+		return subscription{}, err
 	}
-	return s.tellConnector(listen)
+	return detach(conn, connectorMessage(ignore))
 }
 
-func (s *sockets) tellConnector(operation uint32) error {
-	// struct cn_msg for the process connector, and the operation as its data.
+// connectorMessage returns a struct cn_msg for the process connector.
+func connectorMessage(operation uint32) netlink.Message {
 	const index, value, dataLength = 1, 1, 4
 	order := binary.NativeEndian
 	msg := make([]byte, procEvent-netlinkHeader)
 	order.PutUint32(msg, index)
 	order.PutUint32(msg[4:], value)
 	order.PutUint16(msg[16:], dataLength)
-	return send(s.forks, unix.NLMSG_DONE, 0, order.AppendUint32(msg, operation))
+	return netlink.Message{Header: netlink.Header{Type: netlink.Done}, Data: order.AppendUint32(msg, operation)}
 }
 
-func (s *sockets) openExits() (err error) {
-	if s.exits, err = dial(unix.NETLINK_GENERIC, 0); err != nil {
-		return err
-	}
-	reply, err := s.ask(unix.GENL_ID_CTRL, 0, unix.CTRL_CMD_GETFAMILY, unix.CTRL_ATTR_FAMILY_NAME, unix.TASKSTATS_GENL_NAME)
+func subscribeToExits(cpus string) (_ subscription, familyID uint16, _ error) {
+	conn, err := netlink.Dial(unix.NETLINK_GENERIC, nil)
 	if err != nil {
-		return err
+		return subscription{}, 0, err
 	}
-	for kind, value := range attributes(reply) {
-		if kind == unix.CTRL_ATTR_FAMILY_ID && len(value) == 2 {
-			s.family = binary.NativeEndian.Uint16(value)
-		}
+	defer conn.Close()
+	family, err := genetlink.NewConn(conn).GetFamily(unix.TASKSTATS_GENL_NAME)
+	if err := errors.Join(err, conn.SetReadBuffer(socketBuffer)); err != nil {
+		return subscription{}, 0, err
 	}
-	_, err = s.ask(s.family, unix.NLM_F_ACK, unix.TASKSTATS_CMD_GET, unix.TASKSTATS_CMD_ATTR_REGISTER_CPUMASK, s.cpus)
-	return err
+	request := func(attribute uint16, flags netlink.HeaderFlags) netlink.Message {
+		encoder := netlink.NewAttributeEncoder()
+		encoder.String(attribute, cpus)
+		// Neither encoding can fail for a list of CPUs.
+		data, _ := encoder.Encode()
+		data, _ = genetlink.Message{Header: genetlink.Header{Command: unix.TASKSTATS_CMD_GET, Version: 1}, Data: data}.MarshalBinary()
+		return netlink.Message{Header: netlink.Header{Type: netlink.HeaderType(family.ID), Flags: netlink.Request | flags}, Data: data}
+	}
+	// Execute would fail if an exit arrived ahead of the acknowledgement.
+	if _, err = conn.Send(request(unix.TASKSTATS_CMD_ATTR_REGISTER_CPUMASK, netlink.Acknowledge)); err == nil {
+		_, err = conn.Receive()
+	}
+	if err != nil {
+		return subscription{}, 0, err
+	}
+	s, err := detach(conn, request(unix.TASKSTATS_CMD_ATTR_DEREGISTER_CPUMASK, 0))
+	return s, family.ID, err
 }
 
-// ask sends a generic netlink command with one string, and returns the
-// attributes of the next message. The kernel answers before send returns.
-func (s *sockets) ask(family, flags uint16, command uint8, attribute uint16, text string) ([]byte, error) {
-	order := binary.NativeEndian
-	msg := order.AppendUint16([]byte{command, 1, 0, 0}, uint16(4+len(text)+1))
-	msg = append(order.AppendUint16(msg, attribute), text...)
-	msg = append(msg, make([]byte, 4-len(text)%4)...)
-	if err := send(s.exits, family, unix.NLM_F_REQUEST|flags, msg); err != nil {
-		return nil, err
+// detach duplicates a socket's descriptor, so that conn can be closed. While conn
+// is open, Go's poller wakes up for every message.
+func detach(conn *netlink.Conn, unsubscribe netlink.Message) (s subscription, err error) {
+	unsubscribe.Header.Length = uint32(netlinkHeader + len(unsubscribe.Data))
+	if s.unsubscribe, err = unsubscribe.MarshalBinary(); err != nil {
+		return s, err
 	}
-	n, err := unix.Read(s.exits, s.buf[:])
-	switch {
-	case err != nil:
-		return nil, err
-	case n < genericHeader:
-		return nil, unix.EBADMSG
-	case order.Uint16(s.buf[4:]) == unix.NLMSG_ERROR && order.Uint32(s.buf[netlinkHeader:]) != 0:
-		return nil, syscall.Errno(-order.Uint32(s.buf[netlinkHeader:]))
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return s, err
 	}
-	return s.buf[genericHeader:n], nil
+	controlErr := raw.Control(func(fd uintptr) { s.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	return s, errors.Join(controlErr, err)
 }
 
-func send(fd int, kind, flags uint16, payload []byte) error {
-	header := make([]byte, netlinkHeader)
-	binary.NativeEndian.PutUint32(header, uint32(netlinkHeader+len(payload)))
-	binary.NativeEndian.PutUint16(header[4:], kind)
-	binary.NativeEndian.PutUint16(header[6:], flags)
-	return unix.Sendto(fd, slices.Concat(header, payload), 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK})
+func (s subscription) close() {
+	_, _ = unix.Write(s.fd, s.unsubscribe) // a failure only costs the kernel some work
+	_ = unix.Close(s.fd)
 }
 
-// close takes leave first, since the kernel goes on composing events for a
-// listener that has only closed its socket.
 func (s *sockets) close() {
-	if s.forks >= 0 {
-		_ = s.tellConnector(ignore)
-		_ = unix.Close(s.forks)
-	}
-	if s.exits >= 0 {
-		_, _ = s.ask(s.family, 0, unix.TASKSTATS_CMD_GET, unix.TASKSTATS_CMD_ATTR_DEREGISTER_CPUMASK, s.cpus)
-		_ = unix.Close(s.exits)
-	}
+	s.forks.close()
+	s.exits.close()
 }
 
-func (s *sockets) readForks(events []Event, limit int) (_ []Event, read int, whole bool) {
+func (s *sockets) readForks(events []kernel.Event, limit int) (_ []kernel.Event, read int, whole bool) {
 	var monotonic, boot unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic) // cannot fail for these clocks
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &boot)
 	suspended := uint64(boot.Nano() - monotonic.Nano())
-	read, whole = s.receive(s.forks, limit, func(msg []byte) bool {
+	read, whole = s.receive(s.forks.fd, limit, func(msg []byte) bool {
 		if e, ok := parseFork(msg, suspended); ok {
 			events = append(events, e)
 		}
@@ -165,8 +158,8 @@ func (s *sockets) readForks(events []Event, limit int) (_ []Event, read int, who
 	return events, read, whole
 }
 
-func (s *sockets) readExits(events []Event, limit int) (_ []Event, read int, whole bool) {
-	read, whole = s.receive(s.exits, limit, func(msg []byte) bool {
+func (s *sockets) readExits(events []kernel.Event, limit int) (_ []kernel.Event, read int, whole bool) {
+	read, whole = s.receive(s.exits.fd, limit, func(msg []byte) bool {
 		if len(msg) >= netlinkHeader && binary.NativeEndian.Uint16(msg[4:]) != s.family {
 			return true // the acknowledgement of our registration, behind an early exit
 		}
@@ -179,6 +172,7 @@ func (s *sockets) readExits(events []Event, limit int) (_ []Event, read int, who
 	return events, read, whole
 }
 
+// receive reads without the netlink package, which allocates for each message.
 func (s *sockets) receive(fd, limit int, use func(msg []byte) bool) (read int, whole bool) {
 	for whole = true; read < limit; read++ {
 		switch n, err := unix.Read(fd, s.buf[:]); {

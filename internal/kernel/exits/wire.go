@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
+
+	"jiffymon/internal/kernel"
 )
 
 // Sizes and offsets from linux/netlink.h, connector.h and cn_proc.h.
@@ -36,14 +38,14 @@ const (
 
 // parseFork parses a message of the process connector. Its clock stops during
 // suspend, and suspended is by how much so far.
-func parseFork(msg []byte, suspended uint64) (e Event, ok bool) {
+func parseFork(msg []byte, suspended uint64) (e kernel.Event, ok bool) {
 	order := binary.NativeEndian
 	if len(msg) < eventChildTGID+4 || order.Uint32(msg[eventWhat:]) != whatFork ||
 		order.Uint32(msg[eventChildPID:]) != order.Uint32(msg[eventChildTGID:]) {
 		return e, false
 	}
-	return Event{
-		Kind: Fork, PID: int32(order.Uint32(msg[eventChildTGID:])), Parent: int32(order.Uint32(msg[eventParentTGID:])),
+	return kernel.Event{
+		Kind: kernel.Fork, PID: int32(order.Uint32(msg[eventChildTGID:])), Parent: int32(order.Uint32(msg[eventParentTGID:])),
 		Nanos: order.Uint64(msg[eventTime:]) + suspended,
 	}, true
 }
@@ -51,7 +53,7 @@ func parseFork(msg []byte, suspended uint64) (e Event, ok bool) {
 // parseExit parses a taskstats message: the figures of a thread and, with the
 // last of several, the CPU time of them all. It fails on a kernel that keeps no
 // exact CPU time for taskstats.
-func parseExit(msg []byte) (e Event, ok bool) {
+func parseExit(msg []byte) (e kernel.Event, ok bool) {
 	order := binary.NativeEndian
 	for kind, aggregate := range attributes(msg[min(len(msg), genericHeader):]) {
 		if kind != typeThread && kind != typeGroup {
@@ -69,11 +71,11 @@ func parseExit(msg []byte) (e Event, ok bool) {
 		if len(id) != 4 || len(stats) < statsFaults+8 || order.Uint16(stats) == statsReordered {
 			return e, false
 		}
-		e.Kind, e.PID, e.Nanos = GroupExit, int32(order.Uint32(id)), order.Uint64(stats[statsRunVirtual:])
+		e.Kind, e.PID, e.Nanos = kernel.GroupExit, int32(order.Uint32(id)), order.Uint64(stats[statsRunVirtual:])
 		if kind == typeGroup {
 			continue
 		}
-		e.Kind, e.Status = ThreadExit, shellStatus(order.Uint32(stats[statsExitCode:]))
+		e.Kind, e.Status = kernel.ThreadExit, shellStatus(order.Uint32(stats[statsExitCode:]))
 		e.Parent, e.Faults = int32(order.Uint32(stats[statsParent:])), uint32(min(order.Uint64(stats[statsFaults:]), math.MaxUint32))
 		user, system := float64(order.Uint64(stats[statsUserTime:])), float64(order.Uint64(stats[statsSystemTime:]))
 		if user+system > 0 {
