@@ -42,7 +42,7 @@ func victim(dir string, round int) error {
 	if err != nil {
 		return err
 	}
-	cursor := l.store.Load().next - 1
+	cursor := l.log.Load().Next() - 1
 	l.Start()
 	for field := range strings.FieldsSeq(string(state)) {
 		if n, _ := strconv.Atoi(field); !recorded[record(n).ID] {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"jiffymon/internal/store"
 )
 
 // otherLedger makes a state directory with the records from 101 to last.
@@ -70,7 +72,7 @@ func TestAnIdleLedgerTakesItsDirectoryBack(t *testing.T) {
 		disturb()
 		time.Sleep(flushEvery)
 		synctest.Wait()
-		if _, err := Open(r.opts); !errors.Is(err, errLocked) {
+		if _, err := Open(r.opts); !errors.Is(err, store.ErrLocked) {
 			t.Errorf("a second ledger got %v", err)
 		}
 		// A copy has what an agent that is killed now would leave.
@@ -89,7 +91,7 @@ func TestRecordsWaitWhileAnotherAgentHasTheNewDirectory(t *testing.T) {
 	must(t, os.RemoveAll(r.opts.Dir))
 	other := open(t, r.opts)
 	r.Finished(record(3))
-	if err := r.flush(); !errors.Is(err, errLocked) || len(files(t, r.opts.Dir)) > 0 {
+	if err := r.flush(); !errors.Is(err, store.ErrLocked) || len(files(t, r.opts.Dir)) > 0 {
 		t.Errorf("got %v and the files %v", err, files(t, r.opts.Dir))
 	}
 	must(t, other.Close())
@@ -103,7 +105,7 @@ func TestDeletedSegmentsDoNotCountTowardsTheSize(t *testing.T) {
 	must(t, os.Remove(filepath.Join(r.opts.Dir, firstSegment)))
 	must(t, os.Chtimes(r.opts.Dir, time.Time{}, time.Now().Add(time.Second))) // which may lag
 	must(t, r.flush())
-	if left := files(t, r.opts.Dir)[segment{base: 2}.name()]; r.Stats().Bytes != int64(len(left)) {
+	if left := files(t, r.opts.Dir)["finished-0000000000000002.jsonl"]; r.Stats().Bytes != int64(len(left)) {
 		t.Errorf("got %+v for %d bytes", r.Stats(), len(left))
 	}
 }

@@ -3,7 +3,6 @@
 package ledger
 
 import (
-	"bytes"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,6 +12,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"jiffymon/internal/store"
 )
 
 func TestDamageCostsOnlyItsOwnLineAndFreesNoSeq(t *testing.T) {
@@ -54,10 +55,10 @@ func TestNewerVersionIsRefusedAndLeftUntouched(t *testing.T) {
 		must(t, r.Close())
 		edit(t, filepath.Join(r.opts.Dir, name), replacing(`"version":1,"created":`, `"version":2,"created":7,"was":`))
 		before := files(t, r.opts.Dir)
-		if _, err := Open(r.opts); !errors.Is(err, errNewer) || !strings.Contains(err.Error(), name) {
+		if _, err := Open(r.opts); !errors.Is(err, store.ErrNewer) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", name, err)
 		}
-		if got, err := read(r.opts.Dir); name == firstSegment && (len(got) > 0 || !errors.Is(err, errNewer)) {
+		if got, err := read(r.opts.Dir); name == firstSegment && (len(got) > 0 || !errors.Is(err, store.ErrNewer)) {
 			t.Errorf("Read: %s, %v", brief(got), err)
 		}
 		if !maps.Equal(before, files(t, r.opts.Dir)) {
@@ -114,31 +115,11 @@ func seed(f *testing.F, name string) {
 	f.Add(replacing(`"version":1`, `"version":2`)(data))
 }
 
-func FuzzSegment(f *testing.F) {
-	seed(f, firstSegment)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		lines := newScanner(bytes.NewReader(data))
-		for last := uint64(0); ; {
-			rec, ok := lines.decode(0)
-			if !ok {
-				break
-			}
-			if rec.Seq <= last {
-				t.Fatalf("seq %d follows %d", rec.Seq, last)
-			}
-			last = rec.Seq
-		}
-		if whole := bytes.LastIndexByte(data, '\n') + 1; lines.err == nil && (lines.size != int64(whole) || lines.torn != (whole < len(data))) {
-			t.Fatalf("size %d and torn %v, of %d bytes with %d in whole lines", lines.size, lines.torn, len(data), whole)
-		}
-	})
-}
-
 func FuzzCheckpoint(f *testing.F) {
 	seed(f, checkpointName)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		h, state, err := parseCheckpoint(data)
-		if h.Next > maxSeq || err != nil && state != nil || err == nil && h.CRC != checksum(state) {
+		if h.Next > store.MaxSeq || err != nil && state != nil || err == nil && h.CRC != store.Checksum(state) {
 			t.Fatalf("got %+v, %q, %v", h, state, err)
 		}
 	})

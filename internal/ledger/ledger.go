@@ -1,6 +1,7 @@
 // Package ledger keeps the records of finished containers and the monitor's
-// checkpoint in a state directory, which is all that it touches. Without one,
-// a [Ring] keeps the newest records in memory.
+// checkpoint in a state directory, and touches nothing else. It queues records
+// so that the monitor never waits for the disk, and writes them to a [store.Log].
+// Without a state directory, a [Ring] keeps the newest records in memory.
 //
 // A record is served only once it is durable, and a seq that was served is
 // never given to another record.
@@ -8,13 +9,13 @@ package ledger
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"jiffymon/internal/store"
 	"jiffymon/metric"
 )
 
@@ -33,31 +34,24 @@ const (
 	// pageBytes bounds the records that one call of After decodes.
 	pageBytes = 16 << 20
 
-	segmentsPerSize = 64
-	segmentsPerAge  = 16
-	maxSegmentBytes = 16 << 20
-
-	// flushEvery is the pace of retries, and of looking after an idle directory.
+	// flushEvery is the interval between retries, and between checks of an idle directory.
 	flushEvery = time.Second
 	// closeTimeout is how long a disk that hangs may delay the exit.
 	closeTimeout = 20 * time.Second
 )
 
-// errLocked is the error for a directory that another [Ledger] has open.
-var errLocked = errors.New("another agent is using it")
-
 // Options configure [Open]. Only Dir is required.
 type Options struct {
 	Dir string // created if need be
-	// The oldest records go when all take more than MaxBytes, or when they were
-	// written longer ago than MaxAge.
+	// The oldest records are removed when the ledger is larger than MaxBytes, or
+	// when they are older than MaxAge.
 	MaxBytes int64
 	MaxAge   time.Duration
 	// A larger checkpoint is neither written nor read.
 	MaxCheckpointBytes int64
 	Logger             *slog.Logger
 
-	segmentBytes int64
+	segmentBytes int64 // set by tests
 }
 
 // Stats describes the health of a [Ledger]. Counts are since it was opened.
@@ -69,11 +63,12 @@ type Stats struct {
 }
 
 // A Ledger is the store of a monitor, and a source of finished containers for
-// the API. Its methods are for any goroutine.
+// the API. It is safe for concurrent use.
 type Ledger struct {
 	opts      Options
-	store     atomic.Pointer[store] // nil until the directory could be made
-	recovered []byte                // the last agent's checkpoint, until Recover takes it
+	log       atomic.Pointer[recordLog] // nil until the directory has been created
+	recent    recent                    // after Start, only the writer uses it
+	recovered []byte                    // the last agent's checkpoint, until Recover takes it
 
 	wake       chan struct{}
 	stop, done chan struct{}
@@ -95,12 +90,9 @@ func Open(opts Options) (*Ledger, error) {
 	opts.MaxAge = cmp.Or(opts.MaxAge, DefaultMaxAge)
 	opts.MaxCheckpointBytes = cmp.Or(opts.MaxCheckpointBytes, DefaultMaxCheckpointBytes)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	opts.segmentBytes = cmp.Or(opts.segmentBytes, min(opts.MaxBytes/segmentsPerSize, maxSegmentBytes))
 	l := &Ledger{opts: opts, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
-	s, state, err := openStore(&l.opts)
-	if err == nil {
-		l.store.Store(s)
-	} else if !diskRefuses(err) {
+	state, err := l.openLog()
+	if err != nil && !store.DiskUnwritable(err) {
 		return nil, err
 	}
 	l.recovered = state
@@ -115,21 +107,13 @@ func (l *Ledger) Dir() string { return l.opts.Dir }
 // first. It may be called once, before [Ledger.Start].
 func (l *Ledger) Recover(visit func(*metric.Record)) (state []byte, err error) {
 	state, l.recovered = l.recovered, nil
-	s := l.store.Load()
-	if s == nil {
-		return nil, nil
+	if log := l.log.Load(); log != nil {
+		err = log.After(max(1, l.recent.since)-1, func(rec metric.Record) bool {
+			visit(&rec)
+			return true
+		})
 	}
-	for seq := max(1, s.recent.since) - 1; ; {
-		const page = 10_000
-		records, err := s.after(seq, page)
-		for i := range records {
-			visit(&records[i])
-			seq = records[i].Seq
-		}
-		if len(records) == 0 {
-			return state, err
-		}
-	}
+	return state, err
 }
 
 // Start starts the goroutine that writes. It may be called once.
@@ -166,8 +150,8 @@ func sizeOf(rec *metric.Record) int {
 	return size
 }
 
-// Checkpoint has the result of encode stored, after the records that came
-// before it and unless a newer one overtakes it. It never blocks.
+// Checkpoint queues a checkpoint, in place of any that still waits. The result
+// of encode is written after the records queued before it. It never blocks.
 func (l *Ledger) Checkpoint(encode func() ([]byte, error)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -185,9 +169,17 @@ func (l *Ledger) wakeWriter() {
 // After returns at most limit durable records whose Seq is above seq, oldest
 // first. It returns fewer if they are large.
 func (l *Ledger) After(seq uint64, limit int) ([]metric.Record, error) {
-	for s := l.store.Load(); s != nil; s = l.store.Load() {
-		// A store is closed when another has taken its place.
-		if records, err := s.after(seq, limit); err == nil || s == l.store.Load() {
+	for log := l.log.Load(); log != nil && limit > 0; log = l.log.Load() {
+		var records []metric.Record
+		bytes := 0
+		err := log.After(seq, func(rec metric.Record) bool {
+			if rec.Seq > seq { // segments that were copied in may overlap
+				records, seq, bytes = append(records, rec), rec.Seq, bytes+sizeOf(&rec)
+			}
+			return len(records) < limit && bytes < pageBytes
+		})
+		// Retry if the writer closed this log under us and opened another.
+		if err == nil || log == l.log.Load() {
 			return records, err
 		}
 	}
@@ -200,13 +192,13 @@ func (l *Ledger) Stats() Stats {
 	stats := l.stats
 	stats.Pending = len(l.queue)
 	l.mu.Unlock()
-	if s := l.store.Load(); s != nil {
-		stats.Bytes = s.size()
+	if log := l.log.Load(); log != nil {
+		stats.Bytes = log.Size()
 	}
 	return stats
 }
 
-// Close stores what waits and unlocks the directory. It may be called once,
+// Close writes what is queued and unlocks the directory. It may be called once,
 // and fails if records are lost.
 func (l *Ledger) Close() error {
 	l.mu.Lock()
@@ -220,8 +212,8 @@ func (l *Ledger) Close() error {
 			return fmt.Errorf("%s: no answer from the disk in %v, with %d records to write", l.opts.Dir, closeTimeout, l.Stats().Pending)
 		}
 	}
-	if s := l.store.Load(); s != nil {
-		s.close()
+	if log := l.log.Load(); log != nil {
+		log.Close()
 	}
 	if lost := l.Stats().Pending; lost > 0 {
 		return fmt.Errorf("%s: %d records could not be written", l.opts.Dir, lost)
@@ -229,7 +221,7 @@ func (l *Ledger) Close() error {
 	return nil
 }
 
-// write flushes whenever there is news, and at a slower pace while that fails.
+// write flushes whenever something is queued, or once a second while flushing fails.
 func (l *Ledger) write() {
 	defer close(l.done)
 	for failing, stopping := false, false; ; {
@@ -259,29 +251,37 @@ func (l *Ledger) write() {
 	}
 }
 
-// flush stores the records that wait now, and then the checkpoint.
-func (l *Ledger) flush() error {
-	s, err := l.currentStore()
-	if err != nil {
+// flush writes the queued records, and then the checkpoint.
+func (l *Ledger) flush() (err error) {
+	if log := l.log.Load(); log != nil && !log.Moved() {
+		log.ForgetDeleted()
+	} else if _, err := l.openLog(); err != nil {
 		return err
 	}
+	log := l.log.Load()
 	l.mu.Lock()
 	records, encode := l.queue, l.checkpoint
 	l.checkpoint = nil
 	l.mu.Unlock()
 
-	untidy := s.tidy() // no reason to hold records back
+	pruneErr := log.Prune() // a failure here must not hold records back
 	for len(records) > 0 {
-		var b batch
-		if b, err = s.append(records); err != nil {
+		consumed, refused, appendErr := log.Append(records)
+		if err = appendErr; err != nil {
 			break
 		}
-		records = records[b.taken:]
-		l.dequeue(b)
-		untidy = s.tidy()
+		for i, cause := range refused {
+			l.opts.Logger.Warn("dropping a record", "error", fmt.Errorf("container %s: %w", records[i].ID, cause))
+		}
+		records = records[consumed:]
+		l.dequeue(consumed, len(refused))
+		if log.Next() >= l.recent.next+maxRecent {
+			l.recent.advance(log.Next())
+		}
+		pruneErr = log.Prune()
 	}
 	if err == nil && encode != nil {
-		err = s.checkpoint(encode)
+		err = l.writeCheckpoint(log, encode)
 	}
 	if err != nil {
 		l.mu.Lock()
@@ -290,22 +290,20 @@ func (l *Ledger) flush() error {
 		}
 		l.mu.Unlock()
 	}
-	return cmp.Or(err, untidy)
+	return cmp.Or(err, pruneErr)
 }
 
-func (l *Ledger) dequeue(b batch) {
-	for _, cause := range b.refused {
-		l.opts.Logger.Warn("dropping a record", "error", cause)
-	}
+// dequeue removes the first n records, of which some were dropped and the rest stored.
+func (l *Ledger) dequeue(n, dropped int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stats.Stored += uint64(b.stored)
-	l.stats.Dropped += uint64(len(b.refused))
-	for i := range b.taken {
+	l.stats.Stored += uint64(n - dropped)
+	l.stats.Dropped += uint64(dropped)
+	for i := range n {
 		l.queueBytes -= sizeOf(&l.queue[i])
 	}
-	clear(l.queue[:b.taken])
-	if l.queue = l.queue[b.taken:]; len(l.queue) == 0 {
-		l.queue = nil // let go of a burst's memory
+	clear(l.queue[:n])
+	if l.queue = l.queue[n:]; len(l.queue) == 0 {
+		l.queue = nil // free the array that a burst grew
 	}
 }

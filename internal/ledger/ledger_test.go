@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"jiffymon/internal/metrictest"
+	"jiffymon/internal/store"
 	"jiffymon/metric"
 )
 
@@ -68,7 +69,7 @@ func TestCloseStoresWhatWaits(t *testing.T) {
 
 func TestSecondLedgerOnADirectoryIsRefused(t *testing.T) {
 	r := open(t, Options{Dir: t.TempDir()})
-	if _, err := Open(r.opts); !errors.Is(err, errLocked) {
+	if _, err := Open(r.opts); !errors.Is(err, store.ErrLocked) {
 		t.Errorf("got %v", err)
 	}
 	r.reopen()
@@ -108,7 +109,7 @@ func TestSegmentsMayBeRemovedByHand(t *testing.T) {
 	must(t, r.flush())
 	r.expect("3:c3")
 
-	must(t, os.Remove(filepath.Join(r.opts.Dir, segment{base: 3}.name())))
+	must(t, os.Remove(filepath.Join(r.opts.Dir, "finished-0000000000000003.jsonl")))
 	r = r.reopen()
 	r.add(4, 4)
 	r.expect("4:c4")

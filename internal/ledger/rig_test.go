@@ -56,8 +56,8 @@ func open(t *testing.T, opts Options) *rig {
 	must(t, err)
 	r.Ledger, r.state = l, string(l.recovered)
 	t.Cleanup(func() {
-		if s := l.store.Load(); s != nil {
-			s.close()
+		if s := l.log.Load(); s != nil {
+			s.Close()
 		}
 	})
 	return r

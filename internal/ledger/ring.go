@@ -9,8 +9,8 @@ import (
 // RingSize is the number of records that a [Ring] keeps, unless they are large.
 const RingSize = 2000
 
-// A Ring stands in for a [Ledger] where there is no state directory. The zero
-// Ring is empty, and its methods are for any goroutine.
+// A Ring replaces a [Ledger] where there is no state directory. The zero
+// Ring is empty, and it is safe for concurrent use.
 type Ring struct {
 	mu      sync.Mutex
 	records []*metric.Record // oldest first; they never change

@@ -1,6 +1,6 @@
 //go:build unix
 
-package ledger
+package store
 
 import (
 	"errors"
@@ -9,17 +9,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lock takes the directory until the file is closed or the process ends. The
-// lock is on the directory itself, which needs no room and no write.
+// lock locks the directory until the file is closed or the process ends. Unlike
+// a lock file, this also works on a full or read-only disk.
 func lock(dir *os.File) error {
 	err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return errLocked
+		return ErrLocked
 	}
 	return os.NewSyscallError("flock", err)
 }
 
-// diskRefuses reports whether err says that a disk is full or read-only.
-func diskRefuses(err error) bool {
+// DiskUnwritable reports whether err says that a disk is full or read-only.
+func DiskUnwritable(err error) bool {
 	return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EROFS)
 }

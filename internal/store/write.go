@@ -1,0 +1,90 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+const (
+	scratchName = "scratch.tmp"
+
+	dirMode  = 0o750
+	fileMode = 0o640
+)
+
+// ReadFile returns a file that [Log.WriteFile] wrote, unless it is over limit bytes.
+func (l *Log[T]) ReadFile(name string, limit int64) ([]byte, error) {
+	info, err := l.dir.Lstat(name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > limit {
+		return nil, fmt.Errorf("it is not a regular file of at most %d bytes", limit)
+	}
+	return l.dir.ReadFile(name)
+}
+
+// WriteFile replaces a file in the log's directory with the joined parts. After
+// a crash the file has either its old content or all of the new.
+func (l *Log[T]) WriteFile(name string, parts ...[]byte) error {
+	_ = l.dir.Remove(scratchName) // left by a crash; if this fails, so does OpenFile
+	file, err := l.dir.OpenFile(scratchName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return err
+	}
+	for _, part := range parts {
+		if err == nil {
+			_, err = file.Write(part)
+		}
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = l.dir.Rename(scratchName, name)
+	}
+	if err != nil {
+		_ = l.dir.Remove(scratchName) // only to give the space back
+		return err
+	}
+	return l.sync(".")
+}
+
+func (l *Log[T]) sync(name string) error {
+	file, err := l.dir.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// extend truncates a segment to its known size, appends lines and syncs.
+func (l *Log[T]) extend(s segment, lines []byte) error {
+	file, err := l.dir.OpenFile(s.name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+	case info.Size() < s.size:
+		return fmt.Errorf("%s was cut short: %w", s.name, fs.ErrNotExist)
+	case info.Size() > s.size:
+		err = file.Truncate(s.size)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteAt(lines, s.size); err == nil {
+		err = file.Sync()
+	}
+	if err != nil {
+		// After a failed fsync the kernel may mark the pages clean, so they must
+		// be written again. If Truncate fails, the next call repeats it.
+		_ = file.Truncate(s.size)
+	}
+	return err
+}
