@@ -71,15 +71,7 @@ func (a *app) start(cmd *cobra.Command) (err error) {
 	if a.Settings, err = config.Load(cmd); err != nil {
 		return err
 	}
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(a.logLevel)); err != nil {
-		return err
-	}
-	options := &slog.HandlerOptions{Level: level}
-	a.Log = slog.New(slog.NewTextHandler(a.stderr, options))
-	if a.logFormat == "json" {
-		a.Log = slog.New(slog.NewJSONHandler(a.stderr, options))
-	}
+	a.Log = a.newLogger(a.stderr)
 	for _, unknown := range a.Settings.UnknownVariables {
 		args := []any{"variable", unknown.Name}
 		if unknown.Nearest != "" {
@@ -88,6 +80,16 @@ func (a *app) start(cmd *cobra.Command) (err error) {
 		a.Log.Warn("ignoring a variable that is not a setting", args...)
 	}
 	return nil
+}
+
+func (a *app) newLogger(w io.Writer) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(a.logLevel)) // the flag accepts only valid levels
+	options := &slog.HandlerOptions{Level: level}
+	if a.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
 }
 
 // noArguments is [cobra.NoArgs] with a message that fits a command without subcommands.

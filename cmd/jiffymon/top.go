@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync/atomic"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -59,9 +59,9 @@ container is named or found, it shows the machine's top-level process trees.`,
 
 func (c *topCommand) run(ctx context.Context, _ []string) error {
 	if c.live() && isTerminal(c.stderr) {
-		held := holdLog(c.Log.Handler())
-		c.Log = slog.New(held)
-		defer held.release()
+		var held heldLog
+		defer held.release(c.stderr, c.Log)
+		c.Log = c.newLogger(&held)
 	}
 	if c.from == "" {
 		c.sampling.Discovery.TopLevel = true
@@ -112,42 +112,30 @@ func isTerminal(w io.Writer) bool {
 
 const maxHeldLog = 1000
 
-// A heldLog buffers log lines while top has the screen. It keeps the first
-// maxHeldLog lines and counts the rest.
+// A heldLog buffers the log while top has the screen. It keeps the first
+// maxHeldLog lines and counts the rest. A logger writes once for each line.
 type heldLog struct {
-	slog.Handler
-	lines   chan func()
-	dropped *atomic.Int64
+	mu    sync.Mutex
+	text  []byte
+	lines int
 }
 
-func holdLog(handler slog.Handler) heldLog {
-	return heldLog{handler, make(chan func(), maxHeldLog), new(atomic.Int64)}
-}
-
-func (h heldLog) Handle(ctx context.Context, record slog.Record) error {
-	record = record.Clone()
-	select {
-	case h.lines <- func() { _ = h.Handler.Handle(ctx, record) }: // a logger drops this error too
-	default:
-		h.dropped.Add(1)
+func (h *heldLog) Write(line []byte) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.lines++; h.lines <= maxHeldLog {
+		h.text = append(h.text, line...)
 	}
-	return nil
+	return len(line), nil
 }
 
-func (h heldLog) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return heldLog{h.Handler.WithAttrs(attrs), h.lines, h.dropped}
-}
-
-func (h heldLog) WithGroup(name string) slog.Handler {
-	return heldLog{h.Handler.WithGroup(name), h.lines, h.dropped}
-}
-
-func (h heldLog) release() {
-	for range len(h.lines) {
-		(<-h.lines)()
-	}
-	if dropped := h.dropped.Load(); dropped > 0 {
+// release writes the lines to w, and the number of dropped lines to log.
+func (h *heldLog) release(w io.Writer, log *slog.Logger) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, _ = w.Write(h.text) // a logger ignores this error too
+	if h.lines > maxHeldLog {
 		// At the highest level, or --log-level could hide that errors were lost.
-		slog.New(h.Handler).Error("later lines of the log were dropped while top had the screen", "lines", dropped)
+		log.Error("later lines of the log were dropped while top had the screen", "lines", h.lines-maxHeldLog)
 	}
 }

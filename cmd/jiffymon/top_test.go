@@ -39,13 +39,13 @@ func TestPipedTopPrintsOneTableByItselfOrFromAnAgent(t *testing.T) {
 func TestHeldLogWritesItsFirstLinesOnReleaseAndCountsTheRest(t *testing.T) {
 	nodetest.Capped(t, 32, func(t *testing.T) {
 		var out strings.Builder
-		held := holdLog(slog.NewTextHandler(&out, nil))
-		log := slog.New(held).With("part", "p")
+		var held heldLog
+		log := slog.New(slog.NewTextHandler(&held, nil)).With("part", "p")
 		for i := range 300 * maxHeldLog {
 			log.Warn("trouble", "n", i)
 		}
 		before := out.Len()
-		held.release()
+		held.release(&out, slog.New(slog.NewTextHandler(&out, nil)))
 		got := out.String()
 		if before > 0 || strings.Count(got, "\n") != maxHeldLog+1 || !strings.Contains(got, "part=p n=999\n") || !strings.HasSuffix(got, "lines=299000\n") {
 			t.Errorf("%d bytes before, and after it ends in %q", before, got[max(0, len(got)-300):])

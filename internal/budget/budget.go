@@ -1,5 +1,6 @@
-// Package budget divides the agent's memory limit, so that a node with too many
-// containers costs it CPU, and then figures, but never its life.
+// Package budget divides the agent's memory limit. On a node with too many
+// containers the agent first uses more CPU, and then omits some containers, but
+// it is not OOM-killed.
 //
 // It reads the limit of our own cgroup, and changes only our own process.
 package budget
@@ -12,15 +13,15 @@ import (
 )
 
 const (
-	// containerBytes is the part of the limit that allows one container. Its state
-	// and snapshots take about a quarter of that.
+	// containerBytes of the limit are reserved for each container. A container's
+	// state and snapshots take about a quarter of that.
 	containerBytes = 64 << 10
-	// fileBytes is the kernel memory that a held file pins. It counts against the
+	// fileBytes is the kernel memory that an open file pins. It counts against the
 	// limit, and cannot be reclaimed.
 	fileBytes = 5500
-	// leastFiles leaves room for sockets under the smallest of limits.
-	leastFiles = 1024
-	// maxCheckpoint is the limit of the format.
+	// minFiles leaves room for sockets under the smallest of limits.
+	minFiles = 1024
+	// maxCheckpoint is the largest size that the checkpoint's format allows.
 	maxCheckpoint = 256 << 20
 )
 
@@ -33,22 +34,19 @@ type Budget struct {
 	Containers int
 }
 
-// Of divides a limit: half for Go, three tenths for open files, and the rest for
-// the program's own pages and for a command that an operator runs beside it.
-func Of(limit int64) Budget {
+// Own divides the memory limit of this process: half for the Go heap, three tenths
+// for open files, and the rest for the program's own pages and for a command that
+// an operator runs beside it. It returns false if there is no readable limit.
+func Own() (Budget, bool) {
+	bytes, err := memlimit.FromCgroup()
+	limit := int64(min(bytes, math.MaxInt64))
 	return Budget{
 		Limit: limit, Heap: limit / 2, Checkpoint: min(limit/8, maxCheckpoint),
-		Files: int(max(leastFiles, limit/10*3/fileBytes)), Containers: int(max(1, limit/containerBytes)),
-	}
+		Files: int(max(minFiles, limit/10*3/fileBytes)), Containers: int(max(1, limit/containerBytes)),
+	}, err == nil
 }
 
-// Own returns the budget of this process, if it has a memory limit that it can read.
-func Own() (Budget, bool) {
-	limit, err := memlimit.FromCgroup()
-	return Of(int64(min(limit, math.MaxInt64))), err == nil
-}
-
-// Apply lowers the process's limits to the budget. One that is lower stays.
+// Apply lowers the process's limits to the budget. It never raises one.
 func (b Budget) Apply() error {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), b.Heap))
 	return limitFiles(b.Files)

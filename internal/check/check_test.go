@@ -157,10 +157,10 @@ func TestContainerdAgreesOnABusyRealCgroup(t *testing.T) {
 func TestWritableCreatesNothing(t *testing.T) {
 	nodetest.NeedLinux(t)
 	file := filepath.Join(nodetest.NewTree(t, nodetest.Files{"file": ""}).Root, "file")
-	if err := Writable(file + "-new/state"); err != nil {
+	if err := checkWritable(file + "-new/state"); err != nil {
 		t.Error(err)
 	}
-	if _, err := os.Stat(file + "-new"); !errors.Is(err, os.ErrNotExist) || Writable(file) == nil || Writable(file+"/state") == nil {
+	if _, err := os.Stat(file + "-new"); !errors.Is(err, os.ErrNotExist) || checkWritable(file) == nil || checkWritable(file+"/state") == nil {
 		t.Errorf("it made the directory (%v), or took a file for one", err)
 	}
 }

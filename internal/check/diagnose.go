@@ -13,20 +13,20 @@ import (
 	"jiffymon/metric"
 )
 
-// This file finds the cause of each unavailable figure. A diagnosis rests on the
-// container's other figures where it can, so that it is true of that container.
+// This file finds the cause of each unavailable figure. Where it can, a diagnosis
+// uses the container's other figures, so that it is true of that container.
 
-// A diagnosis says why figures are unavailable and, if anything helps, what.
+// A diagnosis says why figures are unavailable and how to get them. The fix may be empty.
 type diagnosis struct{ cause, fix string }
 
-func lacks(v metric.Value) bool { return v == metric.Absent(metric.Unsupported) }
+func isUnsupported(v metric.Value) bool { return v == metric.Absent(metric.Unsupported) }
 
 func hasPrefix(key string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
 func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) diagnosis {
-	key = origin(&c.Metrics, key)
+	key = missingInput(&c.Metrics, key)
 	switch {
 	case hasPrefix(key, "allocated_") && reason != metric.Gone && reason != metric.WarmingUp:
 		return allocation(c.Runtime, reason)
@@ -42,7 +42,7 @@ func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) d
 		return diagnosis{cause: "only YARN's containers have them"}
 	case hasPrefix(key, "yarn_") && !n.YARN:
 		return diagnosis{"YARN is not configured here", "set --yarn-conf"}
-	case hasPrefix(key, "yarn_", "memory_virtual") && lacks(c.Metrics.MemoryVirtualBytes):
+	case hasPrefix(key, "yarn_", "memory_virtual") && isUnsupported(c.Metrics.MemoryVirtualBytes):
 		return diagnosis{"they come from processes, and the container is measured by its cgroup", "--memory-source procfs, if they matter more than the cgroup's working set"}
 	case hasPrefix(key, "network_"):
 		return diagnosis{cause: "it is in the host's network namespace, or in one that another container reports, or none of its processes is visible"}
@@ -58,9 +58,9 @@ func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) d
 	return n.diagnoseCgroup(c, key)
 }
 
-// origin returns the key of the figure for lack of which another cannot be
-// worked out, or else that other's own key.
-func origin(m *metric.ContainerMetrics, key string) string {
+// missingInput returns the key of the unavailable figure from which the figure
+// key is computed. If there is none, it returns key.
+func missingInput(m *metric.ContainerMetrics, key string) string {
 	var inputs []string
 	switch key {
 	case "cpu_limit_percent":
@@ -93,7 +93,7 @@ func fromProcesses(c *metric.Container, key string) bool {
 		c.Source.Memory == metric.FromProcfs && hasPrefix(key, "memory_rss", "memory_footprint", "memory_max")
 }
 
-// unlimited tells a container without a limit from one that is under another's.
+// unlimited explains a missing limit. The container may still be under an ancestor's.
 func unlimited(m *metric.ContainerMetrics, key string) diagnosis {
 	switch {
 	case hasPrefix(key, "cpu_quota", "cpu_period_") && m.CPULimitCores != metric.Absent(metric.Unlimited):
@@ -141,15 +141,15 @@ func (n *Node) diagnoseCgroup(c *metric.Container, key string) diagnosis {
 		key == "cpu_shares" && v2, hasPrefix(key, "cpu_weight", "memory_slab") && !v2:
 		return diagnosis{cause: "only the other version of cgroups has them"}
 	case hasPrefix(key, "cpu_limit", "cpu_weight", "cpu_shares", "cpu_quota", "cpu_period", "cpu_throttled"):
-		if lacks(m.CPUWeight.Or(m.CPUShares)) {
+		if isUnsupported(m.CPUWeight.Or(m.CPUShares)) {
 			return controllerOff("cpu", v2)
 		}
-		if lacks(m.CPUPeriods) && lacks(m.CPUQuotaSeconds) {
+		if isUnsupported(m.CPUPeriods) && isUnsupported(m.CPUQuotaSeconds) {
 			return diagnosis{"the kernel has no CPU quotas", "use one built with CONFIG_CFS_BANDWIDTH"}
 		}
-	case hasPrefix(key, "cpu_") && !v2 && lacks(m.CPUSeconds):
+	case hasPrefix(key, "cpu_") && !v2 && isUnsupported(m.CPUSeconds):
 		return controllerOff("cpuacct", v2)
-	case hasPrefix(key, "memory_", "oom_") && lacks(m.MemoryUsageBytes):
+	case hasPrefix(key, "memory_", "oom_") && isUnsupported(m.MemoryUsageBytes):
 		return controllerOff("memory", v2)
 	case key == "memory_swap_bytes":
 		return diagnosis{"swap is not accounted", "boot with swapaccount=1, on a kernel that has swap"}
@@ -194,15 +194,15 @@ func controllerOff(name string, v2 bool) diagnosis {
 	}
 }
 
-// diagnosePressure explains a missing pressure figure, given the one that every
-// kernel with pressure files has.
+// diagnosePressure explains a missing pressure figure. cpuSome is the "some" line of
+// cpu.pressure, which every kernel with pressure files has.
 func (n *Node) diagnosePressure(cpuSome metric.Value, key string) diagnosis {
 	switch layout := n.cgroups.Layout(); {
-	case !lacks(cpuSome) && key == "cpu_pressure_full_seconds":
+	case !isUnsupported(cpuSome) && key == "cpu_pressure_full_seconds":
 		return diagnosis{"the kernel has it from Linux 5.13", "use a later kernel"}
-	case !lacks(cpuSome):
+	case !isUnsupported(cpuSome):
 		return diagnosis{cause: "the kernel has pressure figures here, but not these"}
-	case lacks(n.Snapshot.Node.Metrics.CPUPressure.Some):
+	case isUnsupported(n.Snapshot.Node.Metrics.CPUPressure.Some):
 		return diagnosis{"the kernel keeps no pressure figures", "boot with psi=1, on Linux 4.20 or later with CONFIG_PSI"}
 	case layout == cgroup.V1:
 		return diagnosis{"cgroup v1 has no pressure figures", "boot with systemd.unified_cgroup_hierarchy=1"}

@@ -10,8 +10,8 @@ import (
 	"jiffymon/metric"
 )
 
-// A gap says that each of some containers, or else the node, lacks each of some
-// figures, and that one diagnosis explains them all.
+// A gap is a set of figures that a set of containers all lack, for one cause.
+// A gap with no containers belongs to the node.
 type gap struct {
 	diagnosis
 	reason     metric.Reason
@@ -19,7 +19,7 @@ type gap struct {
 	containers []*metric.Container
 }
 
-// Gaps reports every figure that is unavailable, gathered by cause. Those that
+// Gaps reports every figure that is unavailable, grouped by cause. Causes that
 // have a fix come first.
 func (n *Node) Gaps(s *Section) {
 	var ofContainers, ofNode []*gap
@@ -43,7 +43,7 @@ func (n *Node) Gaps(s *Section) {
 	}
 }
 
-// gapsOf divides the containers that lack one figure by the cause.
+// gapsOf groups the containers that lack one figure by cause.
 func (n *Node) gapsOf(def *metric.Def[metric.ContainerMetrics]) (gaps []*gap) {
 	for i := range n.Snapshot.Containers {
 		c := &n.Snapshot.Containers[i]
@@ -61,8 +61,8 @@ func (n *Node) gapsOf(def *metric.Def[metric.ContainerMetrics]) (gaps []*gap) {
 	return gaps
 }
 
-// join adds a gap to a list. It shares an entry only with the same containers,
-// or the entry's count and example would not hold for all its figures.
+// join adds a gap to a list. It merges two gaps only if they have the same
+// containers, so that the count and the example hold for every figure listed.
 func join(gaps []*gap, more *gap) []*gap {
 	for _, g := range gaps {
 		if g.diagnosis == more.diagnosis && g.reason == more.reason && slices.Equal(g.containers, more.containers) {
@@ -92,7 +92,7 @@ func (n *Node) subject(containers []*metric.Container) string {
 	return fmt.Sprintf("%d containers, such as %s", len(containers), name)
 }
 
-// abbreviate puts a pattern in place of a family of keys that a gap has all of.
+// abbreviate replaces a family of keys with its pattern, in each gap that has them all.
 func abbreviate[M any](all []*gap, catalogue metric.Catalogue[M]) {
 	for _, pattern := range []string{"*", "*_pressure_*", "memory_*", "cpu_throttled_*", "network_*", "yarn_*", "yarn_containers_*", "yarn_node_*"} {
 		matches := func(key string) bool {

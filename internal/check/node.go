@@ -18,15 +18,15 @@ import (
 	"jiffymon/procfs"
 )
 
-// Facts are what a monitor was asked to do, and what came of it.
+// Facts are a monitor's settings and its results.
 type Facts struct {
 	Options monitor.Options
-	Globs   []string // of cgroups
-	YARN    bool     // it is configured
+	Globs   []string // from --cgroup
+	YARN    bool     // YARN is configured
 	// Given reports whether the operator has set a flag.
 	Given func(flag string) bool
 
-	Snapshot       *metric.Snapshot // one that can have rates
+	Snapshot       *metric.Snapshot // not the first, which has no rates
 	ExitAccounting error
 }
 
@@ -34,7 +34,7 @@ type Facts struct {
 type Node struct {
 	Facts
 	cgroups *cgroup.FS
-	hidden  bool // other users' processes are
+	hidden  bool // other users' processes are hidden from us
 }
 
 // Open returns the Node that the facts are about.
@@ -138,8 +138,8 @@ func (n *Node) Containers(s *Section) {
 	}
 }
 
-// glob reports a pattern that matches nothing. It may match later, unless even
-// the part before its first wildcard does not exist.
+// glob reports a pattern that matches nothing. That is a failure only if the
+// directory before its first wildcard does not exist.
 func (n *Node) glob(s *Section, glob string) {
 	pattern := path.Join("/", discover.BelowRoot(glob, n.cgroups.Hierarchies()))
 	if slices.ContainsFunc(n.Snapshot.Containers, func(c metric.Container) bool { return discover.MatchGlob(pattern, c.Cgroup) }) {
@@ -158,7 +158,7 @@ func (n *Node) glob(s *Section, glob string) {
 	s.Problem(false, fmt.Sprintf("--cgroup %s matches no cgroup that is measured now: none holds a process, or it is filtered out", glob), "")
 }
 
-// forced reports a source that was forced and that gives some container nothing.
+// forced reports a --cpu-source or --memory-source that leaves a container without figures.
 func (n *Node) forced(s *Section, flag string, source metric.Origin, figure func(*metric.ContainerMetrics) metric.Value) {
 	lacking := 0
 	for i := range n.Snapshot.Containers {

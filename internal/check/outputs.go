@@ -6,82 +6,103 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net"
-	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
-	"time"
+	"strings"
 
-	"jiffymon/internal/credential"
-	"jiffymon/internal/httpclient"
+	"jiffymon/internal/config"
+	"jiffymon/publish"
 )
 
-// timeout is how long a server may take to answer.
-const timeout = 5 * time.Second
-
-// Writable returns why we could not write in a directory, or create it.
-func Writable(dir string) error {
-	info, err := os.Stat(dir)
-	switch parent := filepath.Dir(dir); {
-	case errors.Is(err, fs.ErrNotExist) && parent != dir:
-		return Writable(parent)
-	case err != nil:
+// checkOutputs tries what the agent would write and push to.
+func (c *checker) checkOutputs(ctx context.Context, s *Section) error {
+	if _, _, err := c.settings.Access(c.env); err != nil {
 		return err
-	case !info.IsDir():
-		return fmt.Errorf("%s is not a directory", dir)
 	}
-	if err := mayWrite(dir); err != nil {
-		return fmt.Errorf("write in %s: %w", dir, err)
+	checkDirectory(s, "state-dir", c.settings.Ledger.Dir)
+	if file := c.settings.Handover; file != "" {
+		checkDirectory(s, "yarn-handover", filepath.Dir(file))
+	}
+	if err := c.checkHeartbeats(ctx, s); err != nil {
+		return err
+	}
+	if err := c.checkOTLP(ctx, s); err != nil {
+		return err
+	}
+	if file := c.settings.WebConfigFile; file != "" {
+		s.OK("--web-config-file %s is valid", file)
 	}
 	return nil
 }
 
-// Connect opens and closes a connection to the server of a URL, or to the
-// proxy that the environment has for it.
-func Connect(ctx context.Context, server *url.URL) error {
-	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: server})
-	if err != nil {
-		return errors.New("the proxy variable is not a URL") // err would quote its password
+func checkDirectory(s *Section, flag, dir string) {
+	if dir == "" {
+		return
 	}
-	server = cmp.Or(proxy, server)
-	dialer := net.Dialer{Timeout: timeout}
-	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), server.Scheme)))
+	if err := checkWritable(dir); err != nil {
+		s.Problem(true, fmt.Sprintf("--%s: %v", flag, err), "give the agent's user a directory of its own there")
+	} else {
+		s.OK("--%s: this user can write in %s", flag, dir)
+	}
+}
+
+func (c *checker) checkHeartbeats(ctx context.Context, s *Section) error {
+	if len(c.settings.Heartbeat.URLs) == 0 {
+		return nil
+	}
+	opts, err := c.settings.HeartbeatOptions(c.env)
 	if err != nil {
 		return err
 	}
-	return conn.Close()
+	token := ""
+	if opts.Token != nil {
+		token = opts.Token()
+	}
+	var secure *tls.Config
+	if opts.TLS != nil {
+		secure = opts.TLS()
+	}
+	for _, text := range opts.URLs {
+		receiver, err := url.Parse(text)
+		if err != nil {
+			return c.env.Invalid("heartbeat-url", "want a URL")
+		}
+		// A hub checks credentials only on a route that exists for GET, so ask for such a route.
+		if prefix, hub := strings.CutSuffix(receiver.Path, "/api/v1/heartbeat"); hub || strings.Trim(prefix, "/") == "" {
+			receiver.Path = path.Join("/", prefix, "api/v1/queues")
+		}
+		switch err := tryGet(ctx, receiver, token, secure); {
+		case errors.Is(err, errNotFound):
+			s.Problem(false, fmt.Sprintf("heartbeats to %s: %v, so the path and the credentials are unproven", receiver.Host, err),
+				"for a hub, correct --heartbeat-url; for another receiver, see whether the agent logs that it accepts heartbeats")
+		case err != nil:
+			s.Problem(true, fmt.Sprintf("heartbeats to %s: %v", receiver.Host, err), "start the receiver, or correct --heartbeat-url, --token-file or the certificates")
+		default:
+			s.OK("the receiver of heartbeats at %s answers", receiver.Host)
+		}
+	}
+	return nil
 }
 
-// ErrNotFound is a 404, which does not tell a wrong path from one that takes
-// only a POST.
-var ErrNotFound = errors.New("it answers a GET with 404")
-
-// Knock sends a GET, to try the connection and the credentials. A refusal of
-// the method will do. The token and config may be empty.
-func Knock(ctx context.Context, target *url.URL, token string, config *tls.Config) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+func (c *checker) checkOTLP(ctx context.Context, s *Section) error {
+	exporter, err := publish.NewOTLPExporter(c.sampler.Monitor, c.settings.OTLP)
 	if err != nil {
-		return errors.New("not a URL") // err would quote its query
+		return config.Errorf("%w", err)
 	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
+	if exporter == nil {
+		return nil
 	}
-	response, err := httpclient.New(httpclient.Options{Timeout: timeout, Proxy: true, TLS: config, DisableKeepAlives: true}).Do(request)
+	variable := func(name string) string { return strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_" + name)) }
+	receiver, err := url.Parse(cmp.Or(c.settings.OTLP.Endpoint, variable("METRICS_ENDPOINT"), variable("ENDPOINT")))
 	if err != nil {
-		return credential.Redact(err, target, token)
+		return c.env.Invalid("otlp-endpoint", "want a URL")
 	}
-	defer response.Body.Close()
-	switch status := response.StatusCode; {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("it refuses the credentials (status %d)", status)
-	case status == http.StatusNotFound:
-		return ErrNotFound
-	case status/100 == 3:
-		return fmt.Errorf("it redirects (status %d), and a heartbeat does not follow", status)
-	case status >= 500 && status != http.StatusNotImplemented:
-		return fmt.Errorf("it answers with status %d", status)
+	if err := tryConnect(ctx, receiver); err != nil {
+		s.Problem(true, fmt.Sprintf("OTLP to %s: %v", receiver.Host, err), "start the receiver, or correct --otlp-endpoint; OTLP over HTTP is usually on port 4318")
+	} else {
+		s.OK("the OTLP receiver at %s accepts connections", receiver.Host)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ type finding struct {
 	text, cause, fix string
 }
 
-// A Report is a list of sections. Its texts may come from anywhere.
+// A Report is a list of sections. Its texts may hold unprintable names, which Write cleans.
 type Report struct{ sections []*Section }
 
 // A Section is a titled list of findings. An empty one is not written.
@@ -43,7 +43,7 @@ func (s *Section) OK(format string, args ...any) {
 	s.findings = append(s.findings, finding{level: fine, text: fmt.Sprintf(format, args...)})
 }
 
-// Problem states something that does not work, which is a failure if the
+// Problem states something that does not work. It is a failure if the
 // operator has configured it. The fix may be empty.
 func (s *Section) Problem(configured bool, text, fix string) {
 	f := finding{level: notice, text: text, fix: fix}

@@ -13,8 +13,8 @@ import (
 // A reading is the part of a cgroup's figures that two readers compare.
 type reading struct{ cpuNanoseconds, memoryBytes metric.Value }
 
-// secondReading has containerd/cgroups read a container's cgroup, or the root,
-// between two readings of ours.
+// secondReading reads a container's cgroup, or the root, with containerd/cgroups.
+// The result must lie between our own readings before and after it.
 func (n *Node) secondReading(s *Section) {
 	path := "/"
 	for _, c := range n.Snapshot.Containers {

@@ -48,8 +48,8 @@ func (e *NotFoundError) WriteCandidates(w io.Writer) error {
 	return err
 }
 
-// Find returns the container that text is the id of, or else the name of, or
-// else the start of the id of. The error is a [NotFoundError].
+// Find returns the container that text names. It tries whole ids, then names,
+// then prefixes of ids. The error is a [NotFoundError].
 func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	matching := func(match func(*metric.Container) bool) (found []*metric.Container) {
 		for i := range s.Containers {

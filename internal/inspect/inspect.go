@@ -1,5 +1,5 @@
-// Package inspect looks inside one container, at its processes and threads,
-// while somebody is watching. It only reads /proc and the cgroup root.
+// Package inspect lists the processes and threads of one container, for the
+// commands top and threads. It only reads /proc and the cgroup root.
 package inspect
 
 import (
@@ -18,10 +18,10 @@ import (
 	"jiffymon/procfs"
 )
 
-// patience is how long the reading of one process may hang.
-const patience = time.Second
+// readTimeout is how long the read of one process may hang.
+const readTimeout = time.Second
 
-// A Node is where containers are looked into.
+// A Node gives access to the containers and processes of one machine.
 type Node struct {
 	proc    *procfs.FS
 	cgroups *cgroup.FS
@@ -77,7 +77,7 @@ func (n *Node) Container(id *metric.Identity) *Subject {
 		}
 		return s
 	}
-	s.tracker = n.proc.NewTracker(patience)
+	s.tracker = n.proc.NewTracker(readTimeout)
 	tree := s.tracker.NewTree()
 	tree.Add(id.PID)
 	s.members = func() ([]int, error) {
@@ -110,7 +110,7 @@ func (n *Node) Process(id int) (*Subject, error) {
 	}}, nil
 }
 
-// Close gives up the subject's descriptors.
+// Close closes the subject's descriptors.
 func (s *Subject) Close() {
 	if s.tracker != nil {
 		s.tracker.Close()
@@ -138,7 +138,7 @@ func (s *Subject) Processes() ([]view.Process, error) {
 	readings := make(map[identity]processReading, len(pids))
 	var processes []view.Process
 	for _, pid := range pids {
-		name, _ := s.proc.Name(pid) // it fails only as Stat does
+		name, _ := s.proc.Name(pid) // if this fails, so does Stat
 		stat, err := s.proc.Stat(pid)
 		if err != nil {
 			continue // it has ended or is hidden, and the view says how many it lacks
@@ -159,8 +159,8 @@ func (s *Subject) Processes() ([]view.Process, error) {
 	return processes, nil
 }
 
-// RawPath returns the cgroup path that [metric.Clean] made cleaned from, unless
-// that was too long to keep whole.
+// RawPath undoes [metric.Clean] on a cgroup path. It cannot restore a path that
+// Clean shortened.
 func RawPath(cleaned string) string {
 	parts := strings.Split(cleaned, string(utf8.RuneError))
 	for i := 1; i < len(parts); i++ {

@@ -40,7 +40,7 @@ type Report struct {
 	time    time.Time
 	window  time.Duration
 	threads []thread // busiest first
-	ended   int      // threads of the earlier reading that are gone, and their time with them
+	ended   int      // threads of the earlier reading that have exited, whose time is not counted
 	pooled  bool
 }
 
@@ -62,7 +62,7 @@ func (s *Subject) Threads() (*Report, error) {
 		for _, now := range threads {
 			key := identity{now.TID, now.Start}
 			if _, twice := readings[key]; twice {
-				continue // a threaded cgroup lists threads, each of which leads to all the others
+				continue // a threaded cgroup lists threads, and each one expands to its whole process
 			}
 			readings[key] = now
 			before, known := s.threads[key]
@@ -81,13 +81,13 @@ func (s *Subject) Threads() (*Report, error) {
 	return r, nil
 }
 
-// baseline stands in for the earlier reading of a thread that had none. One
-// that has started since then had used nothing. Of any other, nothing is known.
+// baseline returns the earlier reading to assume for a thread that had none: zero
+// counters if the thread started after the last call, and otherwise unavailable.
 func (s *Subject) baseline(t *procfs.Thread) procfs.Thread {
 	if s.began.IsZero() {
 		return procfs.Thread{}
 	}
-	// Both the start and the uptime that places it are cut to whole ticks.
+	// Allow two ticks, because both the start time and the uptime are rounded down.
 	start, ok := s.proc.StartTime(procfs.Stat{Start: t.Start})
 	if !ok || start.Before(s.began.Add(-2*s.proc.Tick())) {
 		return procfs.Thread{}

@@ -29,7 +29,7 @@ var definitions = [figureCount]struct {
 	waitSeconds:   {"cpu_wait_seconds", "", metric.Seconds},
 }
 
-// nid returns the id as a JVM's thread dump has it up to Java 18, or "".
+// nid returns the thread id in hexadecimal, as in a thread dump up to Java 18, or "".
 func (t *thread) nid() string {
 	if t.innerTID == 0 {
 		return ""
@@ -37,7 +37,7 @@ func (t *thread) nid() string {
 	return fmt.Sprintf("%#x", t.innerTID)
 }
 
-// number leaves out an id that is not known.
+// number formats an id. An unknown id, 0, gives "".
 func number(id int) string {
 	if id == 0 {
 		return ""

@@ -10,8 +10,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 )
 
-// feedsPerTimeout leaves room for a feed that is late, and for a short stall
-// that happens to fall on one.
+// feedsPerTimeout lets the service miss a feed or two without a restart.
 const feedsPerTimeout = 4
 
 // Run reports the service as ready, feeds the watchdog until ctx is done, and
@@ -19,8 +18,8 @@ const feedsPerTimeout = 4
 //
 // The watchdog is fed only while alive returns true, so systemd restarts a
 // service whose work has stalled although its process runs, or in which alive
-// itself hangs. A message that cannot be sent is logged: what follows from its
-// absence is for systemd to decide.
+// itself hangs. A message that cannot be sent is only logged; systemd decides
+// what follows.
 func Run(ctx context.Context, log *slog.Logger, alive func() bool) {
 	n := notifier{log: log}
 	n.send(daemon.SdNotifyReady)
@@ -57,7 +56,7 @@ func Run(ctx context.Context, log *slog.Logger, alive func() bool) {
 	}
 }
 
-// A notifier logs the first of a run of failures.
+// A notifier logs only the first of consecutive failures.
 type notifier struct {
 	log     *slog.Logger
 	failing bool

@@ -17,18 +17,18 @@ import (
 const maxPendingBytes = 2 << 20
 
 // A connLimiter is a listener that bounds the descriptors and the memory that
-// clients hold. It never makes a new client wait, since that may be a liveness
-// probe. It closes the connection that is least in use instead.
+// clients hold. It never makes a new client wait, because the client may be a
+// liveness probe. It closes the least used connection instead.
 type connLimiter struct {
 	net.Listener
 	limit int
 
 	mu sync.Mutex
-	// Each open connection is in one of these, the earliest to get there first.
-	silent  list.List // it has sent nothing yet
-	pending list.List // it has a handshake or a request that is not finished, and no handler
-	serving list.List // a handler runs
-	idle    list.List // it has been answered, and is kept alive
+	// Each open connection is in one of these lists, oldest first.
+	silent  list.List // has sent nothing yet
+	pending list.List // has an unfinished handshake or request, and no running handler
+	serving list.List // has a running handler
+	idle    list.List // has been answered, and is kept alive
 
 	pendingBytes int
 }
@@ -41,8 +41,8 @@ type limitedConn struct {
 	// Guarded by the limiter's lock.
 	state      *list.List // nil once it is closed
 	place      *list.Element
-	pastHeader bool // what it sends now is a body, which is a handler's to limit
-	held       int  // bytes, while it is pending
+	pastHeader bool // further bytes are a body, which the handler limits
+	held       int  // its share of pendingBytes
 	handlers   int  // HTTP/2 can run several
 }
 
@@ -68,8 +68,8 @@ func (l *connLimiter) open() int {
 	return l.silent.Len() + l.pending.Len() + l.serving.Len() + l.idle.Len()
 }
 
-// freeDescriptor makes room where the open-file limit is lower than ours. It does
-// nothing if connections are too few to be the cause.
+// freeDescriptor closes a connection after EMFILE, which means that the open-file
+// limit is below our own. It does nothing if too few are open to be the cause.
 func (l *connLimiter) freeDescriptor() bool {
 	const few = 16
 	l.mu.Lock()
@@ -83,8 +83,8 @@ func (l *connLimiter) freeDescriptor() bool {
 	return true
 }
 
-// leastUsed returns the earliest of the commonest kind of waiting connection, so
-// that a flood displaces its own kind. Only if none waits is an answer cut short.
+// leastUsed returns the oldest connection of the longest waiting list, so that a
+// flood evicts its own connections. It picks a serving one only if none waits.
 func (l *connLimiter) leastUsed() *limitedConn {
 	from := &l.idle
 	for _, waiting := range []*list.List{&l.silent, &l.pending} {
@@ -98,7 +98,7 @@ func (l *connLimiter) leastUsed() *limitedConn {
 	return from.Front().Value.(*limitedConn)
 }
 
-// move puts c last in a state, or with nil in none.
+// move appends c to the list of a state. With nil, it only removes c from its list.
 func (c *limitedConn) move(to *list.List) {
 	if c.state != nil {
 		c.state.Remove(c.place)
@@ -109,7 +109,8 @@ func (c *limitedConn) move(to *list.List) {
 	}
 }
 
-// hold makes c pending, with n more bytes. The earliest make room for those.
+// hold makes c pending and charges it n more bytes. It evicts the oldest pending
+// connections until the total fits.
 func (c *limitedConn) hold(n int) {
 	l := c.limiter
 	if c.state != &l.pending {
@@ -123,7 +124,7 @@ func (c *limitedConn) hold(n int) {
 
 func (c *limitedConn) evict() {
 	c.move(nil)
-	go c.Conn.Close() // it waits for a read or write to return
+	go c.Conn.Close() // Close waits for a pending read or write
 }
 
 // update calls change under the lock, unless c is closed.
@@ -135,8 +136,8 @@ func (c *limitedConn) update(change func(*connLimiter)) {
 	}
 }
 
-// Read counts bytes once the server asks for more, which shows that they were not
-// a whole request. So a burst of whole requests displaces nothing.
+// Read charges the previous read's bytes only now, because a further read shows that
+// the request is incomplete. So a burst of complete requests evicts nothing.
 func (c *limitedConn) Read(p []byte) (int, error) {
 	c.update(func(*connLimiter) {
 		if n := c.lastRead.Swap(0); n > 0 && !c.pastHeader {
@@ -213,7 +214,7 @@ func limitConnections(server *http.Server, listener net.Listener, limit int) net
 			limited(conn).answered()
 		}
 	}
-	// StateActive would not do: it includes a client that withholds its body.
+	// Wrap the handler, because StateActive also covers a client that withholds its body.
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Context().Value(connKey{}).(*limitedConn).serve(next, w, r)
