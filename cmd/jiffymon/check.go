@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -26,17 +26,11 @@ agent's user. It writes nothing and sends no figures, so the agent can run on.`,
   jiffymon check --config /etc/jiffymon/jiffymon.yaml`,
 		Args: noArguments,
 		RunE: untilSignal(func(ctx context.Context, _ []string) error {
-			report, err := check.Run(ctx, &app.Env, settings)
-			if err != nil {
-				return err
+			failures, err := check.Run(ctx, &app.Env, settings, app.stdout)
+			if failures > 0 {
+				return errors.Join(err, exitStatusError(exitFailed))
 			}
-			if err := report.Write(app.stdout); err != nil {
-				return fmt.Errorf("write the report: %w", err)
-			}
-			if report.Failures() > 0 {
-				return exitStatusError(exitFailed)
-			}
-			return nil
+			return err
 		}),
 	}
 	declareAgent(cmd.Flags(), &settings)

@@ -67,3 +67,11 @@ func TestCheckTriesWhatIsConfigured(t *testing.T) {
 		t.Errorf("the hub has taken a check for a heartbeat: %+v", nodes)
 	}
 }
+
+func TestCheckRefusesATokenFileThatTheAgentWould(t *testing.T) {
+	needLinux(t)
+	got := jiffymon(t, "check", "--interval=20ms", "--discover=none", "--yarn-conf=none", "--api-token-file", writeFile(t, "empty", "\n"))
+	if got.status != exitUsage || !strings.Contains(got.stderr, "holds no token") {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -6,6 +6,7 @@ package check
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -20,21 +21,31 @@ type checker struct {
 	report   Report
 }
 
-// Run checks what an agent with these settings could do. A setting that would
-// keep the agent from starting is an error, and not a finding.
-func Run(ctx context.Context, env *agent.Env, settings agent.Settings) (*Report, error) {
+// Run checks what an agent with these settings could do, and writes the report
+// to w. It returns the number of configured things that cannot work. A setting
+// that would keep the agent from starting is an error, and not a finding.
+func Run(ctx context.Context, env *agent.Env, settings agent.Settings, w io.Writer) (failures int, err error) {
 	c := &checker{env: env, settings: settings}
 	settings.Sampling.Monitor.Interval = min(settings.Sampling.Monitor.Interval, time.Second)
-	err := agent.Sample(ctx, env, settings.Sampling, func(ctx context.Context, sampler *agent.Sampler) error {
+	err = agent.Sample(ctx, env, settings.Sampling, func(ctx context.Context, sampler *agent.Sampler) error {
 		c.sampler = sampler
 		for snapshot := range sampler.Snapshots {
-			if snapshot.Seq > 1 { // the first has no rates
-				return c.checkAll(ctx, snapshot)
+			if snapshot.Seq == 1 {
+				continue // the baseline has no rates
 			}
+			if err := c.checkAll(ctx, snapshot); err != nil {
+				return err
+			}
+			// Write before the sampler stops, which a hung read can delay.
+			if err := c.report.Write(w); err != nil {
+				return fmt.Errorf("write the report: %w", err)
+			}
+			failures = c.report.Failures()
+			return nil
 		}
 		return agent.ErrInterrupted
 	})
-	return &c.report, err
+	return failures, err
 }
 
 func (c *checker) checkAll(ctx context.Context, snapshot *metric.Snapshot) error {
