@@ -30,7 +30,7 @@ var cadvisorNames = []struct{ key, name string }{
 	{"memory_cache_bytes", "container_memory_cache"},
 	{"memory_swap_bytes", "container_memory_swap"},
 	{"memory_peak_bytes", "container_memory_max_usage_bytes"},
-	{"memory_own_limit_bytes", "container_spec_memory_limit_bytes"}, // a sum must not have an ancestor's twice
+	{"memory_own_limit_bytes", "container_spec_memory_limit_bytes"}, // an ancestor's limit would count twice in a sum
 	{"memory_limit_hits", "container_memory_failcnt"},
 	{"oom_kills", "container_oom_events_total"},
 	{"processes", "container_processes"},
@@ -107,49 +107,41 @@ func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 	}
 
 	containers := cadvisorContainers(s)
+	// family writes a family if the figure with that key is selected.
+	family := func(key, name, help string, kind metric.Kind, addSeries func(cadvisorContainer)) {
+		if _, ok := lookup(figures.container, key); ok {
+			w.begin(name, help, kind)
+			for _, c := range containers {
+				addSeries(c)
+			}
+			w.end()
+		}
+	}
 	for _, row := range cadvisorNames {
-		d, ok := lookup(figures.container, row.key)
-		if !ok {
-			continue
+		if d, ok := lookup(figures.container, row.key); ok {
+			var extra []*dto.LabelPair
+			if row.name == cadvisorCPUUsage {
+				extra = labelPairs("cpu", "total")
+			}
+			family(row.key, row.name, d.Help, d.Kind, func(c cadvisorContainer) { w.add(d.Get(&c.Metrics), c.labelsWith(extra)) })
 		}
-		var extra []*dto.LabelPair
-		if row.name == cadvisorCPUUsage {
-			extra = labelPairs("cpu", "total")
-		}
-		w.begin(row.name, d.Help, d.Kind)
-		for _, c := range containers {
-			w.add(d.Get(&c.Metrics), c.labelsWith(extra))
-		}
-		w.end()
 	}
 	for _, row := range cadvisorGauges {
-		if _, ok := lookup(figures.container, row.key); !ok {
-			continue
-		}
-		w.begin(row.name, row.help, metric.Gauge)
-		for _, c := range containers {
-			w.add(row.value(&c.Metrics, s.Time), c.labels)
-		}
-		w.end()
+		family(row.key, row.name, row.help, metric.Gauge, func(c cadvisorContainer) { w.add(row.value(&c.Metrics, s.Time), c.labels) })
 	}
 	for _, row := range cadvisorDisks {
-		if _, ok := lookup(figures.container, row.key); !ok {
-			continue
-		}
-		w.begin(row.name, row.help, metric.Counter)
-		for _, c := range containers {
+		family(row.key, row.name, row.help, metric.Counter, func(c cadvisorContainer) {
 			for _, disk := range c.Disks {
 				if !disk.Stacked { // dashboards sum over devices
 					w.add(row.value(disk), c.labelsWith(labelPairs("device", devicePath(disk.Device))))
 				}
 			}
-		}
-		w.end()
+		})
 	}
 }
 
 func devicePath(device string) string {
-	if strings.Contains(device, ":") { // a device's numbers, for want of its name
+	if strings.Contains(device, ":") { // major:minor, because the name is unknown
 		return device
 	}
 	return "/dev/" + device

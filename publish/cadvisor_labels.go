@@ -9,8 +9,8 @@ import (
 	"jiffymon/metric"
 )
 
-// This file labels cAdvisor's series. Dashboards sum those that have a name, an
-// image or a container, and take the rest for cgroups that hold others.
+// This file labels cAdvisor's series. Dashboards sum the series that have a name,
+// image or container label, and treat the rest as parent cgroups.
 
 type cadvisorContainer struct {
 	*metric.Container
@@ -21,8 +21,8 @@ func (c cadvisorContainer) labelsWith(extra []*dto.LabelPair) []*dto.LabelPair {
 	return append(slices.Clip(c.labels), extra...)
 }
 
-// cadvisorContainers lists the containers that cAdvisor could name: those with
-// a cgroup, whose path is its id.
+// cadvisorContainers lists the containers that have a cgroup. cAdvisor uses the
+// cgroup's path as the id.
 func cadvisorContainers(s *metric.Snapshot) []cadvisorContainer {
 	var containers []cadvisorContainer
 	taken, unnamed := map[string]bool{"": true}, overlapping(s.Containers)
@@ -48,10 +48,10 @@ func cadvisorContainers(s *metric.Snapshot) []cadvisorContainer {
 	return containers
 }
 
-// overlapping returns the containers that a sum must leave out: one of each two
+// overlapping returns the containers that a sum must leave out: one of each pair
 // whose figures overlap.
 func overlapping(containers []metric.Container) map[*metric.Container]bool {
-	const maxDepth = 32 // in case parents make a circle
+	const maxDepth = 32 // in case parents form a cycle
 	byID := make(map[string]*metric.Container, len(containers))
 	for i := range containers {
 		byID[containers[i].ID] = &containers[i]
@@ -64,7 +64,7 @@ func overlapping(containers []metric.Container) map[*metric.Container]bool {
 		for outer, depth := parent(inner), 0; outer != nil && depth < maxDepth; outer, depth = parent(outer), depth+1 {
 			switch {
 			case outer.Cgroup == "": // it has no series
-			case showsInside(outer.Runtime, inner.Runtime):
+			case keepsInnerName(outer.Runtime, inner.Runtime):
 				left[outer] = true
 			default:
 				left[inner] = true
@@ -74,10 +74,10 @@ func overlapping(containers []metric.Container) map[*metric.Container]bool {
 	return left
 }
 
-// showsInside reports whether dashboards are about the inner of two containers.
-// They are about the pods on a kind node and the containers of a service, but
-// about the pod that runs Docker and not what that starts.
-func showsInside(outer, inner metric.Runtime) bool {
+// keepsInnerName reports whether the inner of two nested containers keeps its name
+// labels. It does for a pod on a kind node and for a container of a service. It
+// does not for a Docker container that a pod has started.
+func keepsInnerName(outer, inner metric.Runtime) bool {
 	switch outer {
 	case metric.Kubernetes:
 		return false

@@ -74,7 +74,7 @@ func (w *familyWriter) write(family *dto.MetricFamily) {
 }
 
 // labelPairs takes names and values in turn, and points into its argument. It
-// leaves out labels with no value, which to Prometheus are the same as none.
+// leaves out empty labels, which Prometheus treats as unset.
 func labelPairs(list ...string) []*dto.LabelPair {
 	n := 0
 	for i := 1; i < len(list); i += 2 {

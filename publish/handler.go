@@ -3,7 +3,6 @@ package publish
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/common/expfmt"
 
+	"jiffymon/internal/respond"
 	"jiffymon/metric"
 )
 
@@ -93,7 +93,13 @@ func NewHandler(source Source, opts HandlerOptions) (http.Handler, error) {
 	for _, reason := range []string{failedBusy, failedWrite, failedInternal} {
 		h.failures.WithLabelValues(reason)
 	}
-	for _, c := range append(ownCollectors(opts.Version, h.failures), opts.Collectors...) {
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "jiffymon_build_info", Help: "The agent's version. Always 1.",
+		ConstLabels: prometheus.Labels{"version": opts.Version, "goversion": runtime.Version()},
+	})
+	build.Set(1)
+	own := []prometheus.Collector{h.failures, build, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector()}
+	for _, c := range append(own, opts.Collectors...) {
 		if err := h.registry.Register(c); err != nil {
 			return nil, fmt.Errorf("register the agent's own metrics: %w", err)
 		}
@@ -115,18 +121,7 @@ const (
 	failedInternal = "internal"
 )
 
-func ownCollectors(version string, more ...prometheus.Collector) []prometheus.Collector {
-	return append(more,
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		collectors.NewGoCollector(),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name:        "jiffymon_build_info",
-			Help:        "The agent's version. Always 1.",
-			ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
-		}, func() float64 { return 1 }))
-}
-
-// current returns what may be published of s now.
+// current returns s, without its figures if it is too old.
 func current(s *metric.Snapshot) *metric.Snapshot {
 	if s != nil && time.Since(s.Time) > s.MaxAge() {
 		return s.Expired()
@@ -135,7 +130,7 @@ func current(s *metric.Snapshot) *metric.Snapshot {
 }
 
 func (h *handler) metrics(w http.ResponseWriter, r *http.Request) {
-	// A collector that fails costs only its own series.
+	// If a collector fails, the other series are still served.
 	own, err := h.registry.Gather()
 	if err != nil {
 		h.failures.WithLabelValues(failedInternal).Inc()
@@ -193,7 +188,7 @@ func (h *handler) listFinished(w http.ResponseWriter, r *http.Request) {
 				return
 			}
 			if batch, err = h.readFinished(batch[len(batch)-1].Seq, limit); err != nil {
-				panic(http.ErrAbortHandler) // or a short page would pass for the last
+				panic(http.ErrAbortHandler) // the client would take a short page for the last one
 			}
 		}
 	}
@@ -233,29 +228,14 @@ func (h *handler) healthz(w http.ResponseWriter, _ *http.Request) {
 	if s := h.source.Latest(); s != nil {
 		last, allowed = s.Time, s.MaxAge()
 	}
-	if age := time.Since(last); age > allowed {
-		writeText(w, http.StatusServiceUnavailable, "no snapshot for "+age.Round(time.Second).String())
-		return
-	}
-	writeText(w, http.StatusOK, "ok")
+	age := time.Since(last)
+	respond.Health(w, age <= allowed, "no snapshot for "+age.Round(time.Second).String())
 }
 
 func (h *handler) readyz(w http.ResponseWriter, _ *http.Request) {
-	if h.source.Latest() == nil {
-		writeText(w, http.StatusServiceUnavailable, "no snapshot yet")
-		return
-	}
-	writeText(w, http.StatusOK, "ok")
-}
-
-func writeText(w http.ResponseWriter, status int, line string) {
-	setHeaders(w, "text/plain; charset=utf-8")
-	w.WriteHeader(status)
-	fmt.Fprintln(w, line)
+	respond.Health(w, h.source.Latest() != nil, "no snapshot yet")
 }
 
 func writeError(w http.ResponseWriter, status int, message string) {
-	setHeaders(w, "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]string{"error": message}) // fails only if the client has left
+	respond.JSON(w, status, map[string]string{"error": message})
 }

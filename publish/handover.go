@@ -21,7 +21,7 @@ import (
 type Handover struct {
 	path  string
 	lock  lockFile
-	run   string    // tells this agent's counters from those of the one before
+	run   string    // a random id, by which the plug-in notices a restart of the agent
 	began time.Time // the zero of the file's monotonic clock
 	log   *slog.Logger
 	text  []byte
@@ -50,7 +50,7 @@ func NewHandover(path string, log *slog.Logger) (*Handover, error) {
 		return nil, err
 	}
 	h := &Handover{path: path, lock: lockFile{path: path + ".lock"}, run: rand.Text(), began: time.Now(), log: cmp.Or(log, slog.New(slog.DiscardHandler))}
-	if err := h.lock.hold(); err != nil {
+	if err := h.lock.acquire(); err != nil {
 		return nil, err
 	}
 	return h, nil
@@ -58,7 +58,7 @@ func NewHandover(path string, log *slog.Logger) (*Handover, error) {
 
 const handoverMagic = "jiffymon-handover "
 
-// checkReplaceable keeps a slip in the path from costing somebody a file.
+// checkReplaceable keeps a mistyped path from overwriting an unrelated file.
 func checkReplaceable(path string) error {
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -111,17 +111,17 @@ func (h *Handover) Run(ctx context.Context, snapshots <-chan *metric.Snapshot) {
 	}
 }
 
-// write replaces the file in one step. It does not sync: after a crash of the
+// write replaces the file atomically. It does not sync: after a crash of the
 // machine, the content is of no use.
 func (h *Handover) write(s *metric.Snapshot) error {
-	if err := h.lock.hold(); err != nil {
+	if err := h.lock.acquire(); err != nil {
 		return err
 	}
 	h.text = h.encode(h.text[:0], s)
 	return replaceFile(h.path, h.text, 0o644)
 }
 
-// replaceFile gives a file new content in one step, and follows no link.
+// replaceFile writes a file atomically, and follows no symbolic link.
 func replaceFile(path string, content []byte, mode fs.FileMode) error {
 	temp := path + ".tmp"
 	create := func() (*os.File, error) { return os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode) }
@@ -158,7 +158,7 @@ func (h *Handover) encode(b []byte, s *metric.Snapshot) []byte {
 			m.CPUSeconds.Mul(metric.Of(1e6)), m.CPUPerCorePercent.Mul(metric.Of(1e4)),
 			m.MemoryRSSBytes, m.MemoryVirtualBytes,
 			// A cgroup counts a shared page once and a tree once per process,
-			// so the part could otherwise exceed the whole.
+			// so the settled RSS could otherwise exceed the total RSS.
 			m.YARNSettledRSSBytes.Min(m.MemoryRSSBytes), m.YARNSettledVirtualBytes,
 		} {
 			if f, ok := v.Float(); ok && f >= 0 && f < 1<<62 {

@@ -6,17 +6,17 @@ import (
 	"os"
 )
 
-// A lockFile keeps a second agent from writing a hand-over file. It is a file
-// of its own that only the agent can open, because any job could take a lock on
-// the directory.
+// A lockFile keeps a second agent from writing a hand-over file. It is a
+// separate file that only the agent can open, because any job could lock the
+// directory.
 type lockFile struct {
 	path string
 	file *os.File // nil unless it is locked
 	info fs.FileInfo
 }
 
-// hold takes the lock, or takes it again if its file has been removed.
-func (l *lockFile) hold() error {
+// acquire takes the lock, or takes it again if its file has been removed.
+func (l *lockFile) acquire() error {
 	// An agent that stops may remove the file between our opening and locking it.
 	for !l.held() {
 		l.release()

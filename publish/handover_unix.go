@@ -13,8 +13,8 @@ import (
 
 var errHandoverTaken = errors.New("another agent writes it")
 
-// foreignOwner returns a file's owner, and whether that is neither us nor root,
-// who can write anywhere.
+// foreignOwner returns a file's owner, and whether it is another user. Root does
+// not count, since root can write anywhere.
 func foreignOwner(info fs.FileInfo) (uid int, foreign bool) {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		uid = int(stat.Uid)

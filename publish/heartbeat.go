@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -10,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"net/url"
 	"slices"
 	"sync"
@@ -38,7 +36,7 @@ type HeartbeatOptions struct {
 	Timeout time.Duration
 	// Token returns the bearer token for a request.
 	Token func() string
-	// TLS returns the configuration for https receivers. It is asked again
+	// TLS returns the configuration for https receivers. It is called again
 	// after each failure.
 	TLS func() *tls.Config
 	// Version is the agent's.
@@ -116,17 +114,4 @@ func (s *HeartbeatSender) encode(snapshot *metric.Snapshot, seq uint64) ([]byte,
 		fit := len(h.Apps) * metric.MaxHeartbeatBytes / len(body)
 		h.Apps, h.AppsOmitted = h.Apps[:fit], h.AppsOmitted+len(h.Apps)-fit
 	}
-}
-
-func (s *HeartbeatSender) request(ctx context.Context, url string, body []byte) (request *http.Request, token string, err error) {
-	if request, err = http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body)); err != nil {
-		return nil, "", err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", "jiffymon/"+cmp.Or(s.opts.Version, "unknown"))
-	if s.opts.Token != nil {
-		token = s.opts.Token()
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	return request, token, nil
 }

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -21,7 +22,7 @@ import (
 
 const (
 	// maxBackoffIntervals keeps the longest pause, with its jitter, below the
-	// five intervals after which a hub takes a node for stale by default.
+	// five intervals after which a hub marks a node stale by default.
 	maxBackoffIntervals = 4
 	maxReplyBytes       = 16 << 10
 )
@@ -33,7 +34,7 @@ const (
 	heartbeatUnreachable = "unreachable" // no answer
 )
 
-// A receiver is one URL that heartbeats go to. Its goroutine owns all of it.
+// A receiver is one URL that heartbeats go to. Only its own goroutine uses it.
 type receiver struct {
 	sender    *HeartbeatSender
 	url, name string // the name lacks the query, which may hold a key
@@ -45,7 +46,7 @@ type receiver struct {
 	last    outcome
 }
 
-// An outcome is what the log tells apart.
+// An outcome is the result of a heartbeat. Each change of outcome is logged.
 type outcome struct {
 	result string
 	status int
@@ -68,18 +69,18 @@ func (r *receiver) run(ctx context.Context) {
 	// Agents that start together spread themselves over the interval.
 	for pause := rand.N(r.sender.opts.Interval); sleep(ctx, pause); {
 		if s := current(r.sender.source.Latest()); s != nil {
-			pause = r.beat(ctx, s)
+			pause = r.send(ctx, s)
 		} else {
 			pause = jitter(r.sender.opts.Interval)
 		}
 	}
 }
 
-// beat sends one heartbeat, and returns how long to wait before the next.
-func (r *receiver) beat(ctx context.Context, s *metric.Snapshot) time.Duration {
+// send sends one heartbeat, and returns how long to wait before the next.
+func (r *receiver) send(ctx context.Context, s *metric.Snapshot) time.Duration {
 	interval, began := r.sender.opts.Interval, time.Now()
 	if r.last.result != heartbeatAccepted && r.sender.opts.TLS != nil {
-		// The failure may be over now that a certificate was renewed.
+		// A renewed certificate may fix the last failure.
 		r.client.CloseIdleConnections()
 		r.client = r.sender.newClient(r.sender.opts.TLS())
 	}
@@ -88,8 +89,8 @@ func (r *receiver) beat(ctx context.Context, s *metric.Snapshot) time.Duration {
 		return 0
 	}
 	r.report(status, err)
-	// A receiver that is down has no load to be spared, and must be filled
-	// within one interval when it returns.
+	// Backing off does not help a receiver that is down, and when it restarts it
+	// must hear from every node within one interval.
 	if err == nil || notListening(err) {
 		r.backoff = 1
 		return jitter(interval) - time.Since(began)
@@ -117,9 +118,16 @@ func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, re
 	if err != nil {
 		return 0, 0, err
 	}
-	request, token, err := r.sender.request(ctx, r.url, body)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url, bytes.NewReader(body))
 	if err != nil {
 		return 0, 0, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "jiffymon/"+cmp.Or(r.sender.opts.Version, "unknown"))
+	var token string
+	if r.sender.opts.Token != nil {
+		token = r.sender.opts.Token()
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	defer func() { err = credential.Redact(err, request.URL, token) }()
 	response, err := r.client.Do(request)
@@ -137,7 +145,7 @@ func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, re
 		fmt.Errorf("status %d: %s", response.StatusCode, cmp.Or(refusal.Error, http.StatusText(response.StatusCode)))
 }
 
-// report counts a heartbeat, and logs a change in how they fare.
+// report counts a heartbeat, and logs its outcome if that differs from the last.
 func (r *receiver) report(status int, err error) {
 	now := outcome{result: heartbeatAccepted}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 
+	"jiffymon/internal/respond"
 	"jiffymon/metric"
 )
 
@@ -27,21 +28,10 @@ func WriteJSON(w io.Writer, s *metric.Snapshot) error {
 // writeList finishes an object, begun by head, whose last member is items.
 func writeList[T json.Marshaler](w io.Writer, head string, items iter.Seq[T]) error {
 	out := bufio.NewWriter(w)
-	out.WriteString(head + "[")
-	i := 0
-	for value := range items {
-		if i > 0 {
-			out.WriteByte(',')
-		}
-		item, err := value.MarshalJSON()
-		if err != nil {
-			return fmt.Errorf("encode item %d: %w", i, err)
-		}
-		if _, err := out.Write(item); err != nil {
-			return err
-		}
-		i++
+	out.WriteString(head)
+	if err := respond.Array(out, items, T.MarshalJSON); err != nil {
+		return err
 	}
-	out.WriteString("]}\n")
+	out.WriteString("}\n")
 	return out.Flush()
 }

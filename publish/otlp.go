@@ -15,7 +15,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	collectorpb "go.opentelemetry.io/proto/slim/otlp/collector/metrics/v1"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"jiffymon/internal/credential"
@@ -30,7 +29,7 @@ const (
 	otlpPollInterval = 100 * time.Millisecond
 )
 
-// OTLPOptions configures [NewOTLPExporter]. What it leaves out comes from
+// OTLPOptions configures [NewOTLPExporter]. Settings that it leaves unset come from
 // OpenTelemetry's standard OTEL_* variables.
 type OTLPOptions struct {
 	// Endpoint is the receiver's URL, with or without /v1/metrics at its end.
@@ -41,10 +40,10 @@ type OTLPOptions struct {
 	Metrics []string
 	// Version is the agent's.
 	Version string
-	// BootTime is when the node's counters began. Left zero, that is sent as unknown.
+	// BootTime is when the node's counters began. If it is zero, their start is sent as unknown.
 	BootTime time.Time
-	// StateDir, if set, keeps what has been sent, so that the next agent's sums go
-	// on from there. Only one exporter may use it at a time.
+	// StateDir, if set, records what has been sent, so that sums continue after a
+	// restart of the agent. Only one exporter may use it at a time.
 	StateDir string
 	Logger   *slog.Logger
 
@@ -53,7 +52,7 @@ type OTLPOptions struct {
 
 // An OTLPExporter pushes snapshots to an OpenTelemetry receiver, as protobuf
 // over HTTP. It keeps no queue: sums are cumulative, so the first export after
-// an outage makes them whole.
+// an outage includes all that was missed.
 type OTLPExporter struct {
 	source   Source
 	settings otlpSettings
@@ -69,7 +68,7 @@ type OTLPExporter struct {
 	warned  bool // the last result came with a message
 }
 
-// An otlpResult is the fate of a request.
+// An otlpResult is the outcome of a request.
 type otlpResult string
 
 const (
@@ -143,7 +142,7 @@ func (e *OTLPExporter) Run(ctx context.Context) {
 
 // export sends s. It tries a request again until the next export is due.
 func (e *OTLPExporter) export(ctx context.Context, s *metric.Snapshot, next time.Time) {
-	// One bad request among many must not flip the log at every export.
+	// Report one result for all requests, or a single bad one would be logged at every export.
 	result, cause := otlpAccepted, error(nil)
 	for body, err := range e.encoder.requests(s) {
 		r := otlpRefused
@@ -151,7 +150,7 @@ func (e *OTLPExporter) export(ctx context.Context, s *metric.Snapshot, next time
 			r, err = e.deliver(ctx, body, next)
 		}
 		if r == otlpUnreachable || r == otlpRefused {
-			e.encoder.lost()
+			e.encoder.markLost()
 		}
 		if r == otlpUnreachable {
 			return
@@ -163,6 +162,7 @@ func (e *OTLPExporter) export(ctx context.Context, s *metric.Snapshot, next time
 	e.report(result, cause)
 }
 
+// deliver posts one request, and retries it until the deadline.
 func (e *OTLPExporter) deliver(ctx context.Context, body []byte, deadline time.Time) (otlpResult, error) {
 	if e.settings.gzip {
 		body = gzipped(body)
@@ -227,7 +227,7 @@ func readSuccess(reply []byte) (otlpResult, error) {
 	return otlpAccepted, nil
 }
 
-// report logs a change in how exports fare.
+// report logs the result of an export if it differs from the last.
 func (e *OTLPExporter) report(result otlpResult, cause error) {
 	if result == e.last && (cause != nil) == e.warned {
 		return
@@ -248,20 +248,11 @@ func (e *OTLPExporter) report(result otlpResult, cause error) {
 
 // statusMessage returns the message of a google.rpc.Status, if reply is one.
 func statusMessage(reply []byte) string {
-	const messageField = 2
-	for len(reply) > 0 {
-		field, kind, size := protowire.ConsumeField(reply)
-		if size < 0 {
-			break
-		}
-		if field == messageField && kind == protowire.BytesType {
-			_, _, tagSize := protowire.ConsumeTag(reply)
-			message, _ := protowire.ConsumeString(reply[tagSize:])
-			return message
-		}
-		reply = reply[size:]
-	}
-	return ""
+	// Both messages have a number in field 1 and a text in field 2, so the
+	// agent need not link the package of Status.
+	var status collectorpb.ExportMetricsPartialSuccess
+	_ = proto.Unmarshal(reply, &status) // any other reply has no message
+	return status.GetErrorMessage()
 }
 
 func gzipped(body []byte) []byte {

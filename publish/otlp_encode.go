@@ -23,8 +23,8 @@ import (
 const otlpBatchBytes = 1 << 20
 
 // An otlpEncoder turns snapshots into requests, with a resource for the node
-// and one for each container. It builds one resource at a time, in the same
-// messages: encoded requests, joined, are the request with all their resources.
+// and one for each container. It encodes one resource at a time and reuses the
+// messages. That works because concatenated protobuf messages decode as one.
 type otlpEncoder struct {
 	figures     selection
 	configured  map[string]string // resource attributes
@@ -35,10 +35,10 @@ type otlpEncoder struct {
 	// When the node booted, which may be unknown, and when the agent started.
 	booted, started time.Time
 
-	scope   metricspb.ScopeMetrics
-	filled  []*instrument
-	sums    *sumStore
-	undated []*sum // those that begin, at an unknown time, in the latest request
+	scope        metricspb.ScopeMetrics
+	filled       []*instrument
+	sums         *sumStore
+	unknownStart []*sum // the streams that the latest request starts with an unknown start time
 }
 
 // An instrument is a metric whose points are replaced for each resource.
@@ -125,7 +125,7 @@ func newInstrument(name, unit, help string, kind instrumentKind) *instrument {
 func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		e.sums.begin(s)
-		e.undated = e.undated[:0]
+		e.unknownStart = e.unknownStart[:0]
 		node := nodeAttributes(&s.Node, e.configured)
 		e.addNode(s, node)
 		body, err := e.appendResource(nil, node)
@@ -136,7 +136,7 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 					return
 				}
 				// The transport may still be reading the last body.
-				body, e.undated = make([]byte, 0, cap(body)), e.undated[:0]
+				body, e.unknownStart = make([]byte, 0, cap(body)), e.unknownStart[:0]
 			}
 			attributes := containerAttributes(&s.Containers[i], s.Node.Name, node)
 			e.addContainer(&s.Containers[i], attributes, s)
@@ -148,16 +148,16 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 	}
 }
 
-// lost says that the latest request may not have arrived. Only its first point
-// tells a receiver that a stream's start is unknown, so those streams begin again.
-func (e *otlpEncoder) lost() {
-	for _, s := range e.undated {
+// markLost records that the latest request may not have arrived. Only a stream's first
+// point tells the receiver that its start is unknown, so such streams start again.
+func (e *otlpEncoder) markLost() {
+	for _, s := range e.unknownStart {
 		s.Last = math.Inf(1) // as if the counter fell
 	}
 }
 
 func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) {
-	resource, now := identify(attributes), s.Time.UnixNano()
+	resource, now := hashAttributes(attributes), s.Time.UnixNano()
 	for _, stream := range e.node {
 		began := e.started
 		if stream.origin == fromBoot {
@@ -178,7 +178,7 @@ func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) 
 }
 
 func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]string, s *metric.Snapshot) {
-	resource, started, now := identify(attributes), unixNano(startOf(c)), s.Time.UnixNano()
+	resource, started, now := hashAttributes(attributes), unixNano(startOf(c)), s.Time.UnixNano()
 	for _, stream := range e.container {
 		v, ok := stream.value(c, s).Float()
 		if !ok {
@@ -189,7 +189,7 @@ func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]st
 			owner, began := sumOwner{Container: c.ID}, int64(0)
 			switch stream.origin {
 			case fromContainer:
-				began = e.sums.dateOf(c)
+				began = e.sums.counterStart(c)
 			case fromNetworkNamespace:
 				owner = e.sums.networkOwner(c)
 			}
@@ -199,10 +199,10 @@ func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]st
 	}
 }
 
-// next is [sum.next], which also notes the streams for lost.
+// next calls [sum.next], and remembers a stream that starts with this point.
 func (e *otlpEncoder) next(s *sum, resource uint64, began, now int64, counter float64) (start int64, value float64) {
 	if start, value = s.next(resource, began, now, counter); start == now {
-		e.undated = append(e.undated, s)
+		e.unknownStart = append(e.unknownStart, s)
 	}
 	return start, value
 }

@@ -27,7 +27,7 @@ type convention[S any] struct {
 	// With derive, the convention is a metric of its own beside the figure.
 	// Without, it replaces the figure's name.
 	derive func(subject *S, s *metric.Snapshot) metric.Value
-	help   string // where the figure's own will not do
+	help   string // if set, replaces the figure's help
 }
 
 var nodeConventions = []convention[metric.Node]{
@@ -92,7 +92,7 @@ func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) f
 	}
 }
 
-// memoryAvailable allows for the other containers under an ancestor's limit.
+// memoryAvailable also subtracts what other containers use of an ancestor's limit.
 func memoryAvailable(c *metric.Container, s *metric.Snapshot) metric.Value {
 	room := c.Metrics.MemoryLimitBytes.Sub(c.Metrics.MemoryWorkingSetBytes)
 	if i, shared := slices.BinarySearchFunc(s.Limits, c.LimitCgroups.Memory, func(l metric.Limit, cgroup string) int {
@@ -107,8 +107,8 @@ func memoryAvailable(c *metric.Container, s *metric.Snapshot) metric.Value {
 func allocatedCPU(m *metric.ContainerMetrics) metric.Value    { return m.AllocatedVCores }
 func allocatedMemory(m *metric.ContainerMetrics) metric.Value { return m.AllocatedMemoryBytes }
 
-// request gives the request of a pod's container: the number in a label, if it
-// has that label, and otherwise the one in force.
+// request returns the getter of a Kubernetes resource request. It reads the label
+// if the container has it, and otherwise the request in force.
 func request(inForce func(*metric.ContainerMetrics) metric.Value, label string) func(*metric.Container, *metric.Snapshot) metric.Value {
 	return func(c *metric.Container, _ *metric.Snapshot) metric.Value {
 		text, pending := c.Labels[label]
@@ -146,7 +146,7 @@ func nodeAttributes(n *metric.Node, configured map[string]string) map[string]str
 func containerAttributes(c *metric.Container, nodeName string, node map[string]string) map[string]string {
 	attributes := maps.Clone(node)
 	set := func(key, value string) { attributes[key] = value }
-	// Stores that follow Prometheus tell resources apart by this alone.
+	// Prometheus-compatible stores identify a resource by this attribute alone.
 	set("service.instance.id", node["service.instance.id"]+"/"+c.ID)
 	set("container.id", c.ID)
 	set("container.name", c.Name)

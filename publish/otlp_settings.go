@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
@@ -40,7 +41,7 @@ type variable struct{ name, value string }
 
 func (env otlpEnv) get(name string) variable { return variable{name, strings.TrimSpace(env(name))} }
 
-// exporter reads an option of the exporter, whose form for metrics wins.
+// exporter reads an option of the exporter. The variable specific to metrics wins.
 func (env otlpEnv) exporter(option string) variable {
 	if v := env.get("OTEL_EXPORTER_OTLP_METRICS_" + option); v.value != "" {
 		return v
@@ -92,14 +93,12 @@ func readOTLPSettings(opts *OTLPOptions, env otlpEnv) (s otlpSettings, err error
 	}
 	compression := env.exporter("COMPRESSION")
 	s.gzip = strings.EqualFold(compression.value, "gzip")
-	for _, err := range []error{
+	if err := cmp.Or(
 		compression.oneOf("gzip", "none"),
 		env.exporter("PROTOCOL").oneOf("http/protobuf"),
 		env.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").oneOf("cumulative"),
-	} {
-		if err != nil {
-			return otlpSettings{}, err
-		}
+	); err != nil {
+		return otlpSettings{}, err
 	}
 	if s.interval = opts.Interval; s.interval <= 0 {
 		if s.interval, err = env.get("OTEL_METRIC_EXPORT_INTERVAL").milliseconds(otlpDefaultInterval, 1); err != nil {

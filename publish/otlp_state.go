@@ -13,7 +13,7 @@ import (
 
 const sumsFileName = "otlp-sums"
 
-// A sumsFile carries a [sumStore] from one agent to the next. It is not synced:
+// A sumsFile keeps a [sumStore] across restarts of the agent. It is not synced:
 // no container outlives a crash of the machine.
 type sumsFile struct {
 	dir     string // "" keeps nothing
@@ -58,7 +58,7 @@ func (f *sumsFile) save(st *sumStore) {
 	}
 	if err != nil && !f.failing {
 		f.log.Warn("cannot note which OTLP sums were sent", "dir", f.dir, "error", err)
-		_ = os.Truncate(path, 0) // the next agent must not take an outdated file for the truth
+		_ = os.Truncate(path, 0) // the next agent must not trust an outdated file
 	}
 	f.failing = err != nil
 }

@@ -12,10 +12,10 @@ import (
 	"jiffymon/metric"
 )
 
-// This file dates cumulative sums. A receiver tells one stream of points from
-// another by its resource's attributes and its start time, and takes the first
-// value of a stream as growth since that time. So a stream must neither claim a
-// later start than its counter had, nor hold what another stream has delivered.
+// This file gives cumulative sums their start times. A receiver identifies a stream
+// by its resource's attributes and its start time, and counts the stream's first
+// value as growth since that time. So a stream must not claim to start later than
+// its counter did, and must not repeat growth that another stream has delivered.
 
 const (
 	// An ended container is remembered for twice the kubelet's longest back-off,
@@ -53,7 +53,7 @@ func nodeOrigin(key string) origin {
 	return fromAgent
 }
 
-// A sum is the stream that one counter is being sent in. Times are Unix
+// A sum is the state of the stream that carries one counter. Times are Unix
 // nanoseconds, and 0 when unknown.
 type sum struct {
 	Resource uint64 // a hash of its attributes
@@ -71,7 +71,7 @@ func (s *sum) next(resource uint64, began, now int64, counter float64) (start in
 		s.Start, s.Base = began, 0
 	case isNew || counter < s.Last:
 		s.Start, s.Base = now, 0 // a point of no duration is how OTLP says "unknown"
-	case resource != s.Resource: // a name has come, or another container has the counter
+	case resource != s.Resource: // the attributes changed: a name arrived, or the counter passed to another container
 		s.Start, s.Base = s.At, s.Last
 	}
 	s.Resource, s.Began, s.At, s.Last = resource, began, now, counter
@@ -104,7 +104,7 @@ func newSumStore(started time.Time) *sumStore {
 	return &sumStore{byOwner: map[sumOwner]*ownedSums{}, namespaces: map[string]int{}, knownSince: started.UnixNano()}
 }
 
-// begin starts on a snapshot, and forgets what has long been gone.
+// begin prepares for a snapshot, and forgets owners that ended long ago.
 func (st *sumStore) begin(s *metric.Snapshot) {
 	st.now = s.Time
 	clear(st.namespaces)
@@ -159,8 +159,8 @@ func (st *sumStore) of(owner sumOwner, stream string) *sum {
 	return owned.Sums[stream]
 }
 
-// identify returns a hash of the attributes that are sent, the same in every agent.
-func identify(attributes map[string]string) (hash uint64) {
+// hashAttributes returns a hash of the attributes that are sent, the same in every agent.
+func hashAttributes(attributes map[string]string) (hash uint64) {
 	for key, value := range attributes {
 		if value != "" {
 			h := fnv.New64a()
@@ -171,9 +171,9 @@ func identify(attributes map[string]string) (hash uint64) {
 	return hash
 }
 
-// dateOf returns when a container's own counters were zero, or 0 if that is
-// unknown or must not be claimed.
-func (st *sumStore) dateOf(c *metric.Container) int64 {
+// counterStart returns when a container's own counters were zero, or 0 if that is
+// unknown or before knownSince.
+func (st *sumStore) counterStart(c *metric.Container) int64 {
 	if began := cmp.Or(unixNano(c.CountersStart), unixNano(startOf(c))); began >= st.knownSince {
 		return began
 	}

@@ -165,7 +165,7 @@ func TestDeltasOfAPodFollowItsNamespace(t *testing.T) {
 func TestAnUnknownStartIsSaidAgainUntilItArrives(t *testing.T) {
 	e, d := encoderOf(t), newDeltas()
 	encode(t, e, at(1000, member("a", 990, 1, 5000)))
-	e.lost()
+	e.markLost()
 	d.receive(t, e, at(1015, member("a", 990, 2, 5001)))
 	d.receive(t, e, at(1030, member("a", 990, 3, 5003)))
 	if d.total["container.network.io"] != 2 || d.total["container.cpu.time"] != 3 {

@@ -44,8 +44,8 @@ func WritePrometheus(w io.Writer, s *metric.Snapshot, opts PrometheusOptions) er
 }
 
 func newFamilyWriter(w io.Writer, format expfmt.Format) *familyWriter {
-	// Every name is valid in the oldest syntax, so the encoder is spared
-	// copying each family in search of names to escape.
+	// Every name is valid in the oldest syntax, so the encoder need not
+	// copy each family in search of names to escape.
 	return &familyWriter{encoder: expfmt.NewEncoder(w, format.WithEscapingScheme(model.NoEscaping))}
 }
 
@@ -176,7 +176,7 @@ func labelName(key string) string {
 	}, key)
 }
 
-// writeUnavailable accounts for every series that was selected and left out.
+// writeUnavailable counts the selected series that were left out, by reason.
 func (e *exposition) writeUnavailable(w *familyWriter, s *metric.Snapshot) {
 	w.begin("jiffymon_unavailable_figures", unavailableHelp, metric.Gauge)
 	e.figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {

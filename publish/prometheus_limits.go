@@ -6,8 +6,8 @@ import (
 	"jiffymon/metric"
 )
 
-// writeLimits says whose limits bind each container, and gives each shared limit
-// once. Its figures are selected with the container's of the same key.
+// writeLimits writes which cgroup's limit binds each container, and each shared limit
+// once. A limit's figure is written if the container figure with its key is selected.
 func (e *exposition) writeLimits(w *familyWriter, s *metric.Snapshot) {
 	w.begin("jiffymon_container_limit_info", "The cgroup that holds a container's binding limit on a resource. Always 1.", metric.Gauge)
 	for i := range s.Containers {

@@ -9,11 +9,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"jiffymon/internal/respond"
 )
 
 const (
 	// maxInFlight is the most requests that one route answers at once. Each
-	// route has its own allowance, so readers of the API cannot starve a scrape.
+	// route has its own limit, so readers of the API cannot starve a scrape.
 	maxInFlight = 8
 	// A request keeps its snapshot alive, and a scrape the labels too: some 3 kB for
 	// each container. So a large node allows fewer, down to minInFlight.
@@ -27,13 +29,13 @@ const (
 	responseBuffer = 64 << 10
 )
 
-// limit refuses requests beyond a route's allowance.
+// limit refuses requests beyond the number that a route may have in flight.
 func (h *handler) limit(serve http.HandlerFunc) http.Handler {
 	var inFlight atomic.Int64
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		pace(w, time.Now().Add(stallTimeout))
+		respond.Within(w, stallTimeout)
 		defer inFlight.Add(-1)
-		if allowed := h.allowance(); inFlight.Add(1) > int64(allowed) {
+		if allowed := h.inFlightLimit(); inFlight.Add(1) > int64(allowed) {
 			h.failures.WithLabelValues(failedBusy).Inc()
 			w.Header().Set("Retry-After", "1")
 			writeError(w, http.StatusServiceUnavailable, "too many requests in flight: the limit is "+strconv.Itoa(allowed))
@@ -43,7 +45,7 @@ func (h *handler) limit(serve http.HandlerFunc) http.Handler {
 	})
 }
 
-func (h *handler) allowance() int {
+func (h *handler) inFlightLimit() int {
 	s := h.source.Latest()
 	if s == nil || len(s.Containers) == 0 {
 		return maxInFlight
@@ -53,8 +55,8 @@ func (h *handler) allowance() int {
 
 // stream sends what body writes, as it is written.
 func (h *handler) stream(w http.ResponseWriter, r *http.Request, contentType string, body func(*bufio.Writer) error) {
-	setHeaders(w, contentType)
-	var out io.Writer = pacedWriter{w, time.Now().Add(responseTimeout)}
+	respond.SetHeaders(w, contentType)
+	var out io.Writer = deadlineWriter{w, time.Now().Add(responseTimeout)}
 	finish := func() error { return nil }
 	if h.gzip && acceptsGzip(r.Header) {
 		w.Header().Set("Content-Encoding", "gzip")
@@ -71,15 +73,9 @@ func (h *handler) stream(w http.ResponseWriter, r *http.Request, contentType str
 	buffered := bufio.NewWriterSize(out, responseBuffer)
 	if body(buffered) != nil || buffered.Flush() != nil || finish() != nil {
 		h.failures.WithLabelValues(failedWrite).Inc()
-		// Break the connection, or a part of the answer could pass for all of it.
+		// Break the connection, so that the client does not take a partial answer for a whole one.
 		panic(http.ErrAbortHandler)
 	}
-}
-
-func setHeaders(w http.ResponseWriter, contentType string) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
 }
 
 func acceptsGzip(header http.Header) bool {
@@ -93,18 +89,13 @@ func acceptsGzip(header http.Header) bool {
 	return false
 }
 
-// A pacedWriter gives each write stallTimeout, and none any time past end.
-type pacedWriter struct {
+// A deadlineWriter fails a write that takes longer than stallTimeout, or runs past end.
+type deadlineWriter struct {
 	w   http.ResponseWriter
 	end time.Time
 }
 
-func (p pacedWriter) Write(b []byte) (int, error) {
-	pace(p.w, time.Now().Add(min(stallTimeout, time.Until(p.end))))
+func (p deadlineWriter) Write(b []byte) (int, error) {
+	respond.Within(p.w, min(stallTimeout, time.Until(p.end)))
 	return p.w.Write(b)
-}
-
-func pace(w http.ResponseWriter, deadline time.Time) {
-	// A ResponseWriter with no connection behind it has no deadlines, and needs none.
-	_ = http.NewResponseController(w).SetWriteDeadline(deadline)
 }

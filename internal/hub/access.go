@@ -10,9 +10,8 @@ import (
 	"jiffymon/internal/credential"
 )
 
-// forReaders lets a request through that has any one of the credentials that
-// the hub asks for.
-func (h *Hub) forReaders(next http.Handler) http.Handler {
+// requireReader admits a request that has any one of the configured credentials.
+func (h *Hub) requireReader(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		refused := h.authenticateReader(r)
 		if refused == nil {
@@ -30,19 +29,19 @@ func (h *Hub) authenticateReader(r *http.Request) *refusal {
 	switch {
 	case h.opts.Tokens == nil && h.opts.ClientAuthorities == nil:
 		return h.checkLocal(r)
-	case h.accepts(credential.BearerOrPassword(r)) || h.certified(r):
+	case h.accepts(credential.BearerOrPassword(r)) || h.hasValidCertificate(r):
 		return nil
 	}
 	return refuse(unauthenticated, "the request has no valid token or client certificate")
 }
 
-// authenticateAgent insists on every credential that the hub asks for. Were a
-// token enough, its holder could get round the name in a certificate.
+// authenticateAgent requires every configured credential. If a token were enough,
+// its holder could report for any node, whatever its certificate says.
 func (h *Hub) authenticateAgent(r *http.Request) *refusal {
 	if h.opts.Tokens != nil && !h.accepts(credential.Bearer(r)) {
 		return refuse(unauthenticated, "the bearer token is missing or wrong")
 	}
-	if h.opts.ClientAuthorities != nil && !h.certified(r) {
+	if h.opts.ClientAuthorities != nil && !h.hasValidCertificate(r) {
 		return refuse(unauthenticated, "the client certificate is missing, has expired or is no longer trusted")
 	}
 	return h.checkLocal(r)
@@ -52,7 +51,7 @@ func (h *Hub) accepts(token string) bool {
 	return h.opts.Tokens != nil && credential.Matches(token, h.opts.Tokens())
 }
 
-// checkLocal keeps proxies and web pages from a hub that relies on loopback.
+// checkLocal refuses proxies and web pages if the hub has no credentials.
 func (h *Hub) checkLocal(r *http.Request) *refusal {
 	if h.opts.LocalOnly && !credential.Local(r) {
 		return refuse(unauthenticated, "without a credential the hub serves only direct requests to localhost: "+
@@ -61,9 +60,9 @@ func (h *Hub) checkLocal(r *http.Request) *refusal {
 	return nil
 }
 
-// certified reports whether the server verified a client certificate that still
-// holds. A connection can outlast both the certificate and its authority.
-func (h *Hub) certified(r *http.Request) bool {
+// hasValidCertificate reports whether the server verified a client certificate that is
+// still valid. A connection can outlast both the certificate and its authority.
+func (h *Hub) hasValidCertificate(r *http.Request) bool {
 	if h.opts.ClientAuthorities == nil || r.TLS == nil {
 		return false
 	}
@@ -74,8 +73,8 @@ func (h *Hub) certified(r *http.Request) bool {
 	})
 }
 
-// madeOutTo reports whether a certificate names the node: as its common name,
-// as a kubelet's does, or among its DNS names. A wildcard names no node.
-func madeOutTo(c *x509.Certificate, node string) bool {
+// namesNode reports whether a certificate names the node: as its common name,
+// with or without a kubelet's prefix, or among its DNS names. A wildcard names no node.
+func namesNode(c *x509.Certificate, node string) bool {
 	return strings.TrimPrefix(c.Subject.CommonName, "system:node:") == node || slices.Contains(c.DNSNames, node)
 }

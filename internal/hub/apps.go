@@ -31,15 +31,15 @@ type share struct {
 	app   *app
 	usage metric.Usage
 	stale bool
-	// confirms says that the node named the queue that the application has.
+	// confirms is true if the node reported the application's current queue.
 	confirms bool
 }
 
-// An app is the sum of its shares. Every pod has just one, and a tally would
-// double its size, so an application gets a tally only with its second.
+// An app is the sum of its shares. A pod has only one share, and a tally would
+// double its size, so an application gets a tally only with its second share.
 type app struct {
 	*identity
-	sole          *share // while there is no tally
+	onlyShare     *share // while there is no tally
 	tally         *tally
 	confirmations int // live shares that confirm the queue
 }
@@ -52,9 +52,9 @@ func (a *app) change(d direction, s *share) {
 	case a.tally != nil:
 		a.tally.change(d, &s.usage, s.stale)
 	case d == joins:
-		a.sole = s
+		a.onlyShare = s
 	default:
-		a.sole = nil
+		a.onlyShare = nil
 	}
 }
 
@@ -62,27 +62,27 @@ func (a *app) total() (t tally) {
 	if a.tally != nil {
 		return *a.tally
 	}
-	t.change(joins, &a.sole.usage, a.sole.stale)
+	t.change(joins, &a.onlyShare.usage, a.onlyShare.stale)
 	return t
 }
 
-func (a *app) ended() bool { return a.sole == nil && (a.tally == nil || a.tally.shares == 0) }
+func (a *app) ended() bool { return a.onlyShare == nil && (a.tally == nil || a.tally.shares == 0) }
 
-// replaceShares leaves out the applications for which the store has no room. An
-// application that goes on is never dropped and made again.
+// replaceShares sets a node's shares, and leaves out applications for which the
+// store has no room. An application in both the old and the new list is kept.
 func (s *store) replaceShares(n *node, apps []metric.App) {
 	for i := range n.shares {
 		n.shares[i].app.change(leaves, &n.shares[i])
 	}
 	former := len(n.shares)
 	s.shares -= former
-	s.spare = append(s.spare[:0], n.shares...) // followed by the new ones
+	s.scratch = append(s.scratch[:0], n.shares...) // followed by the new ones
 	for i := range apps[:min(len(apps), s.limits.shares-s.shares)] {
-		if a := s.makeRoom(&apps[i]); a != nil {
-			s.spare = append(s.spare, share{app: a, usage: apps[i].Metrics, confirms: a.Queue != "" && a.Queue == apps[i].Queue})
+		if a := s.findOrAdd(&apps[i]); a != nil {
+			s.scratch = append(s.scratch, share{app: a, usage: apps[i].Metrics, confirms: a.Queue != "" && a.Queue == apps[i].Queue})
 		}
 	}
-	next := s.spare[former:]
+	next := s.scratch[former:]
 	if clear(n.shares); cap(n.shares) < len(next) || cap(n.shares) > len(next)+len(next)/4 {
 		n.shares = make([]share, len(next)) // the limit does not count spare capacity
 	}
@@ -91,35 +91,35 @@ func (s *store) replaceShares(n *node, apps []metric.App) {
 	for i := range n.shares {
 		n.shares[i].app.change(joins, &n.shares[i])
 	}
-	for i := range s.spare[:former] {
-		if a := s.spare[i].app; a.ended() {
+	for i := range s.scratch[:former] {
+		if a := s.scratch[i].app; a.ended() {
 			s.remove(a)
 		}
 	}
 }
 
-// makeRoom finds or adds an application that can take one more share. It returns
+// findOrAdd finds or adds an application that can take one more share. It returns
 // nil if that would pass a limit.
-func (s *store) makeRoom(reported *metric.App) *app {
+func (s *store) findOrAdd(reported *metric.App) *app {
 	a := s.apps[reported.Key()]
 	if a == nil {
 		return s.add(reported)
 	}
-	if a.sole != nil {
+	if a.onlyShare != nil {
 		if s.tallies >= s.limits.tallies {
 			return nil
 		}
-		a.tally, a.sole = new(a.total()), nil
+		a.tally, a.onlyShare = new(a.total()), nil
 		s.tallies++
 	}
-	// After a move, nodes disagree until each has asked again, and would take turns.
-	// So a queue stands for as long as any node confirms it.
+	// After a move, nodes disagree on the queue until each has asked again. To avoid
+	// flapping, the queue is kept for as long as any node confirms it.
 	queue, user := a.Queue, cmp.Or(reported.User, a.User)
 	if a.confirmations == 0 {
 		queue = cmp.Or(reported.Queue, queue)
 	}
 	if queue != a.Queue || user != a.User {
-		next := &identity{ID: a.ID, Runtime: a.Runtime, Queue: own(a.Queue, queue), User: own(a.User, user)}
+		next := &identity{ID: a.ID, Runtime: a.Runtime, Queue: cloneIfChanged(a.Queue, queue), User: cloneIfChanged(a.User, user)}
 		if s.reserve(next) {
 			s.release(a.identity)
 			a.identity = next

@@ -17,14 +17,14 @@ const (
 )
 
 // A bodyReader reads the bodies of requests within one budget of memory. A body
-// is charged as it arrives, so a length that is only announced takes none.
+// counts against the budget as it arrives, so a Content-Length alone reserves nothing.
 type bodyReader struct {
 	limit, budget int64 // bytes, for one body and for all
 	used          atomic.Int64
 	small         sync.Pool // of *[smallBody]byte
 }
 
-// read calls use with the request's body, which is valid until that returns.
+// read calls use with the request's body, which is valid until use returns.
 func (b *bodyReader) read(w http.ResponseWriter, r *http.Request, use func(body []byte) *refusal) *refusal {
 	most := b.limit
 	if r.ContentLength >= 0 {
@@ -33,7 +33,7 @@ func (b *bodyReader) read(w http.ResponseWriter, r *http.Request, use func(body 
 	if most > b.limit {
 		return b.oversized()
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // see limitResponseTime
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // fails only without a connection
 	first, ok := b.small.Get().(*[smallBody]byte)
 	if !ok {
 		first = new([smallBody]byte)

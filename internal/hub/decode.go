@@ -40,7 +40,7 @@ func (d *decoder) decode(data []byte) (*metric.Heartbeat, *refusal) {
 
 	d.json.ResetBytes(data)
 	err := document(&d.json, d.heartbeatMember)
-	// Another version may well have another form.
+	// Another version may have another shape, so let Check report the version.
 	if err != nil && (h.Version == 0 || h.Version == metric.HeartbeatVersion) {
 		return nil, refuse(malformed, "malformed heartbeat: %.300s", metric.Clean(err.Error()))
 	}

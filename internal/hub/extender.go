@@ -31,7 +31,7 @@ type extenderArgs struct {
 	pod   pod
 	names []string
 	// nodes holds the whole objects, which the scheduler sends unless the
-	// extender is configured as nodeCacheCapable. A filter must answer in kind.
+	// extender is configured as nodeCacheCapable. The filter must then return objects too.
 	nodes []json.RawMessage
 }
 
@@ -104,8 +104,8 @@ func (args *extenderArgs) readNode(d *jx.Decoder) error {
 	return err
 }
 
-// extend returns a handler that has verb answer the scheduler.
-func (h *Hub) extend(verb func(out *bufio.Writer, args *extenderArgs, now time.Time)) http.HandlerFunc {
+// extenderHandler returns a handler that parses the scheduler's request and calls verb.
+func (h *Hub) extenderHandler(verb func(out *bufio.Writer, args *extenderArgs, now time.Time)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		refused := h.extenderBodies.read(w, r, func(body []byte) *refusal {
 			h.parsingPod.Lock()
@@ -128,7 +128,7 @@ func (h *Hub) filter(args *extenderArgs, now time.Time) (passed []int, failed ma
 	v, failed := h.view.Load(), map[string]string{}
 	anywhere := args.pod.ofDaemonSet() // it has no other node to go to
 	for i, name := range args.names {
-		if n, ok := h.trusted(v, name, now); ok && !anywhere {
+		if n, ok := h.usableNode(v, name, now); ok && !anywhere {
 			if why := h.overloaded(n); why != "" {
 				failed[name] = why
 				continue
@@ -159,7 +159,7 @@ func (h *Hub) answerPrioritize(out *bufio.Writer, args *extenderArgs, now time.T
 }
 
 // overloaded says why a node should get no more pods, if it should not. The
-// scheduler counts nodes by this text, so it holds no figure of the node's.
+// scheduler counts nodes by this text, so the text must be the same for all nodes.
 func (h *Hub) overloaded(n *nodeRow) string {
 	above := func(v metric.Value, limit float64) bool {
 		f, ok := v.Float()

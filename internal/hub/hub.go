@@ -26,9 +26,9 @@ const (
 	refreshInterval = 500 * time.Millisecond
 	// maxViewAge is how old the view is when the hub no longer counts as alive.
 	maxViewAge = 10 * time.Second
-	// A longer gap than minLapse between two views means that the hub did not
-	// run. It is given catchUp to read what came meanwhile.
-	minLapse = 2 * time.Second
+	// A gap of more than minPause between two views means that the hub was paused.
+	// It then has catchUp to read the heartbeats that arrived meanwhile.
+	minPause = 2 * time.Second
 	catchUp  = 2 * time.Second
 )
 
@@ -42,11 +42,11 @@ type Options struct {
 
 	// Tokens, if set, returns the bearer tokens that are accepted.
 	Tokens func() []string
-	// ClientAuthorities, if set, returns those against which the server verifies
-	// client certificates. A heartbeat then needs one that names its node.
+	// ClientAuthorities, if set, returns the authorities that sign client
+	// certificates. A heartbeat then needs one that names its node.
 	ClientAuthorities func() *x509.CertPool
-	// LocalOnly, for a hub with neither, refuses what did not come straight from
-	// this machine.
+	// LocalOnly refuses requests that do not come directly from this machine. It
+	// is for a hub with no tokens and no client authorities.
 	LocalOnly bool
 
 	// ResourceManagers belong to one YARN cluster, and are tried in turn.
@@ -57,25 +57,25 @@ type Options struct {
 	Logger  *slog.Logger
 }
 
-// A Hub is the state of a cluster, as its agents last told it.
+// A Hub is the state of a cluster, as its agents last reported it.
 type Hub struct {
 	opts    Options
 	store   *store
 	view    atomic.Pointer[view]
 	yarn    atomic.Pointer[yarnApps]
-	lapse   atomic.Pointer[lapse] // the latest, if any
+	pause   atomic.Pointer[pause] // the latest, if any
 	charges charges
 
 	heartbeatBodies, extenderBodies bodyReader
-	decoders                        chan *decoder // those that are free
+	decoders                        chan *decoder // the idle decoders
 	parsingPod                      sync.Mutex    // a pod can take ten times its size while it is parsed
 
 	heartbeats *prometheus.CounterVec
 	yarnPolls  *prometheus.CounterVec
 }
 
-// A lapse is a time for which the hub was stopped or starved.
-type lapse struct{ start, end time.Time }
+// A pause is a time for which the hub was stopped or starved.
+type pause struct{ start, end time.Time }
 
 // New returns a hub that knows no node. It shows none until it is run.
 func New(opts Options) *Hub {
@@ -109,13 +109,13 @@ func (h *Hub) Run(ctx context.Context) {
 func (h *Hub) Alive() bool { return time.Since(h.view.Load().time) <= maxViewAge }
 
 // arrival returns when a heartbeat that is read now counts as received. Just
-// after a lapse it may have waited in its socket for all of that time, and its
+// after a pause it may have waited in its socket for the whole pause, and its
 // node may have died since.
 func (h *Hub) arrival(now time.Time) time.Time {
-	if renewed := h.view.Load().time; now.Sub(renewed) > minLapse {
+	if renewed := h.view.Load().time; now.Sub(renewed) > minPause {
 		return renewed
 	}
-	if l := h.lapse.Load(); l != nil && now.Sub(l.end) < catchUp {
+	if l := h.pause.Load(); l != nil && now.Sub(l.end) < catchUp {
 		return l.start
 	}
 	return now
@@ -123,8 +123,8 @@ func (h *Hub) arrival(now time.Time) time.Time {
 
 func (h *Hub) refresh() {
 	now := time.Now()
-	if renewed := h.view.Load().time; now.Sub(renewed) > minLapse {
-		h.lapse.Store(&lapse{renewed, now})
+	if renewed := h.view.Load().time; now.Sub(renewed) > minPause {
+		h.pause.Store(&pause{renewed, now})
 	}
 	next := h.store.view(now, *h.yarn.Load(), h.view.Load())
 	last := h.view.Swap(next)

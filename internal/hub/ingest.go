@@ -3,6 +3,8 @@ package hub
 import (
 	"net/http"
 	"time"
+
+	"jiffymon/internal/respond"
 )
 
 func (h *Hub) heartbeatHandler() http.Handler {
@@ -15,13 +17,13 @@ func (h *Hub) heartbeatHandler() http.Handler {
 			return
 		}
 		accepted.Inc()
-		limitResponseTime(w)
+		respond.Within(w, responseTimeout)
 		w.WriteHeader(http.StatusNoContent)
 	})
 }
 
 func (h *Hub) receive(w http.ResponseWriter, r *http.Request, inFlight slots) *refusal {
-	// Strangers take no slot, and nothing that they send is parsed.
+	// An unauthenticated request takes no slot, and its body is not parsed.
 	if refused := h.authenticateAgent(r); refused != nil {
 		return refused
 	}
@@ -36,7 +38,7 @@ func (h *Hub) receive(w http.ResponseWriter, r *http.Request, inFlight slots) *r
 		if refused != nil {
 			return refused
 		}
-		if h.opts.ClientAuthorities != nil && !madeOutTo(r.TLS.VerifiedChains[0][0], heartbeat.Node.Name) {
+		if h.opts.ClientAuthorities != nil && !namesNode(r.TLS.VerifiedChains[0][0], heartbeat.Node.Name) {
 			return refuse(wrongNode, "the client certificate is not made out to the node %.80q", heartbeat.Node.Name)
 		}
 		return h.store.apply(heartbeat, h.arrival(time.Now()))

@@ -214,7 +214,7 @@ func TestAPageOfAnotherSiteCannotPost(t *testing.T) {
 func TestWhichNodesACertificateNames(t *testing.T) {
 	c := &x509.Certificate{Subject: pkix.Name{CommonName: "system:node:a"}, DNSNames: []string{"b.example", "*.example"}}
 	for node, want := range map[string]bool{"a": true, "b.example": true, "b": false, "c.example": false} {
-		if madeOutTo(c, node) != want {
+		if namesNode(c, node) != want {
 			t.Errorf("for %q: want %v", node, want)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/go-faster/jx"
 )
 
-// These walk JSON in place, so that a list is refused at its limit and not
+// These functions walk JSON in place, so that a list is refused at its limit and not
 // after it has been built. Each callback must consume one value.
 
 // document reads all of d's input, which must be one object.
@@ -22,7 +22,7 @@ func document(d *jx.Decoder, member func(key []byte) error) error {
 	return nil
 }
 
-// object leaves out members that are null, which mean the same as none.
+// object skips null members, which count as missing.
 func object(d *jx.Decoder, member func(key []byte) error) error {
 	members, err := d.ObjIter()
 	if err != nil {

@@ -22,10 +22,10 @@ const (
 	maxFormerAgents = 8
 )
 
-// What it works on at once.
+// What a hub works on at once.
 const (
 	heartbeatsInFlight = 256
-	// heartbeatDecoders is how many of those are past reading their body.
+	// heartbeatDecoders is how many heartbeats are decoded at once.
 	heartbeatDecoders = 4
 	readsInFlight     = 4 // on each route
 	// largeReadsInFlight is for a route whose answer holds 10 MiB or more until it is sent.

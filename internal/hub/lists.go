@@ -6,11 +6,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"jiffymon/internal/respond"
 	"jiffymon/metric"
 )
 
@@ -106,7 +108,7 @@ var queueSchema = &schema[*queueRow]{
 	},
 }
 
-// getter returns what reads the figure with that key from a row, or nil.
+// getter returns a function that reads one figure of a row, or nil for an unknown key.
 func getter[R, M any](catalogue metric.Catalogue[M], key string, figures func(R) *M) func(R) metric.Value {
 	d, ok := catalogue.Lookup(key)
 	if !ok {
@@ -173,27 +175,21 @@ type pageHead struct {
 
 // streamJSON sends one line of JSON, as body writes it.
 func streamJSON(w http.ResponseWriter, body func(*bufio.Writer)) {
-	setHeaders(w, "application/json")
+	respond.SetHeaders(w, "application/json")
 	out := bufio.NewWriterSize(w, 32<<10)
 	body(out)
 	out.WriteByte('\n')
 	_ = out.Flush() // fails only if the client has left
 }
 
-// writeArray holds the encoding of only one item at a time.
 func writeArray[T any](out *bufio.Writer, items []T, encode func(T) ([]byte, error)) {
-	out.WriteByte('[')
-	for i, item := range items {
-		if i > 0 {
-			out.WriteByte(',')
-		}
-		must(out.Write(must(encode(item))))
+	if respond.Array(out, slices.Values(items), encode) != nil {
+		panic(http.ErrAbortHandler) // see must
 	}
-	out.WriteByte(']')
 }
 
-// must breaks the connection on an error, or a part of an answer could pass
-// for all of it.
+// must breaks the connection on an error, so that the client does not take a
+// partial answer for a whole one.
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(http.ErrAbortHandler)

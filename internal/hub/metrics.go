@@ -56,15 +56,15 @@ func (h *Hub) metricsHandler() http.Handler {
 	return promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
-// A clusterCollector gives sums, and nothing by node or application: Prometheus
-// has those from the agents.
+// A clusterCollector exports sums only. Prometheus gets the series of nodes and
+// applications from the agents.
 type clusterCollector struct{ hub *Hub }
 
 // Describe describes nothing, which leaves the collector free to omit series.
 func (clusterCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c clusterCollector) Collect(out chan<- prometheus.Metric) {
-	// gauge returns what adds a series to a family, unless it is unavailable.
+	// gauge returns a function that adds a series to the family, if its value is available.
 	gauge := func(name, help string, labels ...string) func(metric.Value, ...string) {
 		desc := prometheus.NewDesc("jiffymon_"+name, help, labels, nil)
 		return func(v metric.Value, values ...string) {
@@ -96,8 +96,8 @@ func (c clusterCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("hub_queues_omitted", "Queues that have no series, because there are too many.")(metric.Of(max(0, len(v.queues.rows)-maxQueueSeries)))
 }
 
-// queueFamilies gives the series of the busiest queues. They share their labels,
-// which a collector's would not.
+// queueFamilies gives the series of the busiest queues. The families share label
+// pairs to save memory, which a prometheus.Collector cannot do.
 func queueFamilies(queues []*queueRow) (families []*dto.MetricFamily) {
 	queues = queues[:min(len(queues), maxQueueSeries)]
 	labels := make([][]*dto.LabelPair, len(queues))

@@ -7,7 +7,7 @@ import (
 	"jiffymon/internal/quantity"
 )
 
-// What a pod is expected to use, at the least. Many request nothing.
+// The least that a pod is expected to use. Many pods request nothing.
 const (
 	minPodCores = 0.25
 	minPodBytes = 256 << 20

@@ -22,8 +22,8 @@ func (k queueKey) parent() (queueKey, bool) {
 	return queueKey{k.runtime, k.name[:dot]}, true
 }
 
-// lineage yields k and each queue above it.
-func (k queueKey) lineage() iter.Seq[queueKey] {
+// withAncestors yields k and each queue above it.
+func (k queueKey) withAncestors() iter.Seq[queueKey] {
 	return func(yield func(queueKey) bool) {
 		for at, ok := k, true; ok && yield(at); {
 			at, ok = at.parent()
@@ -33,7 +33,7 @@ func (k queueKey) lineage() iter.Seq[queueKey] {
 
 // within reports whether k is the named queue, or below it.
 func (k queueKey) within(name string) bool {
-	for at := range k.lineage() {
+	for at := range k.withAncestors() {
 		if at.name == name {
 			return true
 		}
@@ -47,7 +47,7 @@ type queueSet map[queueKey]int
 // add reports whether there was room.
 func (s queueSet) add(k queueKey) bool {
 	size := len(s)
-	for at := range k.lineage() {
+	for at := range k.withAncestors() {
 		if s[at] == 0 {
 			size++
 		}
@@ -55,14 +55,14 @@ func (s queueSet) add(k queueKey) bool {
 	if size > maxQueues {
 		return false
 	}
-	for at := range k.lineage() {
+	for at := range k.withAncestors() {
 		s[at]++
 	}
 	return true
 }
 
 func (s queueSet) remove(k queueKey) {
-	for at := range k.lineage() {
+	for at := range k.withAncestors() {
 		if s[at]--; s[at] == 0 {
 			delete(s, at)
 		}
@@ -102,11 +102,11 @@ func (s queueSums) add(k queueKey, apps int, t *tally) {
 	sum.tally.merge(t)
 }
 
-// rows gives a row to each queue of s, and to each above one.
+// rows returns a row for each queue of s and for each of their ancestors.
 func (s queueSums) rows() []*queueRow {
 	whole := make(queueSums, len(s))
 	for k, own := range s {
-		for at := range k.lineage() {
+		for at := range k.withAncestors() {
 			whole.add(at, own.apps, &own.tally)
 		}
 	}

@@ -1,10 +1,11 @@
 package hub
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
+
+	"jiffymon/internal/respond"
 )
 
 const (
@@ -18,9 +19,9 @@ const (
 // certificate, if the options name either. The server must limit how long a
 // client may take to send a request.
 func (h *Hub) Handler() http.Handler {
-	mux := h.feeds(h.forReaders)
-	read := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(readsInFlight, serve)) }
-	readLarge := func(serve http.HandlerFunc) http.Handler { return h.forReaders(limit(largeReadsInFlight, serve)) }
+	mux := h.feeds(h.requireReader)
+	read := func(serve http.HandlerFunc) http.Handler { return h.requireReader(limit(readsInFlight, serve)) }
+	readLarge := func(serve http.HandlerFunc) http.Handler { return h.requireReader(limit(largeReadsInFlight, serve)) }
 	mux.Handle("POST /api/v1/heartbeat", h.heartbeatHandler())
 	mux.Handle("GET /api/v1/nodes", readLarge(serveList(h, func(v *view) *table[*nodeRow] { return v.nodes })))
 	mux.Handle("GET /api/v1/apps", read(serveList(h, func(v *view) *table[*appRow] { return v.apps })))
@@ -29,7 +30,7 @@ func (h *Hub) Handler() http.Handler {
 	if h.opts.Page != nil {
 		mux.Handle("GET /{$}", read(h.opts.Page.ServeHTTP))
 	}
-	// A page of another site must not post to a hub on its reader's loopback.
+	// A page of another site must not post to a hub on the browser's own machine.
 	return http.NewCrossOriginProtection().Handler(mux)
 }
 
@@ -40,8 +41,8 @@ func (h *Hub) FeedsHandler() http.Handler {
 
 func (h *Hub) feeds(guard func(http.Handler) http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("POST /extender/filter", guard(limit(readsInFlight, h.extend(h.answerFilter))))
-	mux.Handle("POST /extender/prioritize", guard(limit(readsInFlight, h.extend(h.answerPrioritize))))
+	mux.Handle("POST /extender/filter", guard(limit(readsInFlight, h.extenderHandler(h.answerFilter))))
+	mux.Handle("POST /extender/prioritize", guard(limit(readsInFlight, h.extenderHandler(h.answerPrioritize))))
 	mux.Handle("GET /watcher", guard(limit(largeReadsInFlight, h.watcher)))
 	mux.Handle("GET /watcher/health", guard(limit(readsInFlight, h.watcherHealth)))
 	// A hub that has heard from no node is ready, or no heartbeat would be routed to it.
@@ -51,7 +52,8 @@ func (h *Hub) feeds(guard func(http.Handler) http.Handler) *http.ServeMux {
 }
 
 func (h *Hub) probe(w http.ResponseWriter, _ *http.Request) {
-	writeHealth(w, h.Alive(), "the hub's view of the cluster is no longer renewed")
+	respond.Within(w, responseTimeout)
+	respond.Health(w, h.Alive(), "the hub's view of the cluster is no longer renewed")
 }
 
 // slots bound the requests that a route works on.
@@ -82,14 +84,9 @@ func limit(inFlight int, serve http.HandlerFunc) http.Handler {
 			return
 		}
 		defer s.release()
-		limitResponseTime(w)
+		respond.Within(w, responseTimeout)
 		serve(w, r)
 	})
-}
-
-func limitResponseTime(w http.ResponseWriter) {
-	// A ResponseWriter with no connection behind it has no deadlines, and needs none.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(responseTimeout))
 }
 
 // A cause is why a request is refused.
@@ -112,7 +109,7 @@ var (
 	busy            = cause{"busy", http.StatusServiceUnavailable}
 )
 
-// A refusal is the answer to a request that changed no figure.
+// A refusal is an error response. The refused request has changed no figure.
 type refusal struct {
 	cause   cause
 	message string
@@ -126,33 +123,10 @@ func (r *refusal) write(w http.ResponseWriter) {
 	switch r.cause {
 	case unauthenticated:
 		w.Header().Add("WWW-Authenticate", `Bearer realm="jiffymon"`)
-		w.Header().Set("Connection", "close") // only a new handshake can mend a certificate
+		w.Header().Set("Connection", "close") // a renewed certificate needs a new handshake
 	case busy:
 		w.Header().Set("Retry-After", "1")
 	}
-	limitResponseTime(w)
-	writeJSON(w, r.cause.status, map[string]string{"error": r.message, "cause": r.cause.name})
-}
-
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	setHeaders(w, "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
-}
-
-func writeHealth(w http.ResponseWriter, healthy bool, otherwise string) {
-	limitResponseTime(w)
-	setHeaders(w, "text/plain; charset=utf-8")
-	if !healthy {
-		w.WriteHeader(http.StatusServiceUnavailable)
-		fmt.Fprintln(w, otherwise)
-		return
-	}
-	fmt.Fprintln(w, "ok")
-}
-
-func setHeaders(w http.ResponseWriter, contentType string) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	respond.Within(w, responseTimeout)
+	respond.JSON(w, r.cause.status, map[string]string{"error": r.message, "cause": r.cause.name})
 }

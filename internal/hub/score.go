@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// The scores of a live node. Any other has 0.
+	// The scores of a live node. A node without figures scores 0.
 	minScore = 1
 	maxScore = 10
 
@@ -35,7 +35,7 @@ type charge struct {
 	at          time.Time
 }
 
-func (c charge) fadedTo(now time.Time) charge {
+func (c charge) decayedTo(now time.Time) charge {
 	if c.at.IsZero() {
 		return charge{at: now}
 	}
@@ -48,14 +48,14 @@ func (c *charges) add(n *nodeRow, pod resources, now time.Time) {
 	share := func(amount float64, capacity metric.Value) float64 {
 		percent, ok := metric.Of(amount).PercentOf(capacity).Float()
 		if !ok {
-			return 1 // of a node of unknown size: enough to take turns
+			return 1 // the node's size is unknown; 1% is enough for such nodes to take turns
 		}
 		return min(percent, 100)
 	}
 	if c.byNode == nil {
 		c.byNode = map[string]charge{}
 	}
-	total := c.byNode[n.Name].fadedTo(now)
+	total := c.byNode[n.Name].decayedTo(now)
 	total.cpu += share(pod.cores, n.Metrics.CPULogicalCores)
 	total.memory += share(pod.bytes, n.Metrics.MemoryTotalBytes)
 	c.byNode[n.Name] = total
@@ -75,12 +75,12 @@ func (h *Hub) prioritize(args *extenderArgs, now time.Time) []hostPriority {
 	defer h.charges.mu.Unlock()
 	for i, name := range args.names {
 		scores[i].Host = name
-		n, ok := h.trusted(v, name, now)
+		n, ok := h.usableNode(v, name, now)
 		if !ok || !n.Metrics.CPUTotalCoresPercent.Available() {
 			continue
 		}
 		scores[i].Score = minScore
-		expected := h.charges.byNode[name].fadedTo(now)
+		expected := h.charges.byNode[name].decayedTo(now)
 		cpu, memory := n.use()
 		cpu, memory = cpu.Add(metric.Of(expected.cpu)), memory.Add(metric.Of(expected.memory))
 		load, ok := loadPercent(cpu, memory).Float()
@@ -88,21 +88,21 @@ func (h *Hub) prioritize(args *extenderArgs, now time.Time) []hostPriority {
 			continue
 		}
 		scores[i].Score += int(math.Round((maxScore - minScore) * (100 - load) / 100))
-		// Among nodes that are all full, the charges still say whose turn it is.
+		// Among nodes that are all full, the charges still make them take turns.
 		if use, _ := cpu.Add(memory).Float(); load < bestLoad || load == bestLoad && use < bestUse {
 			best, bestLoad, bestUse = i, load, use
 		}
 	}
 	if best >= 0 {
-		setApart(scores, best)
+		breakTie(scores, best)
 		h.charges.add(v.byName[args.names[best]], args.pod.estimate(), now)
 	}
 	return scores
 }
 
-// setApart leaves no tie for the top score. The scheduler would break it in
-// its own way, and the charge would fall on a node that did not get the pod.
-func setApart(scores []hostPriority, best int) {
+// breakTie gives best the only top score. Otherwise the scheduler would pick any
+// of the tied nodes, and the hub might charge a node that did not get the pod.
+func breakTie(scores []hostPriority, best int) {
 	for i := range scores {
 		switch {
 		case i == best || scores[i].Score < scores[best].Score:

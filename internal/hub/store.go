@@ -18,13 +18,13 @@ type store struct {
 	staleAfter, forgetAfter time.Duration
 	limits                  limits
 
-	mu     sync.Mutex
-	nodes  map[string]*node
-	apps   map[metric.AppKey]*app
-	queues queueSet
-	spare  []share // what the next heartbeat's shares are built in
+	mu      sync.Mutex
+	nodes   map[string]*node
+	apps    map[metric.AppKey]*app
+	queues  queueSet
+	scratch []share // reused to build each heartbeat's shares
 
-	tallies, shares, nameBytes int // against the limits
+	tallies, shares, nameBytes int // current use of the limits
 }
 
 func newStore(staleAfter, forgetAfter time.Duration) *store {
@@ -37,8 +37,8 @@ func newStore(staleAfter, forgetAfter time.Duration) *store {
 
 type node struct {
 	report        *report
-	agent         agent   // the one that holds the name
-	former        []agent // those that held it before, the latest last
+	agent         agent   // the agent that reports for this node
+	former        []agent // earlier agents, the latest last
 	shares        []share
 	stale         bool
 	conflictUntil time.Time
@@ -58,7 +58,7 @@ type report struct {
 	received          time.Time
 	apps, appsOmitted int
 
-	windows [3]metric.Window // as many as an agent sends, to spare an allocation
+	windows [3]metric.Window // as many as an agent sends, to save an allocation
 }
 
 // apply makes a checked heartbeat its node's latest, or refuses it. It keeps
@@ -83,23 +83,22 @@ func (s *store) apply(h *metric.Heartbeat, now time.Time) *refusal {
 		return refused
 	}
 	s.replaceShares(n, h.Apps)
-	r.Name, r.BootID, r.Kernel = n.report.Name, own(n.report.BootID, r.BootID), own(n.report.Kernel, r.Kernel)
-	r.agentID, r.apps, r.appsOmitted = own(n.report.agentID, h.AgentID), len(n.shares), h.AppsOmitted+len(h.Apps)-len(n.shares)
+	r.Name, r.BootID, r.Kernel = n.report.Name, cloneIfChanged(n.report.BootID, r.BootID), cloneIfChanged(n.report.Kernel, r.Kernel)
+	r.agentID, r.apps, r.appsOmitted = cloneIfChanged(n.report.agentID, h.AgentID), len(n.shares), h.AppsOmitted+len(h.Apps)-len(n.shares)
 	n.report, n.stale = r, false
 	return nil
 }
 
-// own returns text in memory of the store's own: held, if that is the same.
-func own(held, text string) string {
+// cloneIfChanged copies text out of the decoder's buffer, or reuses held if they are equal.
+func cloneIfChanged(held, text string) string {
 	if held == text {
 		return held
 	}
 	return strings.Clone(text)
 }
 
-// admit decides whether sender speaks for n. An agent that was never seen takes
-// the name at once, as after a restart. If the one it replaced then goes on
-// sending, there are two.
+// admit decides whether sender may report for n. A new agent takes over at once, as
+// after a restart. If the replaced agent keeps sending, the node has a conflict.
 func (s *store) admit(n *node, sender agent, now time.Time) *refusal {
 	if sender.id == n.agent.id {
 		return n.agent.advance(sender.seq)

@@ -21,7 +21,7 @@ type schema[R any] struct {
 	defaultOrder order
 	// figure returns the getter of the figure with that key, or nil.
 	figure func(key string) func(R) metric.Value
-	// compare orders rows by name, and finds no two equal.
+	// compare orders rows by name, and never returns 0 for different rows.
 	compare  func(a, b R) int
 	contains func(row R, text string) bool
 	// fields are what a query can filter by.
@@ -41,7 +41,7 @@ const byName = "name"
 // A table holds rows in their default order, and in each other order that has
 // been asked for.
 type table[R any] struct {
-	// Those of the view for which it was made.
+	// These are copied from the view that made the table.
 	time     time.Time
 	coverage coverage
 
@@ -141,7 +141,7 @@ func (s *schema[R]) parseQuery(raw string) (*query[R], error) {
 	return q, nil
 }
 
-// set applies one parameter to q, or says what it should have been.
+// set applies one parameter to q, or describes the valid values.
 func (s *schema[R]) set(q *query[R], name, text string) (want string) {
 	var err error
 	switch field := s.fields[name]; {

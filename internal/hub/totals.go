@@ -8,8 +8,8 @@ import (
 )
 
 // A fixed is an unsigned number with 78 bits before the point and 50 after it.
-// Unlike a float, it is left exactly as it was by adding a member and taking it
-// away again, so a total that is kept for months does not drift.
+// Unlike with a float, adding a member and subtracting it again restores the exact
+// value, so a total that is kept for months does not drift.
 type fixed struct{ high, low uint64 }
 
 const (
@@ -49,17 +49,17 @@ const (
 // A sum is a total of figures from which a member can be taken away.
 type sum struct {
 	total fixed
-	// mixed is the XOR of the members' bits. With one member it is that member,
-	// to the last digit, so a pod has the very figures that its agent gave.
-	mixed   uint64
-	known   int32
-	lacking metric.Reason // of the latest member to join with no number
+	// xor is the XOR of the members' bits. With one member it equals that
+	// member, so a pod's figures are exactly those that its agent sent.
+	xor    uint64
+	known  int32
+	reason metric.Reason // of the last unavailable member that joined
 }
 
 func (s *sum) change(d direction, v metric.Value) {
 	f, ok := v.Float()
 	if ok {
-		s.mixed ^= math.Float64bits(f)
+		s.xor ^= math.Float64bits(f)
 	}
 	switch {
 	case ok && d == joins:
@@ -67,19 +67,19 @@ func (s *sum) change(d direction, v metric.Value) {
 	case ok:
 		s.total, s.known = s.total.minus(fixedOf(f)), s.known-1
 	case d == joins:
-		s.lacking, _ = v.Reason()
+		s.reason, _ = v.Reason()
 	}
 }
 
 func (s *sum) merge(other *sum) {
 	s.total, s.known = s.total.plus(other.total), s.known+other.known
-	s.mixed, s.lacking = s.mixed^other.mixed, max(s.lacking, other.lacking)
+	s.xor, s.reason = s.xor^other.xor, max(s.reason, other.reason)
 }
 
 // A resource totals the use and the reservations of CPU or of memory.
 type resource struct {
 	used, reserved sum
-	// The same two, over the members that say what share of one the other is.
+	// The same sums, over only the members that report an allocation percentage.
 	pairedUse, pairedReservation sum
 }
 
@@ -100,7 +100,7 @@ func (r *resource) merge(other *resource) {
 	r.pairedReservation.merge(&other.pairedReservation)
 }
 
-// A tally totals shares, each of which is what one node says of one application.
+// A tally totals shares, each of which is one node's report of one application.
 type tally struct {
 	shares, staleShares                                      int32
 	containers, cpuMissing, memoryMissing, allocationMissing int64
@@ -108,8 +108,8 @@ type tally struct {
 	cpu, memory                                              resource
 }
 
-// change counts a share in or out. That of a stale node has no figures, so
-// all its containers are missing from the sums.
+// change adds or subtracts a share. A stale node's share has no figures, so all
+// its containers count as missing from the sums.
 func (t *tally) change(d direction, share *metric.Usage, stale bool) {
 	containers, _ := share.Containers.Float()
 	if stale {
@@ -167,13 +167,13 @@ func (t *tally) usage() metric.Usage {
 func (t *tally) value(s *sum) metric.Value {
 	switch {
 	case s.known == 1:
-		return metric.Of(math.Float64frombits(s.mixed))
+		return metric.Of(math.Float64frombits(s.xor))
 	case s.known > 1:
 		return metric.Of(s.total.float())
 	case t.staleShares > 0:
 		return metric.Absent(metric.Stale)
 	}
-	return metric.Absent(s.lacking)
+	return metric.Absent(s.reason)
 }
 
 func (t *tally) allocationPercent(r *resource) metric.Value {

@@ -37,8 +37,8 @@ type appRow struct {
 	nodes, staleNodes int32
 }
 
-// appsPerRefresh is how many applications are worth summing and sorting at each
-// refresh. More are renewed less often, so that this never takes a whole core.
+// appsPerRefresh is how many applications may be summed and sorted at each refresh.
+// A longer list is renewed less often, so that refreshing never takes a whole core.
 const appsPerRefresh = 1 << 15
 
 // view holds the lock while it copies, and not while it sorts. It keeps the
@@ -85,7 +85,7 @@ func (s *store) appRows(yarn yarnApps) ([]appRow, queueSums) {
 	defer s.mu.Unlock()
 	apps, queues := make([]appRow, 0, len(s.apps)), queueSums{}
 	for _, a := range s.apps {
-		id, total := yarn.amend(a.identity), a.total()
+		id, total := yarn.withNames(a.identity), a.total()
 		apps = append(apps, appRow{id, total.usage(), total.shares, total.staleShares})
 		queues.add(id.queue(), 1, &total)
 	}
@@ -101,7 +101,7 @@ func pointers[T any](rows []T) []*T {
 }
 
 // use returns the percentages by which a node is ranked. CPU is the higher of
-// the latest and the recent, so that neither a lull nor a new load is missed.
+// the latest and the recent, so that neither a short idle spell nor a new load misleads.
 // The figures of a node that two agents claim may be another machine's.
 func (n *nodeRow) use() (cpu, memory metric.Value) {
 	if n.conflict {
@@ -126,8 +126,8 @@ func loadPercent(cpu, memory metric.Value) metric.Value {
 	return all.Sub(free(cpu).Mul(free(memory)).Div(all))
 }
 
-// trusted returns the named node, if schedulers may go by its figures now.
-func (h *Hub) trusted(v *view, name string, now time.Time) (*nodeRow, bool) {
+// usableNode returns the named node, and whether its figures are fit for scheduling.
+func (h *Hub) usableNode(v *view, name string, now time.Time) (*nodeRow, bool) {
 	n := v.byName[name]
 	// The view is older than it should be just after the hub was suspended.
 	return n, n != nil && !n.stale && !n.conflict && now.Sub(n.received) <= h.opts.StaleAfter+refreshInterval

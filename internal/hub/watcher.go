@@ -5,11 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"jiffymon/internal/respond"
 	"jiffymon/metric"
 )
 
-// This file serves what load-watcher does, for the Trimaran plug-ins. The form
-// is that of its encoder, from which the example in its repository differs.
+// This file serves load-watcher's API, for the Trimaran plug-ins. The JSON follows
+// load-watcher's encoder, not the example in its repository.
 
 const (
 	watcherWindow     = 15 * time.Minute
@@ -45,9 +46,8 @@ type watcherMetric struct {
 	Value    float64 `json:"value"`
 }
 
-// watcher answers with no nodes rather than with an error, on which Trimaran
-// would go on using its last answer. It gives its lowest score to a node that
-// is left out.
+// watcher prefers an empty list of nodes to an error, because after an error
+// Trimaran keeps using its last answer. Trimaran gives an unlisted node its lowest score.
 func (h *Hub) watcher(w http.ResponseWriter, r *http.Request) {
 	v, now, host := h.view.Load(), time.Now(), r.URL.Query().Get("host")
 	reply := watcherReply{Timestamp: now.Unix(), Source: "jiffymon"}
@@ -66,19 +66,19 @@ func (h *Hub) watcher(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	reply.Data.NodeMetricsMap = nodes
-	writeJSON(w, http.StatusOK, reply)
+	respond.JSON(w, http.StatusOK, reply)
 }
 
 func (h *Hub) watcherHealth(w http.ResponseWriter, _ *http.Request) {
 	v, now := h.view.Load(), time.Now()
 	known := slices.ContainsFunc(v.nodes.rows, func(n *nodeRow) bool { return h.watcherMetrics(v, n.Name, now) != nil })
-	writeHealth(w, known, "no node has current figures")
+	respond.Health(w, known, "no node has current figures")
 }
 
-// watcherMetrics returns all four figures or none, since Trimaran takes one
-// that is missing for no load.
+// watcherMetrics returns all four figures or none, because Trimaran reads a
+// missing figure as zero load.
 func (h *Hub) watcherMetrics(v *view, name string, now time.Time) []watcherMetric {
-	n, ok := h.trusted(v, name, now)
+	n, ok := h.usableNode(v, name, now)
 	if !ok || !n.load.Available() {
 		return nil
 	}

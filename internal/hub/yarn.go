@@ -21,21 +21,21 @@ const (
 	maxYARNApps  = 1 << 16
 )
 
-// yarnApps is what the ResourceManager says of applications, by their ids.
+// yarnApps holds the ResourceManager's applications by id.
 type yarnApps map[string]yarnApp
 
 type yarnApp struct{ name, queue, user string }
 
-// amend returns id with what the ResourceManager says of it.
-func (apps yarnApps) amend(id *identity) *identity {
+// withNames returns id with the ResourceManager's name, queue and user.
+func (apps yarnApps) withNames(id *identity) *identity {
 	if id.Runtime != metric.YARN {
 		return id
 	}
-	told, ok := apps[id.ID]
+	reported, ok := apps[id.ID]
 	if !ok {
 		return id
 	}
-	return &identity{id.ID, id.Runtime, cmp.Or(told.queue, id.Queue), cmp.Or(told.user, id.User), told.name}
+	return &identity{id.ID, id.Runtime, cmp.Or(reported.queue, id.Queue), cmp.Or(reported.user, id.User), reported.name}
 }
 
 // A ResourceManager is a client of one ResourceManager's REST API.

@@ -1,0 +1,60 @@
+// Package respond writes the HTTP responses of the agent and the hub.
+package respond
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"net/http"
+	"time"
+)
+
+// SetHeaders sets the content type, and forbids caching and sniffing.
+func SetHeaders(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+}
+
+// Within gives the client d, from now, to read what is written.
+func Within(w http.ResponseWriter, d time.Duration) {
+	// This fails only for a ResponseWriter with no connection, which needs no deadline.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d))
+}
+
+// JSON sends body as one line.
+func JSON(w http.ResponseWriter, status int, body any) {
+	SetHeaders(w, "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
+}
+
+// Health answers a probe: "ok", or 503 with the problem.
+func Health(w http.ResponseWriter, healthy bool, problem string) {
+	SetHeaders(w, "text/plain; charset=utf-8")
+	if healthy {
+		fmt.Fprintln(w, "ok")
+		return
+	}
+	w.WriteHeader(http.StatusServiceUnavailable)
+	fmt.Fprintln(w, problem)
+}
+
+// Array writes a JSON array, holding the encoding of only one item at a time.
+func Array[T any](out *bufio.Writer, items iter.Seq[T], encode func(T) ([]byte, error)) error {
+	out.WriteByte('[')
+	separator := ""
+	for item := range items {
+		text, err := encode(item)
+		if err != nil {
+			return err
+		}
+		out.WriteString(separator)
+		if _, err := out.Write(text); err != nil {
+			return err
+		}
+		separator = ","
+	}
+	return out.WriteByte(']')
+}
