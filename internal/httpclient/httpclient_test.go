@@ -27,7 +27,7 @@ func get(t *testing.T, o Options, h http.HandlerFunc) (status int, err error) {
 }
 
 func TestNoRedirectIsFollowed(t *testing.T) {
-	if status, err := get(t, Options{}, http.RedirectHandler("/elsewhere", 307).ServeHTTP); status != 307 || err != nil {
+	if status, err := get(t, Options{}, http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP); status != http.StatusTemporaryRedirect || err != nil {
 		t.Errorf("got %d, %v", status, err)
 	}
 }
