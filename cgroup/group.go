@@ -195,10 +195,14 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 	if ran || full {
 		g.readCPUDetail(r, full)
 	}
+	cache := s.Memory.Cache
 	g.readMemory(r, ran || full)
 	if full {
 		g.readSlowFigures(r)
 		g.primed = true
+	}
+	if ran || full {
+		g.readReclaimsV1(r, cache, full)
 	}
 	g.addInnerThrottling(r)
 	g.readAncestorThrottling(r, full)

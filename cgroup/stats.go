@@ -87,8 +87,14 @@ type SharedLimit struct {
 // Memory holds the figures of the memory controller, in bytes.
 type Memory struct {
 	Usage metric.Value
-	// Faults counts page faults, minor and major.
+	// Faults counts page faults, minor and major. On v2, a fault that brings in
+	// a huge page counts as all the small pages in it.
 	Faults metric.Value
+	// Uncharges counts pages that were freed, a huge page as one. Only v1 has it.
+	Uncharges metric.Value
+	// Reclaims rises when a limit makes the kernel evict pages. Its unit differs
+	// between v1 and v2.
+	Reclaims metric.Value
 	// WorkingSet is Usage less inactive page cache, and at least 0.
 	WorkingSet                     metric.Value
 	RSS, Cache, Shared, Slab, Swap metric.Value

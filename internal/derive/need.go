@@ -9,12 +9,12 @@ import (
 
 // memoryNeed estimates the most memory that a cgroup has held which the kernel
 // could not have reclaimed. Samples miss a brief peak. The kernel's high-water
-// mark has it, but also has page cache, which grows to fill any limit. So a
-// rise of the mark counts, less the cache that was there at the time.
+// mark includes that peak, but also page cache, which grows to fill any limit.
+// So a peak between samples is inferred from three kinds of evidence:
 //
-// That misses a peak that stayed below the mark, or that cache then overtook.
-// Page faults show those: a process takes one for each page that it touches,
-// and none to read or write a file.
+//   - The mark rose by more than the cache explains.
+//   - A limit made the kernel evict cache, and no other cache took its place.
+//   - Pages were faulted in or freed. Reading or writing a file causes no faults.
 //
 // The exported fields are part of the checkpoint.
 type memoryNeed struct {
@@ -24,9 +24,10 @@ type memoryNeed struct {
 
 	// The mark is read less often than usage. These cover the samples since.
 	leastCache, mostCache metric.Value
-	touched               metric.Value // the most that the faults between two of them allow
+	touched               metric.Value // the most that the page counters allow between two samples
+	evicted, cacheLeft    metric.Value // the most that reclaim took between two samples, and the least it left
 
-	held, faults metric.Value // at the last sample
+	held, cache, faults, uncharges, reclaims metric.Value // at the last sample
 }
 
 // add takes in a sample. markRead says that its mark is known to be fresh.
@@ -41,31 +42,62 @@ func (n *memoryNeed) add(m *cgroup.Memory, markRead bool) {
 		n.leastCache = metric.Of(0) // nothing is known of the time before
 	}
 	n.leastCache, n.mostCache = n.leastCache.Min(cache), Higher(cache, n.mostCache)
-	n.touched = Higher(m.Faults.Sub(n.faults).Mul(metric.Of(os.Getpagesize())).Add(n.held), n.touched)
-	n.held, n.faults = held, m.Faults
+	if n.held.Available() {
+		n.addInterval(m, cache)
+	}
+	n.held, n.cache, n.faults, n.uncharges, n.reclaims = held, cache, m.Faults, m.Uncharges, m.Reclaims
 
 	if m.Peak.Available() && (markRead || m.Peak != n.Mark) {
-		n.judge(m, cache)
-		n.Mark, n.leastCache, n.mostCache, n.touched = m.Peak, cache, cache, metric.Value{}
+		n.applyMark(m, cache)
+		n.Mark, n.leastCache, n.mostCache = m.Peak, cache, cache
+		n.touched, n.evicted, n.cacheLeft = metric.Value{}, metric.Value{}, metric.Value{}
 	}
 }
 
-// judge works out what the mark says of the time since its last reading.
-func (n *memoryNeed) judge(m *cgroup.Memory, cache metric.Value) {
+// addInterval notes what the counters say of the time since the last sample.
+func (n *memoryNeed) addInterval(m *cgroup.Memory, cache metric.Value) {
+	zero, page := metric.Of(0), metric.Of(os.Getpagesize())
+	touched := m.Faults.Sub(n.faults).Mul(page)
+	freed := m.Uncharges.Sub(n.uncharges.Or(zero)).Mul(page)
+	lostCache := n.cache.Or(zero).Sub(cache)
+	if reclaims, _ := m.Reclaims.Sub(n.reclaims.Or(zero)).Float(); reclaims > 0 {
+		n.evicted, n.cacheLeft = Higher(lostCache, n.evicted), cache.Min(n.cacheLeft).Or(cache)
+	} else if !overAQuarter(lostCache, freed) {
+		// The freed pages were not cache. They may be tmpfs, which takes no faults.
+		touched = Higher(freed, touched)
+	}
+	n.touched = Higher(touched.Add(n.held), n.touched)
+}
+
+// applyMark works out what the mark says of the time since its last reading.
+func (n *memoryNeed) applyMark(m *cgroup.Memory, cache metric.Value) {
 	// If a large file has just been deleted, the mark may be how far it grew.
 	unexplained := m.Peak.Sub(n.mostCache)
-	freed, _ := n.mostCache.Sub(cache).Div(unexplained).Float()
-	deleted := freed > 0.25 && n.touched.Available()
+	deleted := overAQuarter(n.mostCache.Sub(cache), unexplained) && n.touched.Available()
 	if m.Peak != n.Mark && !deleted {
 		n.Peak = Higher(unexplained, n.Peak)
 	}
+
+	// Reclaim means that usage was at the limit, so whatever is not cache now was
+	// needed then. Below a shared limit, neighbours also evict, a little at a time.
+	fill, _ := m.Peak.Div(m.Limit).Float()
+	reachedLimit := fill > 0.95
+	if displaced := m.Peak.Sub(n.cacheLeft); reachedLimit || overAQuarter(n.evicted, displaced) {
+		n.Peak = Higher(displaced, n.Peak)
+	}
+
 	// At the limit, a peak evicts cache that may be back by the next sample.
 	ceiling := m.Peak.Sub(n.leastCache)
-	if fill, _ := m.Peak.Div(m.Limit).Float(); fill > 0.95 {
+	if reachedLimit {
 		ceiling = m.Peak
 	}
-	// Faults are no ceiling, since one can bring in a huge page.
+	// The page counters give no ceiling, since they miss some huge pages.
 	n.Peak, n.Max = Higher(n.Peak, n.touched.Min(ceiling)), Higher(ceiling, n.Max)
+}
+
+func overAQuarter(part, whole metric.Value) bool {
+	excess, _ := part.Sub(whole.Div(metric.Of(4))).Float()
+	return excess > 0
 }
 
 func (n *memoryNeed) summary() (peak, most metric.Value) { return n.Peak, n.Max.Max(n.Peak) }
