@@ -56,11 +56,10 @@ var hierarchyNames = [hierarchyCount]string{
 
 // An FS is a cgroup root such as /sys/fs/cgroup. It is safe for concurrent use.
 type FS struct {
-	root    kernel.Root
-	mounts  [hierarchyCount]string // empty where there is none
-	tick    time.Duration
-	disks   *disks // nil unless stacked devices are to be resolved
-	seesAll bool   // cgroup.procs hides no process from us
+	root   kernel.Root
+	mounts [hierarchyCount]string // empty where there is none
+	tick   time.Duration
+	disks  *disks // nil unless stacked devices are to be resolved
 }
 
 // Open finds the hierarchies under root.
@@ -83,7 +82,6 @@ func Open(root string) (*FS, error) {
 			f.mounts[h] = filepath.Join(f.root.Path, name)
 		}
 	}
-	f.seesAll = f.root.Live && kernel.SeesAllProcesses()
 	return f, nil
 }
 
@@ -122,8 +120,9 @@ func (f *FS) WithFaults(report func(metric.Reason, *fs.PathError)) *FS {
 // ReserveWatches keeps enough of the open-file limit free to watch n groups.
 func (f *FS) ReserveWatches(n int) { f.root.Reserve(n) }
 
-// Live reports whether the root is the kernel's, not a copy.
-func (f *FS) Live() bool { return f.root.Live }
+// Live reports whether the root is the kernel's, not a copy. The pids in its cgroups
+// mean something only under a proc root that gives the same answer.
+func (f *FS) Live() bool { return f.root.Live() }
 
 // Layout returns the arrangement of the hierarchies.
 func (f *FS) Layout() Layout {

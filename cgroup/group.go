@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 	"syscall"
+	"time"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
@@ -144,6 +145,13 @@ func (g *Group) RemnantOf(earlier *Group) bool {
 // Dir returns the group's directory in the hierarchy that Inode refers to.
 func (g *Group) Dir() string { return g.dirs[g.anchor] }
 
+// Created returns a time at or after the cgroup's creation, or zero if that is
+// unknown. The kernel may forget a directory's time and set it anew.
+func (g *Group) Created(r *Reader) time.Time {
+	info, _ := g.fs.root.ObjectInfo(&r.buf, g.Dir(), "") // zero on failure
+	return info.Modified
+}
+
 // Close gives up the group's descriptors.
 func (g *Group) Close() {
 	for i := range g.files {
@@ -168,8 +176,7 @@ func (g *Group) Close() {
 // values from the last full read. So does emptiness if [Group.Watch] has
 // succeeded since the last Read.
 func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
-	// In a copied tree, one file says nothing about another.
-	full = full || !g.primed || !g.fs.root.Live
+	full = full || !g.primed
 	opens := r.buf.Opens
 	if full || !g.anchored {
 		_ = g.locate(r) // the anchor was found before; the rest are optional

@@ -167,7 +167,7 @@ func TestChangesToACapture(t *testing.T) {
 		"hidden processes are not counted":                       {"v2-kubelet", files{"c/cgroup.procs": "0\n0\n"}, nil, want{"processes": "denied", "empty": "0"}},
 		"an empty list proves nothing on v1":                     {"v1-kubelet", files{"cpu,cpuacct/c/cgroup.procs": ""}, []string{"pids/c"}, want{"processes": "denied", "empty": "0"}},
 		"v2 says when it is empty":                               {"v2-kubelet", files{"c/cgroup.events": "populated 0\n"}, nil, want{"empty": "1"}},
-		"v1 says when it is empty":                               {"v1-kubelet", files{"pids/c/pids.current": "0\n"}, nil, want{"empty": "1"}},
+		"v1 says when it is empty":                               {"v1-kubelet", files{"pids/c/pids.current": "0\n", "cpu,cpuacct/c/cgroup.procs": ""}, nil, want{"empty": "1"}},
 		"hybrid takes pressure and spare CPU time from the unified tree": {"v1-kubelet",
 			files{"unified/c/cpu.stat": "usage_usec 7\n", "unified/c/cpu.pressure": "some avg10=0.00 total=1000000\n"}, []string{"cpu,cpuacct/c"},
 			want{"usage": "7000", "cpu some": "1", "cpu full": "unsupported", "memory": "28545024"}},
@@ -298,9 +298,10 @@ func TestLimitsAndThrottlingOfCrunsInnerCgroup(t *testing.T) {
 	bound := want{"usage": "9000", "limit": "4096", "quota": "0.5", "periods": "7", "throttled periods": "3", "throttled": "2000"}
 	check(t, read(t, g), bound)
 
-	tree.Write("c", files{"other/cgroup.procs": "6\n"})
+	tree.Write("c", files{"other/cgroup.procs": "6\n", "pids.current": "98\n"})
 	check(t, read(t, g), want{"limit": "unlimited", "quota": "unlimited", "periods": "7"})
 	tree.Remove("c/other")
+	tree.Write("c", files{"pids.current": "97\n"})
 	check(t, read(t, g), bound)
 
 	// At the container's end the child goes first.

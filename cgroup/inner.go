@@ -69,12 +69,11 @@ func (t *Throttling) raise(to Throttling) {
 // onlyInnerCopied reports whether a copied tree has the files of a group's
 // inner and not its own, as one that was made by following a process does.
 func (g *Group) onlyInnerCopied(r *Reader) bool {
-	if g.fs.root.Live {
+	if _, err := r.buf.Stat(g.Dir(), "cgroup.procs"); err == nil {
 		return false
 	}
-	_, own := r.buf.Stat(g.Dir(), "cgroup.procs")
-	_, inner := r.buf.Stat(g.Dir(), innerName+"/cgroup.procs")
-	return own != nil && inner == nil
+	_, err := r.buf.Stat(g.Dir(), innerName+"/cgroup.procs")
+	return err == nil
 }
 
 // raise lifts a count that is known, or that does not exist, to at least to.

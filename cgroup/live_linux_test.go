@@ -239,10 +239,10 @@ func TestRealZombieDoesNotKeepACgroupPopulated(t *testing.T) {
 			path := fmt.Sprint("/", seesAll)
 			w := live.Shell(path, `work spin 20ms`)
 			g := openGroup(t, live.Root, path)
-			if seesAll && !g.fs.seesAll {
+			if seesAll && !g.fs.root.SeesAll {
 				nodetest.Skip(t, "needs the host's pid namespace")
 			}
-			g.fs.seesAll = seesAll
+			g.fs.root.SeesAll = seesAll
 			check(t, read(t, g), want{"empty": "0"})
 			w.Resume()
 			if err := unix.Waitid(unix.P_PID, w.PID, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil); err != nil {

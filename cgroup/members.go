@@ -53,16 +53,15 @@ func (g *Group) populated(r *Reader, thorough bool) (populated, known bool) {
 	}
 	// An empty list is proof if we can see every process, or saw the last one go.
 	listed := g.refreshProcesses(r, current) == nil
-	proof := listed && (g.fs.seesAll || last.seen)
-	o.seen = len(g.stats.PIDs) > 0 && (g.fs.root.Live || threads > 0 || !known && !counted) ||
-		(!g.anchored || threads > 0 && proof) && g.fs.root.Live && g.joinedElsewhere(r)
+	proof := listed && (g.fs.root.SeesAll || last.seen)
+	o.seen = len(g.stats.PIDs) > 0 || (!g.anchored || threads > 0 && proof) && g.joinedElsewhere(r)
 	if o.seen {
 		return true, true
 	}
 	if o.zombies = min(last.zombies, threads); proof {
 		o.zombies = threads
 	}
-	return threads > o.zombies, known || counted || listed && g.fs.seesAll
+	return threads > o.zombies, known || counted || listed && g.fs.root.SeesAll
 }
 
 // joinedElsewhere looks for a process in the hierarchies other than the anchor.
@@ -97,7 +96,7 @@ type listing struct {
 // number of threads.
 func (g *Group) refreshProcesses(r *Reader, threads metric.Count) error {
 	now := listing{usage: g.stats.CPU.Usage, threads: threads}
-	if now != g.listed || !g.anchored || !threads.Value().Available() || !g.fs.root.Live {
+	if now != g.listed || !g.anchored || !threads.Value().Available() {
 		now.err = g.listProcesses(r)
 		g.listed = now
 	}
@@ -112,7 +111,7 @@ func (g *Group) readMembers(r *Reader) {
 	switch err := g.refreshProcesses(r, threads); {
 	case err != nil:
 		s.Processes = metric.Absent(kernel.Reason(err))
-	case len(s.PIDs) == 0 && !s.Empty && !g.fs.seesAll:
+	case len(s.PIDs) == 0 && !s.Empty && !g.fs.root.SeesAll:
 		s.Processes = metric.Absent(metric.Denied) // v1 leaves out what we cannot see
 	default:
 		s.Processes = metric.Of(len(s.PIDs))

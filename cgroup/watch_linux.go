@@ -17,8 +17,12 @@ type Watcher struct {
 	conn syscall.RawConn
 }
 
-// NewWatcher returns a watcher, which must be closed.
-func NewWatcher() (*Watcher, error) {
+// NewWatcher returns a watcher, which must be closed. If the root can keep no
+// descriptor to watch, as a copy cannot, the error is [errors.ErrUnsupported].
+func (f *FS) NewWatcher() (*Watcher, error) {
+	if !f.root.MayWatch(0) {
+		return nil, errors.ErrUnsupported
+	}
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("watch cgroups: %w", err)

@@ -8,7 +8,7 @@ import "errors"
 type Watcher struct{}
 
 // NewWatcher fails outside Linux.
-func NewWatcher() (*Watcher, error) { return nil, errors.ErrUnsupported }
+func (*FS) NewWatcher() (*Watcher, error) { return nil, errors.ErrUnsupported }
 
 // Close does nothing.
 func (*Watcher) Close() error { return nil }

@@ -74,7 +74,7 @@ func (s *runs) startMeter(c *container, e lifecycle.Effects, from lifecycle.Phas
 	switch byCgroup := c.current.Source.CPU == metric.FromCgroup; {
 	case from == lifecycle.Waiting && byCgroup:
 		c.meter = baseline
-	case c.state.Run.Witnessed && s.reader.proc.Live() && (c.probe == nil || byCgroup):
+	case c.state.Run.Witnessed && (c.probe == nil || byCgroup):
 		c.meter = derive.Meter{Count: metric.CountOf(0), At: c.state.Run.Start}
 	}
 }

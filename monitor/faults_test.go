@@ -32,10 +32,13 @@ func TestHangingReadCostsOnlyItsContainer(t *testing.T) {
 	r := newRig(t, 1, Options{})
 	r.use("/stuck", 0)
 	r.use("/well", 0)
-	r.procs.Set(proc{PID: 100}, proc{PID: 200}, proc{PID: 300})
+	r.procs.Set(proc{PID: 100}, proc{PID: 200})
 	r.track(group("/stuck"), group("/well"), tree("stuck", 100), tree("well", 200))
 	r.Sample()
 
+	// A process outside the trees is read once, and memory.stat after CPU time has moved.
+	r.procs.Set(proc{PID: 300})
+	r.use("/stuck", time.Second)
 	var releases []func()
 	for _, name := range []string{"100/stat", "300/stat", "meminfo"} {
 		releases = append(releases, r.procs.Hang(name))
@@ -47,7 +50,7 @@ func TestHangingReadCostsOnlyItsContainer(t *testing.T) {
 		for id, cpu := range map[string]string{"/stuck": "stale", "stuck": "stale", "/well": "0", "well": "0"} {
 			checkContainer(t, snap, id, want{"cpu_seconds": cpu})
 		}
-		// Pid 100 hangs both where it is identified and where it is measured.
+		// Pid 100 hangs both where its cgroup is looked for and where it is measured.
 		if snap.Sampler.StuckReads != 5 {
 			t.Errorf("%d reads are stuck", snap.Sampler.StuckReads)
 		}
@@ -58,7 +61,7 @@ func TestHangingReadCostsOnlyItsContainer(t *testing.T) {
 	}
 	nodetest.WaitFor(t, "the reads to return", func() bool { return r.Sample().Sampler.StuckReads == 0 })
 	snap := r.Sample()
-	checkContainer(t, snap, "/stuck", want{"cpu_seconds": "0"})
+	checkContainer(t, snap, "/stuck", want{"cpu_seconds": "1"})
 	checkContainer(t, snap, "stuck", want{"cpu_seconds": "0"})
 }
 
@@ -90,6 +93,7 @@ func TestDamagedInputNeverBecomesANumber(t *testing.T) {
 					lost[key] = lost[key] || damage != "none"
 				}
 			}
+			r.notify("/c") // limits are read only in a full read
 			snap := r.after(time.Second)
 			for key, isLost := range lost {
 				def, _ := metric.ContainerCatalogue().Lookup(key)

@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"fmt"
 	"testing"
 	"time"
 )
@@ -9,7 +8,7 @@ import (
 func TestKillOfARemovedCgroupIsFoundInItsParent(t *testing.T) {
 	type step func(*rig)
 	kills := func(path string, n int) step {
-		return func(r *rig) { r.groups.Write(path, files{"memory.events": fmt.Sprintf("oom_kill %d\n", n)}) }
+		return func(r *rig) { r.oomKills(path, n) }
 	}
 	remove := func(path string) step { return func(r *rig) { r.groups.Remove(path) } }
 	tick := func(r *rig) { r.Sample() }
@@ -75,12 +74,12 @@ func TestKillInANestedContainerCountsOnceWhoeverReportsIt(t *testing.T) {
 			inner.Parent = "/a"
 			for _, path := range []string{"/a", "/a/b"} {
 				r.use(path, 0)
-				r.groups.Write(path, files{"memory.events": "oom_kill 0\n"})
+				r.oomKills(path, 0)
 			}
 			r.track(group("/a"), inner)
 			r.Sample()
 			for _, path := range reporters {
-				r.groups.Write(path, files{"memory.events": "oom_kill 1\n"})
+				r.oomKills(path, 1)
 				checkNode(t, r.Sample(), want{"containers_oom_kills": "1"})
 			}
 		})

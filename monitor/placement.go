@@ -2,6 +2,8 @@ package monitor
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -152,8 +154,10 @@ func (p *placementProbe) candidates(paths []string) []string {
 
 func (r *reader) readPlacement(p *placementProbe, s *scratch) {
 	paths := r.proc.Cgroups(p.pid)
-	if len(paths) == 0 && r.proc.Live() && !r.proc.HidesProcesses() {
-		return // it has just ended
+	if len(paths) == 0 && !r.proc.HidesProcesses() {
+		if _, err := r.proc.Stat(p.pid); errors.Is(err, fs.ErrNotExist) {
+			return // it has just ended
+		}
 	}
 	candidates := p.candidates(paths)
 	inputs := slices.Concat(paths, candidates)

@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"os"
 	"time"
 
 	"jiffymon/cgroup"
@@ -84,7 +83,7 @@ func (r *reader) readProbe(p *probe, cr *cgroup.Reader) {
 	p.instance++
 	p.stats, p.last, p.remnant = stats, nil, false
 	p.parentKills.update(p.group, cr, stats.Memory.OOMKills, true)
-	r.date(p)
+	r.date(p, cr)
 }
 
 // inUse reports whether something runs in a remnant. The count of threads
@@ -112,17 +111,14 @@ func (r *reader) openProbe(p *probe, cr *cgroup.Reader) bool {
 }
 
 // date looks for evidence of when a probe's new instance began.
-func (r *reader) date(p *probe) {
-	p.created, p.oldest = time.Time{}, time.Time{}
-	if !r.cgroups.Live() {
+func (r *reader) date(p *probe, cr *cgroup.Reader) {
+	p.oldest = time.Time{}
+	if p.created = p.group.Created(cr); p.created.IsZero() {
 		return
 	}
-	if info, err := os.Stat(p.group.Dir()); err == nil {
-		// By way of its age, so that it gains a monotonic reading.
-		at := p.stats.CPU.At
-		p.created = at.Add(-max(0, at.Sub(info.ModTime())))
-	}
-	p.oldest = r.firstStart(p.stats)
+	// By way of its age, so that it gains a monotonic reading.
+	at := p.stats.CPU.At
+	p.created, p.oldest = at.Add(-max(0, at.Sub(p.created))), r.firstStart(p.stats)
 }
 
 // firstStart returns when the first of a cgroup's processes started, or zero.

@@ -30,6 +30,7 @@ type rig struct {
 	procs, groups *nodetest.Tree
 	records       *memoryStore
 	log           bytes.Buffer
+	nodeKills     int
 }
 
 func newRig(t testing.TB, cpus int, opts Options) *rig {
@@ -158,7 +159,27 @@ func check[M any](t testing.TB, catalogue metric.Catalogue[M], m *M, want want) 
 	}
 }
 
-func (r *rig) empty(path string) { r.groups.Write(path, files{"cgroup.events": "populated 0\n"}) }
+// empty ends a cgroup's last process.
+func (r *rig) empty(path string) {
+	r.groups.Write(path, files{"cgroup.events": "populated 0\n"})
+	r.notify(path)
+}
+
+// notify delivers the event that the kernel sends when cgroup.events changes.
+func (r *rig) notify(path string) {
+	for _, c := range r.containers.all {
+		if c.probe != nil && c.probe.path == path {
+			r.containers.wake([]uint64{c.slot})
+		}
+	}
+}
+
+// oomKills sets a cgroup's count of OOM kills. The node's count moves with it.
+func (r *rig) oomKills(path string, n int) {
+	r.nodeKills += n
+	r.groups.Write(path, files{"memory.events": fmt.Sprintf("oom_kill %d\n", n)})
+	r.procs.Write("", files{"vmstat": fmt.Sprintf("oom_kill %d\n", r.nodeKills)})
+}
 
 // end empties a cgroup, and samples until that has made its record.
 func (r *rig) end(path string) {

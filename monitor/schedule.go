@@ -1,9 +1,9 @@
 package monitor
 
 import (
+	"errors"
 	"time"
 
-	"jiffymon/cgroup"
 	"jiffymon/internal/lifecycle"
 )
 
@@ -89,12 +89,14 @@ func (g *registry) wake(slots []uint64) {
 // watch starts listening for cgroups that empty or fill, and returns their
 // containers' slots. Without it, an end is noticed at the next tick.
 func (r *reader) watch() (woken <-chan []uint64, stop func()) {
-	if r.cgroups == nil || !r.cgroups.Live() {
+	if r.cgroups == nil {
 		return nil, func() {}
 	}
-	watcher, err := cgroup.NewWatcher()
+	watcher, err := r.cgroups.NewWatcher()
 	if err != nil {
-		r.opts.Logger.Warn("the records of short-lived containers will be incomplete", "error", err)
+		if !errors.Is(err, errors.ErrUnsupported) {
+			r.opts.Logger.Warn("the records of short-lived containers will be incomplete", "error", err)
+		}
 		return nil, func() {}
 	}
 	r.watcher = watcher

@@ -17,12 +17,12 @@ func TestVictimIsNamedAfterItHasGoneAndItsHostIsNot(t *testing.T) {
 		inner.Parent, inner.Name = "/host", "web"
 		for _, path := range []string{"/host", "/host/c"} {
 			r.use(path, 0)
-			r.groups.Write(path, files{"memory.events": "oom_kill 0\n"})
+			r.oomKills(path, 0)
 		}
 		r.track(group("/host"), inner)
 		r.Sample()
 		for _, path := range []string{"/host", "/host/c"} { // the kill falls between the two reads of a tick
-			r.groups.Write(path, files{"memory.events": "oom_kill 1\n"})
+			r.oomKills(path, 1)
 			r.after(time.Second)
 		}
 		r.groups.Remove("/host/c")

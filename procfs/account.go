@@ -156,6 +156,7 @@ func (t *Tree) accept(m *member) {
 	// counters may include it already.
 	if m.err != nil || s.Start != m.start || s.State == 'X' || s.Threads == 0 && s.Session == 0 {
 		m.gone, m.late = true, true
+		m.process.inode = 0 // have the next listing check who has the pid
 		return
 	}
 	m.unseen = false

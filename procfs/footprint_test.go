@@ -234,8 +234,8 @@ func TestWalkThatHangsOrIsTooLargeCostsNoFigure(t *testing.T) {
 		r.Write("", nodetest.Files{"100/smaps_rollup": ""})
 		r.Hang("100/smaps_rollup")
 		for range 2 {
-			got := r.footprint(mapper{100, 1, false, anonymous, 1000, nil}, mapper{200, 100, false, 0, 1000, nil})
-			if got != fmt.Sprint(anonymous+1000) || r.tracker.Stuck() != stuck {
+			got := r.footprint(mapper{100, 1, false, anonymous, 2000, nil}, mapper{200, 100, false, 0, 2000, nil})
+			if got != fmt.Sprint(anonymous+2000) || r.tracker.Stuck() != stuck {
 				t.Errorf("got %s KiB with %d reads stuck, want %d", got, r.tracker.Stuck(), stuck)
 			}
 		}

@@ -48,7 +48,7 @@ func (f *FS) WithFaults(report func(metric.Reason, *fs.PathError)) *FS {
 }
 
 // Live reports whether the root is the kernel's, not a copy.
-func (f *FS) Live() bool { return f.root.Live }
+func (f *FS) Live() bool { return f.root.Live() }
 
 // IsOwn reports whether the root shows this process's own pid namespace.
 func (f *FS) IsOwn() bool {
@@ -146,6 +146,9 @@ func (f *FS) BootID() (id string) {
 // that is not listed may still exist.
 func (f *FS) HidesProcesses() bool {
 	var buf kernel.Buffer
-	_, err := buf.Stat(f.root.Path, "1/stat")
-	return f.root.Live && err != nil
+	if _, err := buf.Stat(f.root.Path, "1/stat"); err == nil {
+		return false
+	}
+	_, err := os.Lstat(f.root.Path + "/self") // a partial copy lacks this link too
+	return err == nil
 }

@@ -25,10 +25,10 @@ func (s *statm) parse(data []byte) bool {
 // readStatm returns zeros for a process that has gone, and otherwise fallback
 // if the file cannot be read.
 func (f *FS) readStatm(dir string, buf *kernel.Buffer, fallback statm) (s statm) {
-	switch err := f.root.ReadOnce(dir, "statm", buf, s.parse); {
-	case err == nil:
+	if f.root.ReadOnce(dir, "statm", buf, s.parse) == nil {
 		return s
-	case f.root.Live && kernel.Absent(err):
+	}
+	if _, err := buf.Stat(dir, "stat"); err != nil && kernel.Absent(err) {
 		return statm{}
 	}
 	return fallback

@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -26,13 +27,12 @@ func (f *FS) NewNetworkReader() *NetworkReader { return &NetworkReader{fs: f} }
 // It is the inode of net/dev, of which each namespace has its own. Unlike the
 // link ns/net, that file is open to every user.
 func (r *NetworkReader) Namespace(pid int) metric.Count {
-	if !r.fs.root.Live {
-		return metric.NoCount(metric.Unsupported) // a copy has inodes of its own
-	}
-	info, err := r.buf.Stat(r.fs.dir(pid), "net/dev")
+	info, err := r.fs.root.ObjectInfo(&r.buf, r.fs.dir(pid), "net/dev")
 	switch {
 	case err == nil:
 		return metric.CountOf(info.Inode)
+	case errors.Is(err, errors.ErrUnsupported):
+		return metric.NoCount(metric.Unsupported)
 	case !kernel.Absent(err):
 		return metric.NoCount(kernel.Reason(err))
 	case r.fs.HidesProcesses():

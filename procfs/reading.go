@@ -66,7 +66,7 @@ func (f *FS) readMember(r *reading, buf *kernel.Buffer) {
 		f.borrowMemory(r, buf)
 	}
 	s, last := &r.stat, &r.statmFor
-	if r.wantStatm && (!last.read || last.forked != s.Forked || distance(last.rssPages, s.RSSPages) > statmStep || !f.root.Live) {
+	if r.wantStatm && (!last.read || last.forked != s.Forked || distance(last.rssPages, s.RSSPages) > statmStep) {
 		r.statm = f.readStatm(r.memoryDir(), buf, statm{resident: s.RSSPages})
 		last.rssPages, last.forked, last.read = s.RSSPages, s.Forked, true
 	}

@@ -210,7 +210,7 @@ func (t *Tracker) list() error {
 			p = &process{pid: pid}
 			t.processes[pid] = p
 		}
-		if p.lookup != nil || !p.known || p.inode != inode || !t.fs.root.Live || p.lineage.start >= since {
+		if p.lookup != nil || !p.known || p.inode != inode || p.lineage.start >= since {
 			if p.lookup == nil {
 				p.lookup = &reading{dir: t.fs.dir(pid)}
 			}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -45,7 +44,7 @@ func (r *rig) showStats(stats map[int]string) Usage {
 	old, _ := r.tracker.fs.PIDs()
 	r.Reap(slices.DeleteFunc(old, func(pid int) bool { return stats[pid] != "" })...)
 	for pid, stat := range stats {
-		r.Write(strconv.Itoa(pid), nodetest.Files{"stat": stat})
+		r.SetStat(pid, stat)
 	}
 	r.tracker.Update()
 	return r.tree.Usage()

@@ -90,9 +90,6 @@ func (t *Tree) needsWalk(e estimate) bool {
 	if slices.ContainsFunc(t.footprint.walks, (*walk).Busy) {
 		return false
 	}
-	if !t.tracker.fs.root.Live { // in a copy, one file says nothing about another
-		return e.most > e.least
-	}
 	return min(e.change, e.most-e.least) > t.tolerance(e.pages)
 }
 

@@ -21,10 +21,10 @@ func newDescriptors(limit int) *descriptors {
 // Files that are in the way are closed after their next read.
 func (r *Root) Reserve(n int) { r.descriptors.reserved.Store(int64(n)) }
 
-// MayHold reports whether a file's descriptor is low enough to be kept open.
-func (r *Root) MayHold(fd int) bool {
+// mayHold reports whether a file's descriptor is low enough to be kept open.
+func (r *Root) mayHold(fd int) bool {
 	return fd < r.descriptors.holdBelow-int(r.descriptors.reserved.Load())
 }
 
-// MayWatch is MayHold for a descriptor that events are awaited on.
+// MayWatch is mayHold for a descriptor that events are awaited on.
 func (r *Root) MayWatch(fd int) bool { return fd < r.descriptors.watchBelow }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"jiffymon/metric"
 )
@@ -52,13 +53,13 @@ func is(err error, targets ...error) bool {
 type Root struct {
 	// Path is the absolute name of the directory.
 	Path string
-	// Live is true for the kernel's own files. Only those are held open: an
-	// ordinary file would outlive its removal behind a descriptor.
-	Live bool
+	// SeesAll is true if the root's lists of processes leave none out.
+	SeesAll bool
 	// Fault, if set, hears of each file that turns unreadable, once until it
 	// recovers. It may be called from any goroutine.
 	Fault func(metric.Reason, *fs.PathError)
 
+	live        bool // the files are the kernel's own, not copies
 	descriptors *descriptors
 }
 
@@ -77,8 +78,18 @@ func OpenRoot(dir string, inside ...string) (Root, error) {
 	}
 	live := onKernelFS(abs) ||
 		slices.ContainsFunc(inside, func(name string) bool { return onKernelFS(abs + "/" + name) })
-	return Root{Path: abs, Live: live, descriptors: newDescriptors(descriptorLimit())}, nil
+	if !live {
+		// A descriptor would keep showing an ordinary file after its removal, and
+		// such a file has no events. So a copy may keep no descriptor.
+		return Root{Path: abs, descriptors: newDescriptors(0)}, nil
+	}
+	return Root{Path: abs, SeesAll: SeesAllProcesses(), live: true, descriptors: newDescriptors(descriptorLimit())}, nil
 }
+
+// Live reports whether the files are the kernel's own. Readers need not ask: a
+// Root hides every difference of a copy, except that its pids mean nothing
+// under a live root.
+func (r *Root) Live() bool { return r.live }
 
 // A File is the state of one file between reads: a descriptor, while the
 // open-file limit allows, and whether its failure has been reported. The zero
@@ -157,7 +168,7 @@ func (r *Root) fetch(f *File, dir, name string, buf *Buffer, list bool) ([]byte,
 		}
 		f.fd, f.held = int32(fd), true
 	}
-	if fd := int(f.fd); !r.Live || !r.MayHold(fd) && (!f.Watched || !r.MayWatch(fd)) {
+	if fd := int(f.fd); !r.mayHold(fd) && (!f.Watched || !r.MayWatch(fd)) {
 		defer f.Close()
 	}
 	data, err := buf.fill(int(f.fd), list)
@@ -194,9 +205,10 @@ func (b *Buffer) join(dir, name string) []byte {
 	return b.path
 }
 
-// Info is the part of a file's status that tells instances and leaves apart.
+// Info is part of a file's status.
 type Info struct {
-	Inode uint64
+	Inode    uint64
+	Modified time.Time
 	// Leaf is true for a directory whose link count shows it to have no
 	// subdirectories.
 	Leaf bool
@@ -205,12 +217,21 @@ type Info struct {
 // Stat returns the status of dir/name. The name may be empty.
 func (b *Buffer) Stat(dir, name string) (Info, error) { return stat(b.join(dir, name)) }
 
-// Identify returns a number that tells dir/name from whatever else has had that
-// name since boot. The kernel's own file systems do not reuse an inode. Those
-// that hold copies do at once, so there its time of birth counts too.
+// ObjectInfo is Stat for a file whose inode and time describe a kernel object, such
+// as a namespace or a cgroup. A copy has lost both, and gives [errors.ErrUnsupported].
+func (r *Root) ObjectInfo(buf *Buffer, dir, name string) (Info, error) {
+	if !r.live {
+		return Info{}, errors.ErrUnsupported
+	}
+	return buf.Stat(dir, name)
+}
+
+// Identify returns a number that tells dir/name from anything else that has had
+// that name since boot. The kernel's own file systems do not reuse an inode.
+// Others do so at once, so for a copy the number includes the time of creation.
 func (r *Root) Identify(buf *Buffer, dir, name string) (uint64, error) {
 	info, err := buf.Stat(dir, name)
-	if err == nil && !r.Live {
+	if err == nil && !r.live {
 		info.Inode ^= birth(dir + "/" + name)
 	}
 	return info.Inode, err

@@ -82,7 +82,7 @@ func stat(path []byte) (Info, error) {
 	if errno != 0 {
 		return Info{}, errno
 	}
-	return Info{Inode: st.Ino, Leaf: st.Nlink == 2}, nil
+	return Info{Inode: st.Ino, Modified: time.Unix(st.Mtim.Unix()), Leaf: st.Nlink == 2}, nil
 }
 
 // birth returns when a file was created, in nanoseconds, or 0 if that is unknown.

@@ -16,14 +16,18 @@ type Files map[string]string
 // A Tree is a directory that stands in for /proc or a cgroup root.
 type Tree struct {
 	Root string
-	t    testing.TB
+
+	t      testing.TB
+	stats  map[int]string // by pid
+	aside  string         // holds the directories of reaped processes
+	reaped int
 }
 
 // NewTree returns a tree with the given files.
 func NewTree(t testing.TB, files Files) *Tree {
 	t.Helper()
 	NeedLinux(t)
-	tree := &Tree{Root: t.TempDir(), t: t}
+	tree := &Tree{Root: t.TempDir(), t: t, stats: map[int]string{}}
 	tree.Write("", files)
 	return tree
 }
@@ -51,7 +55,9 @@ func NodeStat(cpus int, columns string) string {
 	return b.String() + "intr 0\nbtime 1700000000\n"
 }
 
-// Write writes files into a directory of the tree, which it creates.
+// Write writes files into a directory of the tree, which it creates. Readers skip
+// files that the kernel could not have changed, so a test must move counters
+// together: a cgroup that gains or loses a process has also used CPU time.
 func (tree *Tree) Write(dir string, files Files) {
 	tree.t.Helper()
 	must(tree.t, os.MkdirAll(filepath.Join(tree.Root, dir), 0o750))
@@ -91,15 +97,39 @@ func (p Process) String() string {
 func (tree *Tree) Set(processes ...Process) {
 	tree.t.Helper()
 	for _, p := range processes {
-		tree.Write(strconv.Itoa(p.PID), Files{"stat": p.String()})
+		tree.SetStat(p.PID, p.String())
 	}
 }
 
-// Reap removes processes.
+// SetStat writes a process's stat file. As in the kernel, a pid that now has another
+// start time gets a new directory.
+func (tree *Tree) SetStat(pid int, stat string) {
+	tree.t.Helper()
+	start := func(stat string) string {
+		const startField = 22 - 3 // of those after the name
+		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+		return strings.Join(fields[min(startField, len(fields)):min(startField+1, len(fields))], "")
+	}
+	if old := tree.stats[pid]; old != "" && start(old) != start(stat) {
+		tree.Reap(pid)
+	}
+	tree.stats[pid] = stat
+	tree.Write(strconv.Itoa(pid), Files{"stat": stat})
+}
+
+// Reap removes processes. Their directories are moved aside, so that no later
+// process gets the same inode.
 func (tree *Tree) Reap(pids ...int) {
 	tree.t.Helper()
 	for _, pid := range pids {
-		tree.Remove(strconv.Itoa(pid))
+		if tree.reaped++; tree.aside == "" {
+			tree.aside = tree.t.TempDir()
+		}
+		delete(tree.stats, pid)
+		err := os.Rename(filepath.Join(tree.Root, strconv.Itoa(pid)), filepath.Join(tree.aside, strconv.Itoa(tree.reaped)))
+		if !os.IsNotExist(err) {
+			must(tree.t, err)
+		}
 	}
 }
 
