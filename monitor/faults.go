@@ -58,7 +58,7 @@ func (f *faults) reportExcess(limit, omitted int) {
 // reportCollector notes that a collector's reads fail.
 func (f *faults) reportCollector(h collect.Health) {
 	if f.isNews(faultKind{h.Name, h.Reason}) {
-		f.log.Warn("a collector's reads fail; its figures are unavailable", "collector", h.Name, "reason", h.Reason, "reads", h.Failing)
+		f.log.Warn("a collector's reads fail; some of its figures are unavailable", "collector", h.Name, "reason", h.Reason, "reads", h.Failing)
 	}
 }
 

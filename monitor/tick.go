@@ -51,7 +51,7 @@ func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*readi
 	m.containers.addCounts(f)
 	m.runs.addCounts(f)
 
-	tick.Time, tick.Node, tick.CPUs, tick.TasksPercent = time.Now(), f, scale.cpus, m.node.tasks.Percent
+	tick.Time, tick.Node, tick.CPUs, tick.NodeUserSystemPercent = time.Now(), f, scale.cpus, m.node.tasks.Percent
 	if node != nil {
 		tick.NodeReading = &node.Node
 	}

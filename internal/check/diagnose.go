@@ -50,6 +50,8 @@ func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) d
 		return diagnosis{cause: "it was running before jiffymon, and neither its cgroup nor a visible process says since when"}
 	case c.Cgroup == "" && hasPrefix(key, "io_read", "io_write"):
 		return diagnosis{"the kernel does not count the I/O of processes", "use one built with CONFIG_TASK_IO_ACCOUNTING"}
+	case !hasPrefix(key, "cpu_", "memory_", "oom_", "io_", "threads", "processes"):
+		return general(reason)
 	case c.Cgroup == "":
 		return diagnosis{"it is a process tree, and only a cgroup has them", ownCgroup(c.Runtime)}
 	case c.Cgroup == "/" && (n.cgroups.Layout() == cgroup.V2 || hasPrefix(key, "threads")):

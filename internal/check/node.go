@@ -136,6 +136,11 @@ func (n *Node) Containers(s *Section) {
 	if count, _ := node.ContainersOmitted.Float(); count > 0 {
 		s.Problem(false, fmt.Sprintf("containers over the agent's limit, and not measured: %.0f", count), "drop some with --exclude")
 	}
+	failing := n.Snapshot.Sampler.FailingCollectors
+	for _, name := range slices.Sorted(maps.Keys(failing)) {
+		why := general(failing[name])
+		s.Problem(false, fmt.Sprintf("reads of the %s collector fail: %s", name, why.cause), why.fix)
+	}
 }
 
 // glob reports a pattern that matches nothing. That is a failure only if the

@@ -22,7 +22,8 @@ func All(host Host) []Runner {
 	}
 }
 
-// A Host is where a collector finds the kernel's files.
+// A Host is where a collector finds the kernel's files. Proc and Cgroups read the
+// files that jiffymon knows. Any other file is read below ProcRoot or SysRoot.
 type Host struct {
 	Proc              *procfs.FS
 	Cgroups           *cgroup.FS // nil on a host without cgroups
@@ -35,11 +36,12 @@ const SlowPace = 5 * time.Second
 // A Spec names a collector, and sets its pace and deadline.
 type Spec struct {
 	Name string
-	// Every is the time between two reads of one container, or of the node. Zero
-	// means every tick. Containers take turns, so each tick does an even share.
+	// Every is the time between two reads of one container, or of the node, rounded
+	// down to whole ticks. Containers take turns, so each tick does an even share.
 	Every time.Duration
-	// Timeout is how long one read may take before the reading counts as stale.
-	// Zero means [Tick.Timeout], which suits a kernel file.
+	// A tick waits for a read only as long as for a kernel file: see [Tick.Timeout].
+	// A slower read goes on, and the last reading stands until Timeout after its
+	// start. From then on the reading is stale.
 	Timeout time.Duration
 }
 
@@ -60,11 +62,17 @@ type NodeCollector[R any] interface {
 	Add(t *Tick, r Reading[R])
 }
 
-// A Read takes a reading. It runs on a worker goroutine and may block, even past
-// the end of the tick. So it must not touch the Tick, the Container or the
+// A Read takes a reading. It runs on a worker goroutine, and may still run when
+// the tick is over. So it must not touch the Tick, the Container or the
 // collector's state: Plan copies out what it needs.
 //
-// If R has a method Close(), that is called on the last reading.
+// Its error gives the reading's reason: unsupported for a file that is missing,
+// gone if the file's directory is missing too or the error is ESRCH, denied for
+// EACCES and EPERM, and malformed for any other. Only the last two, and a read
+// that hangs, count against the collector's health.
+//
+// If R has a method Close(), it is called when the run ends or the monitor closes.
+// A Read must close any reading that it replaces.
 type Read[R any] func() (R, error)
 
 // A Reading is the latest result of a [Read].
@@ -75,8 +83,8 @@ type Reading[R any] struct {
 	status metric.Value // available, or the reason why Value is not current
 }
 
-// Missing returns why there is no current reading, if there is none: the read
-// failed, it hangs, or Plan returned nil, which gives [metric.Unsupported].
+// Missing returns why there is no current reading, if there is none. If Plan
+// returned nil, that is [metric.Unsupported].
 func (r Reading[R]) Missing() (metric.Reason, bool) { return r.status.Reason() }
 
 // Figure returns v, or else the reason why there is no current reading.
@@ -92,16 +100,15 @@ type Tick struct {
 	Seq      uint64
 	Time     time.Time
 	Interval time.Duration
-	Timeout  time.Duration // of one read of a kernel file
+	Timeout  time.Duration // the tick waits for one read for one to two times this
 
 	Containers []*Container // those that run, by ID
 	YARN       *YARN        // nil on a node without YARN
 
-	Node        *metric.NodeMetrics // to be added to
-	NodeReading *procfs.Node        // nil if that is stale
-	CPUs        metric.Value        // the last known count of online CPUs
-	// TasksPercent is the per-core percentage of user and system time.
-	TasksPercent metric.Value
+	Node                  *metric.NodeMetrics // to be added to
+	NodeReading           *procfs.Node        // nil if that is stale
+	CPUs                  metric.Value        // the last known count of online CPUs
+	NodeUserSystemPercent metric.Value        // per core
 }
 
 // Turn reports whether work that is done at a pace falls on this tick. Work with

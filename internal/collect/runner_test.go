@@ -67,7 +67,7 @@ func TestContainersAreReadAtOnceAndThenInTurn(t *testing.T) {
 }
 
 func TestOnlyAFaultCountsAgainstHealthAndAnEndedProcessIsRetried(t *testing.T) {
-	s := &scripted{fail: map[string]error{"denied": syscall.EACCES, "absent": &fs.PathError{Err: syscall.ENOENT}, "gone": syscall.ESRCH}}
+	s := &scripted{fail: map[string]error{"denied": syscall.EACCES, "absent": &fs.PathError{Path: "/absent", Err: syscall.ENOENT}, "gone": &fs.PathError{Path: "/gone/stat", Err: syscall.ENOENT}}}
 	r, tick := PerContainer(Spec{Name: "toy", Every: time.Hour}, s), tickOf("denied", "absent", "gone")
 	if got := next(t, r, tick, "denied", "unsupported", "gone"); got != (Health{Name: "toy", Failing: 1, Reason: metric.Denied}) {
 		t.Errorf("got %+v", got)
@@ -79,7 +79,8 @@ func TestOnlyAFaultCountsAgainstHealthAndAnEndedProcessIsRetried(t *testing.T) {
 func TestReadThatHangsCostsOnlyItsContainerAndIsClosedWhenItReturns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &scripted{hang: map[string]chan struct{}{"b": make(chan struct{})}}
-		r, tick := PerContainer(Spec{Timeout: time.Second}, s), tickOf("a", "b", "c")
+		r, tick := PerContainer(Spec{}, s), tickOf("a", "b", "c")
+		tick.Timeout = time.Second
 		start := time.Now()
 		next(t, r, tick, "1", "stale", "1")
 		if health := next(t, r, tick, "2", "stale", "2"); health.Stuck != 1 || health.Reason != metric.Stale || time.Since(start) > 2*time.Second {
@@ -94,5 +95,28 @@ func TestReadThatHangsCostsOnlyItsContainerAndIsClosedWhenItReturns(t *testing.T
 		if r.Close(); s.closed != 3 {
 			t.Errorf("%d readings were closed", s.closed)
 		}
+	})
+}
+
+func TestSlowReadHoldsUpNoTickAndCountsUntilItsOwnDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &scripted{hang: map[string]chan struct{}{"a": make(chan struct{})}}
+		r, tick := PerContainer(Spec{Timeout: 5 * time.Second}, s), tickOf("a")
+		tick.Timeout = 100 * time.Millisecond
+		start := time.Now()
+		if health := next(t, r, tick, "warming_up"); health.Failing+health.Stuck != 0 || time.Since(start) > 2*tick.Timeout {
+			t.Errorf("got %+v after %v", health, time.Since(start))
+		}
+		time.Sleep(3 * time.Second)
+		s.hang["a"] <- struct{}{}
+		synctest.Wait()
+		next(t, r, tick, "1") // and the second read starts
+		time.Sleep(4 * time.Second)
+		next(t, r, tick, "1")
+		time.Sleep(time.Second)
+		next(t, r, tick, "stale")
+		close(s.hang["a"])
+		synctest.Wait()
+		next(t, r, tick, "3") // the second came too late
 	})
 }

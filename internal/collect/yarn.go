@@ -104,7 +104,7 @@ func (y *yarn) Add(t *Tick, r Reading[parentCgroup]) {
 func addSysInfo(t *Tick, mem *procfs.NodeMemory) {
 	f := t.Node
 	f.YARNMemoryBytes = t.YARN.MemoryBytes
-	f.YARNNodeCores = t.TasksPercent.Div(metric.Of(100))
+	f.YARNNodeCores = t.NodeUserSystemPercent.Div(metric.Of(100))
 	// A kernel without these two features has no such memory, nor a line for it.
 	total := mem.Total.Sub(cmp.Or(mem.Corrupted, metric.Of(0))).Sub(cmp.Or(mem.HugePages, metric.Of(0)))
 	used := total.Sub(mem.Free).Sub(cmp.Or(mem.InactiveFile, mem.Inactive)).Max(metric.Of(0))
@@ -138,8 +138,11 @@ func (y *yarn) addQuota(t *Tick, r Reading[parentCgroup]) {
 	f, parent := t.Node, &r.Value
 	if reason, missing := r.Missing(); missing {
 		// If it never existed, it is unsupported: the default executor makes no cgroups.
-		if reason == metric.Unsupported && y.metered != nil && t.YARN.Cgroup != "" {
-			reason = metric.Gone
+		if reason == metric.Unsupported || reason == metric.Gone {
+			reason = metric.Unsupported
+			if y.metered != nil && t.YARN.Cgroup != "" {
+				reason = metric.Gone
+			}
 		}
 		f.YARNQuotaCores, f.YARNQuotaPercent = metric.Absent(reason), metric.Absent(reason)
 		return
