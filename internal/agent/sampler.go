@@ -141,6 +141,6 @@ func (s *Sampler) configureRuntimes() error {
 	}
 	chosen := slices.DeleteFunc(discover.Runtimes(), func(runtime metric.Runtime) bool { return !set.Discovers(runtime) })
 	set.Discovery.Matchers = append(set.Discovery.Matchers, discover.Matchers(chosen)...)
-	set.Discovery.Loose = set.Discovers(metric.Cgroup)
+	set.Discovery.ListUncovered = set.Discovers(metric.Cgroup)
 	return nil
 }

@@ -6,25 +6,23 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"jiffymon/metric"
 )
 
-// This file settles which cgroup gets an id that several claim. The others are
+// This file decides which cgroup gets an id that several claim. The others are
 // listed under their paths.
 
 const (
 	// startGrace is how long a new cgroup counts as starting: it may be empty
 	// without having leaked, and its runtime may not have made its others yet.
 	startGrace = 5 * time.Second
-	// maxContenders bounds the cgroups that are read to settle one id.
-	maxContenders = 8
+	// maxClaimantsRead bounds the cgroups that are read to decide on one id.
+	maxClaimantsRead = 8
 )
 
-// A claim is a cgroup's standing among those that have its id.
+// A claim records whether a cgroup got the id that its name implies.
 type claim struct {
-	state  claimState
-	rivals int32 // how many there were, itself included, when state was set
+	state     claimState
+	claimants int32 // how many cgroups claimed the id when state was set
 }
 
 type claimState uint8
@@ -35,75 +33,71 @@ const (
 	displaced
 )
 
-// settleClaims decides the claims of found, and returns it without the cgroups
-// that only repeat another. reserved has the ids of targets that are not from
-// the walk: those are harder to fake than the name of a cgroup.
-func (d *Discoverer) settleClaims(found []*node, reserved map[string]metric.Runtime, now time.Time) []*node {
+// resolveClaims decides the claims of found, and returns it without the cgroups
+// that are aliases of another. A process tree's id always wins, since anyone who
+// can create a cgroup can choose its name.
+func (d *Discoverer) resolveClaims(found []*node, processIDs map[string]bool, now time.Time) []*node {
 	kept := make([]*node, 0, len(found))
-	claimants := make(map[string][]*node, len(found))
+	byID := make(map[string][]*node, len(found))
 	for _, n := range found {
 		if n.hasID() {
-			claimants[n.match.ID] = append(claimants[n.match.ID], n)
+			byID[n.match.ID] = append(byID[n.match.ID], n)
 		} else {
 			kept = append(kept, n)
 		}
 	}
 	clash := ""
-	for id, rivals := range claimants {
-		rivals = withoutAliases(rivals)
-		kept = append(kept, rivals...)
-		if runtime, taken := reserved[id]; taken {
-			rivals = slices.DeleteFunc(rivals, func(n *node) bool {
-				if n.match.Runtime != runtime {
-					n.claim, clash = claim{state: displaced}, id
-				}
-				return n.match.Runtime != runtime
-			})
-		}
-		if len(rivals) > 1 {
+	for id, claimants := range byID {
+		claimants = withoutAliases(claimants)
+		kept = append(kept, claimants...)
+		if processIDs[id] || len(claimants) > 1 {
 			clash = id
 		}
-		if slices.ContainsFunc(rivals, func(n *node) bool { return int(n.claim.rivals) != len(rivals) }) {
-			d.settle(rivals, now)
+		if processIDs[id] {
+			for _, n := range claimants {
+				n.claim = claim{state: displaced}
+			}
+		} else if slices.ContainsFunc(claimants, func(n *node) bool { return int(n.claim.claimants) != len(claimants) }) {
+			d.award(claimants, now)
 		}
 	}
-	d.note(clash != "", "several containers have one id; all but one are listed under their paths", "id", clash)
+	d.warnOnce(clash != "", "several containers have one id; all but one are listed under their paths", "id", clash)
 	return kept
 }
 
 // withoutAliases drops the cgroups that share no hierarchy with the main one.
 // On v1 one container can have another path in each hierarchy.
-func withoutAliases(rivals []*node) []*node {
-	main := slices.MinFunc(rivals, func(a, b *node) int {
+func withoutAliases(claimants []*node) []*node {
+	main := slices.MinFunc(claimants, func(a, b *node) int {
 		return cmp.Or(cmp.Compare(a.owners, b.owners), bits.TrailingZeros8(a.ever)-bits.TrailingZeros8(b.ever), comparePaths(a, b))
 	})
-	return slices.DeleteFunc(rivals, func(n *node) bool { return n.ever&main.ever == 0 })
+	return slices.DeleteFunc(claimants, func(n *node) bool { return n.ever&main.ever == 0 })
 }
 
-// settle gives an id to the best of rivals.
-func (d *Discoverer) settle(rivals []*node, now time.Time) {
+// award gives an id to its best claimant.
+func (d *Discoverer) award(claimants []*node, now time.Time) {
 	var winner *node
-	if len(rivals) == 1 && rivals[0].claim.state != displaced {
-		winner = rivals[0]
+	if len(claimants) == 1 && claimants[0].claim.state != displaced {
+		winner = claimants[0]
 	} else {
-		winner = d.bestOf(rivals, now)
+		winner = d.bestClaimant(claimants, now)
 	}
-	for _, n := range rivals {
-		if n.claim = (claim{displaced, int32(len(rivals))}); n == winner {
+	for _, n := range claimants {
+		if n.claim = (claim{displaced, int32(len(claimants))}); n == winner {
 			n.claim.state = holder
 		}
 	}
 }
 
-// bestOf returns the rival that should have the id, or nil if each of them is
-// running under its path, and so has to keep that.
-func (d *Discoverer) bestOf(rivals []*node, now time.Time) (best *node) {
-	slices.SortFunc(rivals, func(a, b *node) int {
+// bestClaimant returns the cgroup that should have the id. A running cgroup that
+// is already listed under its path keeps the path, so the result can be nil.
+func (d *Discoverer) bestClaimant(claimants []*node, now time.Time) (best *node) {
+	slices.SortFunc(claimants, func(a, b *node) int {
 		return cmp.Or(cmp.Compare(a.owners, b.owners), last(a.claim.state == displaced)-last(b.claim.state == displaced),
 			last(a.claim.state != holder)-last(b.claim.state != holder), last(a.match.Guess)-last(b.match.Guess), comparePaths(a, b))
 	})
 	var bestRank []int
-	for _, n := range rivals[:min(len(rivals), maxContenders)] {
+	for _, n := range claimants[:min(len(claimants), maxClaimantsRead)] {
 		running, starting := d.reader.occupancy(n.path) != empty, n.youngerThan(startGrace, now)
 		if running && n.claim.state == displaced {
 			continue

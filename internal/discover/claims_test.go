@@ -3,16 +3,14 @@
 package discover
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
 
 	"jiffymon/metric"
-	"jiffymon/monitor"
 )
 
-func everything() Options { return Options{Matchers: Matchers(Runtimes()), Loose: true} }
+func everything() Options { return Options{Matchers: Matchers(Runtimes()), ListUncovered: true} }
 
 // running returns the files of a v2 tree in which each of paths is populated.
 func running(paths ...string) []string {
@@ -44,11 +42,11 @@ func (f *fixture) wantCgroups(want ...string) {
 	}
 }
 
-// age makes every cgroup as old as those of the first walk, and due for a look.
+// age makes every cgroup as old as those of the first walk, and due for a check.
 func (f *fixture) age(n *node) {
 	n.born = n.born.AddDate(-1, 0, 0)
-	if n.loose != nil {
-		n.loose.next = n.loose.next.AddDate(-1, 0, 0)
+	if n.uncovered != nil {
+		n.uncovered.next = n.uncovered.next.AddDate(-1, 0, 0)
 	}
 	for _, child := range n.children {
 		f.age(child)
@@ -126,14 +124,7 @@ func TestDelegatedCgroupCannotTakeAContainersID(t *testing.T) {
 
 func TestCgroupYieldsItsIDToAProcess(t *testing.T) {
 	opts := everything()
-	opts.PIDs = []Process{{"web", 1}, {"/odd", 2}, {"job", 3}}
-	opts.Sources = []Source{sourceFunc(func(context.Context) ([]monitor.Target, error) {
-		return []monitor.Target{
-			{Identity: metric.Identity{ID: "db", Runtime: metric.YARN, PID: 7}},
-			{Identity: metric.Identity{ID: "job", Runtime: metric.YARN, PID: 8}},
-		}, nil
-	})}
-	newFixture(t, opts, running("/lxc/web", "/lxc/db", "/odd")...).wantCgroups(
-		"process web at ", "/lxc/web", "yarn db at ", "/lxc/db",
-		"process /odd at ", "cgroup cgroup:/odd at /odd", "process job at ", "yarn yarn:job at ")
+	opts.PIDs = []Process{{"web", 1}, {"/odd", 2}, {"web", 1}}
+	newFixture(t, opts, running("/lxc/web", "/odd")...).wantCgroups(
+		"process web at ", "/lxc/web", "process /odd at ", "cgroup cgroup:/odd at /odd")
 }

@@ -19,24 +19,18 @@ import (
 type Discoverer struct {
 	opts      Options
 	log       *slog.Logger
-	publish   func(monitor.Inventory)
+	changes   *changes
 	reader    *reader
 	tree      *tree
-	survey    survey
+	scanner   scanner
 	gaps      gaps
 	sandboxes sandboxes
-	sources   []*polled
-	answers   chan answer
-	news      chan struct{}
+	polls     []poll
+	topLevel  topLevel
 
-	last     *monitor.Inventory
-	stale    bool      // something has changed since last was put together
-	urgent   bool      // and should not wait for the next tick
-	rested   time.Time // before which no inventory is put together
-	lost     bool      // inotify dropped events
-	topLevel bool
-	filtered bool            // the last inventory lacks what Include or Exclude took out
-	problems map[string]bool // by log message
+	showsTopLevel bool
+	filtered      bool            // Include or Exclude took something out of the last inventory
+	problems      map[string]bool // by log message
 }
 
 // New returns a Discoverer that hands each new inventory to publish, which
@@ -58,19 +52,19 @@ func New(opts Options, publish func(monitor.Inventory)) (*Discoverer, error) {
 		}
 	}
 	r := &reader{proc: proc, cgroups: cgroups, pending: map[any]bool{}}
+	c := &changes{publish: publish, notified: make(chan struct{}, 1)}
 	d := &Discoverer{
-		opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), publish: publish,
-		reader:    r,
-		tree:      newTree(mounts, globs, opts.Matchers),
+		opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), changes: c, reader: r,
+		tree:      newTree(mounts, globs, opts.Matchers, c),
 		sandboxes: sandboxes{reader: r},
-		answers:   make(chan answer, len(opts.Sources)+1),
-		news:      make(chan struct{}, 1),
+		topLevel:  topLevel{proc: proc},
 		problems:  map[string]bool{},
 	}
-	// Process trees show more of a machine than cgroups without CPU time do.
-	d.survey = survey{tree: d.tree, reader: r, list: opts.Loose, cpuOnly: opts.TopLevel}
-	for _, source := range opts.Sources {
-		d.sources = append(d.sources, &polled{Source: source})
+	// Process trees show more of a machine than cgroups without CPU time do, so
+	// such cgroups must not prevent the fallback to TopLevel.
+	d.scanner = scanner{tree: d.tree, reader: r, list: opts.ListUncovered, cpuOnly: opts.TopLevel}
+	for _, task := range opts.Polls {
+		d.addPoll(task)
 	}
 	if d.tree.root.entered() {
 		d.tree.watches.inotify, d.tree.watches.err = newInotify()
@@ -79,32 +73,32 @@ func New(opts Options, publish func(monitor.Inventory)) (*Discoverer, error) {
 }
 
 // FirstPass publishes the first inventory, so that the first snapshot has its
-// containers. A Source that is slow to answer is left for Run.
+// containers. It leaves a slow poll to finish during Run.
 func (d *Discoverer) FirstPass(ctx context.Context) {
-	d.poll(ctx)
+	d.startPolls(ctx)
 	d.walk(true)
-	d.await(ctx)
+	d.awaitPolls(ctx)
 	inventory := d.assemble()
 	named := len(d.opts.PIDs)+len(d.opts.Globs) > 0
 	if d.opts.TopLevel && !named && !d.filtered && !slices.ContainsFunc(inventory.Targets, d.mayRun) {
-		d.topLevel = true
-		d.sources = append(d.sources, &polled{Source: topLevel{d.reader.proc}})
-		d.poll(ctx)
-		d.await(ctx)
+		d.showsTopLevel = true
+		d.addPoll(d.topLevel.poll)
+		d.startPolls(ctx)
+		d.awaitPolls(ctx)
 		inventory = d.assemble()
-	} else if d.survey.cpuOnly {
-		d.survey.cpuOnly = false
-		d.runSurvey(time.Now())
+	} else if d.scanner.cpuOnly {
+		d.scanner.cpuOnly = false
+		d.scan(time.Now())
 		inventory = d.assemble()
 	}
 	if len(d.opts.Globs) > 0 && !slices.ContainsFunc(d.tree.collect(nil, d.tree.root), func(n *node) bool { return n.named }) {
 		d.log.Warn("no cgroup matches yet", "patterns", d.opts.Globs, "root", d.opts.CgroupRoot)
 	}
-	d.send(inventory)
+	d.changes.send(inventory)
 }
 
 // ShowsTopLevel reports whether FirstPass fell back on [Options.TopLevel].
-func (d *Discoverer) ShowsTopLevel() bool { return d.topLevel }
+func (d *Discoverer) ShowsTopLevel() bool { return d.showsTopLevel }
 
 func (d *Discoverer) mayRun(t monitor.Target) bool {
 	return t.CgroupPath == "" || d.reader.occupancy(t.CgroupPath) != empty
@@ -118,8 +112,8 @@ func (d *Discoverer) Close() error {
 	return nil
 }
 
-// note logs a problem when it begins, and not again until it has been away.
-func (d *Discoverer) note(present bool, problem string, args ...any) {
+// warnOnce logs a problem when it begins, and again only if it ends and returns.
+func (d *Discoverer) warnOnce(present bool, problem string, args ...any) {
 	if present && !d.problems[problem] {
 		d.log.Warn(problem, args...) //nolint:sloglint // every caller passes a constant
 	}

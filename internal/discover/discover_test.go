@@ -4,7 +4,6 @@ package discover
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -95,61 +94,32 @@ func TestMatchersStopAtContainersAndWalkThroughHosts(t *testing.T) {
 	f.want("job_1", "/x/job_1/step in job_1", "host_a", "job_3 in host_a", "/job_4")
 }
 
-type sourceFunc func(context.Context) ([]monitor.Target, error)
-
-func (f sourceFunc) Targets(ctx context.Context) ([]monitor.Target, error) { return f(ctx) }
-
 type decoratorFunc func(*monitor.Inventory)
 
 func (f decoratorFunc) Decorate(inventory *monitor.Inventory) { f(inventory) }
 
-func TestSourceMergesWithTheWalkAndOutlastsFailure(t *testing.T) {
-	var failure error
-	source := sourceFunc(func(context.Context) ([]monitor.Target, error) {
-		if failure != nil {
-			return nil, failure
-		}
-		return []monitor.Target{
-			{Identity: metric.Identity{ID: "job_1", Runtime: metric.YARN, PID: 7}},
-			{Identity: metric.Identity{ID: "job_2", Runtime: metric.YARN, PID: 8}},
-		}, nil
-	})
-	f := newFixture(t, Options{Matchers: []Matcher{jobs}, Sources: []Source{source}}, v2, "cgroup/job_1")
-	failure = errors.New("out of order")
-	f.step()
-	f.step()
-	f.want("job_1", "job_2")
-	if got := f.latest().Targets[0]; got.PID != 7 || got.CgroupPath != "/job_1" {
-		t.Errorf("want both the pid and the cgroup, got %+v", got)
-	}
-	if n := strings.Count(f.logged(), "out of order"); n != 1 {
-		t.Errorf("logged %d times, want once", n)
-	}
-}
-
-func TestHungSourceHoldsUpNothingElse(t *testing.T) {
+func TestHungPollHoldsUpNothingElse(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
 	var name atomic.Value
 	name.Store("")
 	f := newFixture(t, Options{
 		PIDs: []Process{{"a", 1}},
-		Sources: []Source{sourceFunc(func(context.Context) ([]monitor.Target, error) {
+		Polls: []Task{func(context.Context, func()) {
 			calls.Add(1)
 			<-t.Context().Done()
-			return nil, nil
-		})},
+		}},
 		Decorators: []Decorator{decoratorFunc(func(inventory *monitor.Inventory) { inventory.Targets[0].App = name.Load().(string) })},
-		Background: []func(context.Context, func()){func(_ context.Context, changed func()) {
+		Background: []Task{func(_ context.Context, changed func()) {
 			name.Store("late")
 			changed()
 		}},
 	})
-	f.poll(t.Context())
+	f.startPolls(t.Context())
 	f.run()
 	nodetest.WaitFor(t, "the name arrives", func() bool { return f.latest().Targets[0].App == "late" })
 	if n := calls.Load(); n != 1 {
-		t.Errorf("the hung source was called %d times", n)
+		t.Errorf("the hung poll was called %d times", n)
 	}
 }
 

@@ -69,8 +69,8 @@ func anyMatches(patterns []Pattern, t *monitor.Target) bool {
 	return false
 }
 
-// filter applies Include and Exclude to all that the operator did not name.
-// cgroups has the paths that a glob names.
+// filter applies Include and Exclude, except to the targets that the operator
+// named. cgroups has the paths that a glob names.
 func (o *Options) filter(targets []monitor.Target, cgroups map[string]bool) []monitor.Target {
 	if len(o.Include)+len(o.Exclude) == 0 {
 		return targets

@@ -99,10 +99,11 @@ func (f *fixture) logged() string {
 
 // step does at once what Run does every few seconds.
 func (f *fixture) step() {
-	f.poll(f.t.Context())
-	f.await(f.t.Context())
-	f.walk(f.lost)
-	f.urgent, f.rested = f.urgent || f.stale || f.tree.changed, time.Time{}
+	f.startPolls(f.t.Context())
+	f.awaitPolls(f.t.Context())
+	f.walk(false)
+	f.changes.tick()
+	f.changes.notBefore = time.Time{}
 	f.flush(time.Now())
 }
 

@@ -11,8 +11,8 @@ import (
 // inotify reports only what happens in a directory that is already watched.
 
 const (
-	// timeToRun is less than it takes a runtime to make a cgroup, run something
-	// in it and remove it.
+	// timeToRun is a lower bound on how long a runtime takes to create a cgroup,
+	// run something in it and remove it.
 	timeToRun = 100 * time.Millisecond
 	// cpuRounding is the most that a cgroup's CPU time exceeds its children's
 	// by rounding alone. Starting any program takes longer.
@@ -20,7 +20,7 @@ const (
 	// maxUnwatched bounds the directories without a watch that are read to learn
 	// whether anything ran in them.
 	maxUnwatched = 16
-	// gapLogEvery spaces the log lines of gaps that follow one another.
+	// gapLogEvery is the least time between two log lines about gaps.
 	gapLogEvery = time.Minute
 )
 
@@ -33,7 +33,7 @@ type gaps struct {
 
 func (d *Discoverer) noteGap(cause, cgroup string) {
 	d.gaps.count++
-	d.stale = true
+	d.changes.note(nextPoll)
 	if now := time.Now(); now.Sub(d.gaps.logged) >= gapLogEvery {
 		d.gaps.logged = now
 		d.log.Warn("containers may have come and gone unseen, and have no record",
@@ -41,22 +41,22 @@ func (d *Discoverer) noteGap(cause, cgroup string) {
 	}
 }
 
-// catchUp applies the events that are waiting, and counts the gaps before them.
+// catchUp applies the waiting inotify events, and counts the gaps that they reveal.
 func (d *Discoverer) catchUp() {
 	t := d.tree
 	if t.catchUp() {
-		d.lost = true
+		t.lostEvents = true
 		d.noteGap("inotify's queue overflowed", "/")
 	}
-	remade := map[*node]bool{}
+	recreated := map[*node]bool{}
 	for at, times := range t.made {
-		if times > 1 && !remade[at.node] {
-			remade[at.node] = true
+		if times > 1 && !recreated[at.node] {
+			recreated[at.node] = true
 			d.noteGap("a cgroup was removed and made again before it was read", at.node.path)
 		}
 	}
 	for n := range t.newGroups {
-		if !remade[n] && d.usedBeforeWatched(n) {
+		if !recreated[n] && d.usedBeforeWatched(n) {
 			d.noteGap("a new directory was used before it was watched", n.path)
 		}
 	}
@@ -77,8 +77,8 @@ func (d *Discoverer) usedBeforeWatched(n *node) bool {
 	return err != nil || time.Since(info.ModTime()) > timeToRun
 }
 
-// departedCPU returns the CPU time of the children that n has had and that were
-// never seen. A cgroup keeps the time of those that are removed.
+// departedCPU returns the CPU time of children of n that were removed before we
+// saw them. The kernel keeps a removed child's time in its parent.
 func (d *Discoverer) departedCPU(n *node) (departed time.Duration, known bool) {
 	dir := d.tree.dir(0, n)
 	// The parent is read first, so children that are running only lower the result.

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An inotify is one instance that hears of subdirectories only. A general
-// library would also wake us for every change of a cgroup's files.
+// An inotify is an instance that reports only subdirectories. fsnotify would also
+// wake us for every change to a cgroup's files.
 type inotify struct {
 	fd   int
 	file *os.File // the same descriptor, for the runtime's poller
@@ -52,8 +52,8 @@ func (in *inotify) wait() bool {
 	}) == nil
 }
 
-// drain passes on the events that are waiting, without blocking. A storm of
-// them cannot keep it for long.
+// drain passes on the waiting events without blocking. It stops after 1 MiB, so
+// that a storm of events cannot starve the rest of discovery.
 func (in *inotify) drain(visit func(event)) (lost bool) {
 	for range 64 {
 		n, err := unix.Read(in.fd, in.buf[:])

@@ -1,7 +1,6 @@
 package discover
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -10,20 +9,19 @@ import (
 	"jiffymon/monitor"
 )
 
-// assemble puts an inventory together, sorted by id, from what is known now.
+// assemble builds an inventory, sorted by id, from what is known now.
 func (d *Discoverer) assemble() *monitor.Inventory {
 	now := time.Now()
-	d.stale, d.urgent, d.tree.changed, d.tree.urgent = false, false, false, false
 	found := d.tree.collect(nil, d.tree.root)
 	inventory := &monitor.Inventory{Targets: d.targets(found, now), DiscoveryGaps: metric.Of(d.gaps.count)}
-	if d.tree.root.loose != nil {
-		inventory.UnmatchedCgroups = metric.Of(d.survey.unmatched)
+	if d.tree.root.uncovered != nil {
+		inventory.UnmatchedCgroups = metric.Of(d.scanner.unmatched)
 	}
 	named := map[string]bool{}
 	for _, n := range found {
-		// The next inventory withdraws a fresh cgroup that is gone already.
-		d.stale = d.stale || n.present == 0
-		n.fresh = false
+		if n.fresh = false; n.present == 0 {
+			d.changes.note(nextPoll) // the next inventory withdraws it
+		}
 		if n.named {
 			named[n.path] = true
 		}
@@ -40,45 +38,46 @@ func (d *Discoverer) assemble() *monitor.Inventory {
 	return inventory
 }
 
-// targets returns the operator's processes, the cgroups in found and the
-// targets of the sources, each with an id of its own.
+// targets returns the process trees and the cgroups in found, each with an id of
+// its own.
 func (d *Discoverer) targets(found []*node, now time.Time) []monitor.Target {
-	targets := make([]monitor.Target, 0, len(d.opts.PIDs)+len(found))
-	index := make(map[string]int, cap(targets))
-	add := func(t monitor.Target) {
-		i, taken := index[t.ID]
-		for taken && targets[i].Runtime != t.Runtime { // the operator has given that name to a process
+	processes := d.opts.PIDs
+	if roots := d.topLevel.roots.Load(); roots != nil {
+		processes = *roots
+	}
+	targets := make([]monitor.Target, 0, len(processes)+len(found))
+	processIDs := map[string]bool{}
+	for _, p := range processes {
+		if id := metric.Clean(p.Name); !processIDs[id] {
+			processIDs[id] = true
+			identity := metric.Identity{ID: id, Name: id, Runtime: metric.Process, PID: p.PID}
+			targets = append(targets, monitor.Target{Identity: identity, Pinned: len(d.opts.PIDs) > 0})
+		}
+	}
+	for _, n := range d.resolveClaims(found, processIDs, now) {
+		t := monitor.Target{Identity: n.identity(), CgroupPath: n.path, Fresh: n.fresh}
+		for processIDs[t.ID] { // the operator has named a process after this path
 			t.ID = string(t.Runtime) + ":" + t.ID
-			i, taken = index[t.ID]
 		}
-		if !taken {
-			index[t.ID] = len(targets)
-			targets = append(targets, t)
-			return
-		}
-		t.CgroupPath = cmp.Or(t.CgroupPath, targets[i].CgroupPath)
-		t.Fresh = t.Fresh || targets[i].Fresh
-		targets[i] = t
-	}
-
-	reserved := map[string]metric.Runtime{}
-	for _, s := range d.sources {
-		for i := range s.targets {
-			reserved[s.targets[i].ID] = s.targets[i].Runtime
-		}
-	}
-	for _, p := range d.opts.PIDs {
-		name := metric.Clean(p.Name)
-		reserved[name] = metric.Process
-		add(monitor.Target{Identity: metric.Identity{ID: name, Name: name, Runtime: metric.Process, PID: p.PID}, Pinned: true})
-	}
-	for _, n := range d.settleClaims(found, reserved, now) {
-		add(monitor.Target{Identity: n.identity(), CgroupPath: n.path, Fresh: n.fresh})
-	}
-	for _, s := range d.sources {
-		for _, t := range s.targets {
-			add(t)
-		}
+		targets = append(targets, t)
 	}
 	return targets
+}
+
+// setParents gives each target the id of the nearest target above it in the cgroup
+// tree. The monitor works out which of its figures that parent really includes.
+func setParents(targets []monitor.Target) {
+	ids := make(map[string]string, len(targets)) // by cgroup
+	for i := range targets {
+		if t := &targets[i]; t.CgroupPath != "" {
+			ids[t.CgroupPath] = t.ID
+		}
+	}
+	for i := range targets {
+		t := &targets[i]
+		for above := t.CgroupPath; t.Parent == "" && len(above) > 1; {
+			above = above[:max(1, strings.LastIndexByte(above, '/'))]
+			t.Parent = ids[above]
+		}
+	}
 }

@@ -8,7 +8,7 @@ import (
 // A layout describes the cgroups of a system that is not among [Runtimes]. They
 // have the runtime "cgroup" and their path as id.
 type layout struct {
-	marker  string         // in every path that pattern matches, and quicker to look for
+	marker  string         // in every path that pattern matches, and quicker to search for
 	pattern *regexp.Regexp // its group is the name
 	match   Match          // without its Identity
 }

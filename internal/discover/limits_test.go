@@ -39,7 +39,7 @@ func fill(tree *tree, parent *node, format string) int {
 
 func TestNumberOfCgroupsIsLimited(t *testing.T) {
 	nodetest.Capped(t, 96, func(t *testing.T) {
-		tree := newTree([]string{"unread"}, nil, []Matcher{jobs})
+		tree := newTree([]string{"unread"}, nil, []Matcher{jobs}, &changes{})
 		for _, c := range []struct {
 			parent string
 			want   int
@@ -77,10 +77,10 @@ func TestFullTreeAndItsInventoryFitTheirMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, Options{Matchers: Matchers(Runtimes()), Decorators: []Decorator{named}}, v2)
-			f.tree.settled = false
+			f.tree.walked = false
 			before := heap()
 			fill(f.tree, f.tree.root, format)
-			f.send(f.assemble())
+			f.changes.send(f.assemble())
 			used := heap() - before
 			if t.Logf("%d cgroups in %d MiB", len(f.tree.root.children), used>>20); used > limit || f.tree.size < maxCgroups {
 				t.Errorf("a tree of size %d takes %d bytes", f.tree.size, used)
@@ -114,10 +114,10 @@ func TestHungReadsDoNotPileUp(t *testing.T) {
 			r, hang, began := &reader{pending: map[any]bool{}}, make(chan bool), time.Now()
 			defer close(hang)
 			for pid := range reads {
-				patiently(r, pid, func() bool { return <-hang })
+				withTimeout(r, pid, func() bool { return <-hang })
 			}
-			if waited := time.Since(began); len(r.pending) != 16 || waited != 16*time.Second || r.unanswered.Load() != reads {
-				t.Errorf("%d reads hang, and %d went unanswered in %v", len(r.pending), r.unanswered.Load(), waited)
+			if waited := time.Since(began); len(r.pending) != 16 || waited != 16*time.Second || r.timedOut.Load() != reads {
+				t.Errorf("%d reads hang, and %d timed out in %v", len(r.pending), r.timedOut.Load(), waited)
 			}
 		})
 	})

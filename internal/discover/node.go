@@ -11,16 +11,16 @@ import (
 
 // A node is a cgroup, in however many hierarchies it exists.
 type node struct {
-	path     string
-	parent   *node
-	children map[string]*node
-	match    *Match    // nil if no matcher knows it, or none was asked
-	globs    []glob    // what is left of the globs that go deeper
-	born     time.Time // zero if it is older than the first walk
-	host     *node     // the outermost container or service above, if any
-	hosted   int       // the count of the nodes whose host this is
-	loose    *loose    // nil if it is, or lies in, a container, a service or a named cgroup
-	claim    claim
+	path      string
+	parent    *node
+	children  map[string]*node
+	match     *Match     // nil if no matcher knows it, or none was asked
+	globs     []glob     // what is left of the globs that go deeper
+	born      time.Time  // zero if it is older than the first walk
+	host      *node      // the outermost container or service above, if any
+	hosted    int        // the weight of the nodes that have this one as their host
+	uncovered *uncovered // nil if it is, or lies in, a container, a service or a named cgroup
+	claim     claim
 
 	present uint8 // a bit for each hierarchy
 	ever    uint8 // the same, for those that it has been in
@@ -28,8 +28,8 @@ type node struct {
 
 	asked       bool // the matchers were asked
 	named       bool // a glob names it
-	inContainer bool // one above it is of the kind Container
-	fresh       bool // it is new, and the monitor has not been told
+	inContainer bool // an ancestor is of the kind Container
+	fresh       bool // it is new, and has not been in an inventory
 }
 
 // newChild returns the node for a subdirectory of n.
@@ -47,23 +47,24 @@ func (n *node) newChild(name string, matchers []Matcher) *node {
 	}
 	switch {
 	case c.isKnown() || c.named:
-		for above := n; above != nil && above.loose != nil; above = above.parent {
-			above.loose.hostsKnown = true
+		for above := n; above != nil && above.uncovered != nil; above = above.parent {
+			above.uncovered.hasContainers = true
 		}
-	case n.loose != nil && c.asked:
-		c.loose = &loose{}
+	case n.uncovered != nil && c.asked:
+		c.uncovered = &uncovered{}
 	}
 	return c
 }
 
-// ask returns what the first matcher that knows n makes of it, where it lies.
+// ask returns the answer of the first matcher that knows n. A unit or container
+// that is only a part of its ancestor becomes a Guest.
 func (n *node) ask(matchers []Matcher) *Match {
 	for _, matcher := range matchers {
 		match, known := matcher(n.path)
 		switch {
 		case !known:
 		case match.Kind == Service && !n.ofSystemManager(), n.repeats(match.ID):
-			return &Match{Kind: Guest} // a part of what it lies in
+			return &Match{Kind: Guest}
 		default:
 			return &match
 		}
@@ -98,8 +99,8 @@ func (n *node) hostOfChildren() *node {
 	return n.host
 }
 
-// weight is how many times n counts against the limits on cgroups. Each time
-// stands for about 600 bytes, in the tree and in the inventory.
+// weight is how many times n counts against the limits on cgroups. One unit is
+// about 600 bytes of memory, in the tree and the inventory together.
 func (n *node) weight() int {
 	weight := 1 + len(n.path)/pathUnit
 	if n.named || n.hasID() {
@@ -132,12 +133,12 @@ func (n *node) youngerThan(age time.Duration, now time.Time) bool {
 
 func (n *node) is(kind Kind) bool { return n.match != nil && n.match.Kind == kind }
 
-// isKnown reports whether a matcher took n for a runtime's, wanted or not.
+// isKnown reports whether n is a runtime's container or service, listed or not.
 func (n *node) isKnown() bool { return n.is(Container) || n.is(Service) }
 
-// isGuest reports whether n is one thing with all that lies below it. Without a
-// rule, the name has to tell: runtimes number their guests, and not the
-// directories that they keep them in.
+// isGuest reports whether n is measured together with all below it. If no matcher
+// knows n, its name decides: runtimes put numbers in the names of guests, but not
+// in the names of the directories that group them.
 func (n *node) isGuest() bool {
 	if n.match != nil || n.parent == nil {
 		return n.is(Guest)
@@ -149,14 +150,16 @@ func (n *node) isGuest() bool {
 // hasID reports whether n is listed under an id that its runtime gave it.
 func (n *node) hasID() bool { return !n.named && n.isKnown() && n.match.ID != "" }
 
-func (n *node) isTarget() bool { return n.named || n.hasID() || n.loose != nil && n.loose.listed }
+func (n *node) isTarget() bool {
+	return n.named || n.hasID() || n.uncovered != nil && n.uncovered.listed
+}
 
 // hosts reports whether the matchers may find containers below n.
 func (n *node) hosts() bool {
 	return n.asked && !n.is(Helper) && (!n.is(Container) || n.match.Hosts)
 }
 
-// entered reports whether anything below n can be a target.
+// entered reports whether the walk goes below n, because a target could be there.
 func (n *node) entered() bool { return n.hosts() || len(n.globs) > 0 }
 
 // isGroup reports whether n is a directory in which targets are to be expected.

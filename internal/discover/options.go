@@ -1,12 +1,14 @@
 // Package discover says which containers exist, and never measures them. It
-// runs off the sampling loop and hands the monitor a whole inventory whenever
-// that changes. When a part of it fails, what that part last found stands.
+// runs outside the sampling loop, and gives the monitor a whole inventory
+// whenever something changes. If a part fails, its last result stays in use.
 //
-// An inventory is put together in this order: the processes that the operator
-// names; the cgroups that a glob or a [Matcher] picks from one walk of the
-// cgroup tree, and those that hold the remaining processes; the targets of each
-// [Source]; and last the names and allocations that each [Decorator] knows. Then
-// pause containers, and those that the operator excludes, are taken out.
+// An inventory is built in this order:
+//
+//  1. The processes that the operator names.
+//  2. The cgroups that a glob or a [Matcher] picks from the cgroup tree, and the
+//     cgroups that hold any remaining processes.
+//  3. What each [Decorator] adds: names, allocations and YARN's process trees.
+//  4. Pause containers, and those that the operator excludes, are removed.
 //
 // The package only reads.
 package discover
@@ -31,26 +33,31 @@ type Options struct {
 
 	// Matchers are asked in order, and the first that knows a cgroup decides.
 	Matchers []Matcher
-	// Loose lists, under their paths, cgroups whose processes are in no
+	// ListUncovered lists, under their paths, cgroups whose processes are in no
 	// container that a Matcher knows.
-	Loose bool
+	ListUncovered bool
 
-	Sources    []Source
 	Decorators []Decorator
-	// Background functions each run in a goroutine of their own until their
-	// context ends. They do a Decorator's I/O, and call changed when it has news.
-	Background []func(ctx context.Context, changed func())
+	// Polls are called once a second, and may block. A poll is not called again
+	// until it has returned. The first inventory waits a few seconds for them.
+	Polls []Task
+	// Background tasks each run in a goroutine until their context ends.
+	Background []Task
 
-	// Of the containers that the operator does not name, only those are kept
-	// that match a pattern of Include, if it has any, and none of Exclude.
+	// A container is kept if it matches a pattern of Include, or Include is empty,
+	// and matches none of Exclude. PIDs and Globs are not filtered.
 	Include, Exclude []Pattern
 
-	// TopLevel stands the machine's top-level process trees in for containers
-	// when nothing is named and the first pass finds nothing running.
+	// TopLevel lists the machine's top-level process trees as containers, if
+	// nothing is named and the first pass finds nothing running.
 	TopLevel bool
 
 	Logger *slog.Logger
 }
+
+// A Task does the I/O of a [Decorator]. It calls changed, from any goroutine,
+// when it may have something new. Discovery works out whether it has.
+type Task func(ctx context.Context, changed func())
 
 // A Process is the root of a tree, and the name that becomes its id.
 type Process struct {
@@ -62,10 +69,10 @@ type Process struct {
 // leading slash. It is asked once per cgroup, so it must depend on nothing else.
 type Matcher func(path string) (match Match, known bool)
 
-// A Match is what a [Matcher] makes of a cgroup.
+// A Match is what a [Matcher] knows about a cgroup.
 type Match struct {
 	// Identity has cleaned strings. A Container or Service is listed under its
-	// ID. With none, it is known and not wanted.
+	// ID. If the ID is empty, the cgroup is recognised but not listed.
 	metric.Identity
 	Kind Kind
 	// Hosts is true of a Container if the containers below it are listed too.
@@ -83,27 +90,18 @@ type Kind uint8
 const (
 	// A Container is a runtime's container, job or machine, with all below it.
 	Container Kind = iota
-	// A Service is like a Container that hosts others. But inside a Container, a
-	// Guest or another Service, it is only a part of that.
+	// A Service is like a Container with Hosts set. Inside a Container, a Guest
+	// or another Service, it counts as part of that cgroup and is not listed.
 	Service
 	// A Group arranges other cgroups, as a slice or a pod does.
 	Group
-	// A Guest is one thing with all below it, and no runtime's container.
+	// A Guest is measured together with everything below it, like a Container,
+	// but belongs to no runtime. A systemd scope is one.
 	Guest
-	// A Helper is a Guest that attends one container and is nearly always idle.
+	// A Helper is a Guest that serves one container and is nearly always idle,
+	// such as conmon.
 	Helper
 )
-
-// A Source finds targets that the cgroup walk cannot.
-type Source interface {
-	// Targets returns every target that exists now, in a stable order, and
-	// must not change them afterwards. It is called once a second, never
-	// concurrently, and may block. After an error the last answer stands.
-	//
-	// A target with the id and runtime of a cgroup from the walk replaces it,
-	// and takes over its CgroupPath.
-	Targets(ctx context.Context) ([]monitor.Target, error)
-}
 
 // A Decorator adds what it knows to an inventory: names, allocations, the
 // node's YARN settings.

@@ -14,25 +14,25 @@ import (
 )
 
 const (
-	readPatience = time.Second
+	readTimeout  = time.Second
 	maxHungReads = 16
 )
 
-// A reader reads the few files that discovery needs. Any can hang on a process
-// that is stuck in the kernel, and nothing frees the thread that waits there.
-// So the reader gives up on it, and does not ask again until it has returned.
+// A reader reads the few files that discovery needs. Any read can hang on a
+// process that is stuck in the kernel, and nothing frees the waiting thread. The
+// reader then gives up, and refuses the same read until the first has returned.
 type reader struct {
 	proc    *procfs.FS
 	cgroups *cgroup.FS
 
-	unanswered atomic.Uint64 // reads that were given up or refused
+	timedOut atomic.Uint64 // reads that timed out or were refused
 
 	mu      sync.Mutex
 	pending map[any]bool // by path or pid
 }
 
-// patiently returns the result of read, or the zero T if that hangs.
-func patiently[T any](r *reader, subject any, read func() T) (zero T) {
+// withTimeout returns the result of read, or the zero T if that hangs.
+func withTimeout[T any](r *reader, subject any, read func() T) (zero T) {
 	r.mu.Lock()
 	refused := r.pending[subject] || len(r.pending) >= maxHungReads
 	if !refused {
@@ -40,7 +40,7 @@ func patiently[T any](r *reader, subject any, read func() T) (zero T) {
 	}
 	r.mu.Unlock()
 	if refused {
-		r.unanswered.Add(1)
+		r.timedOut.Add(1)
 		return zero
 	}
 	result := make(chan T, 1)
@@ -54,15 +54,15 @@ func patiently[T any](r *reader, subject any, read func() T) (zero T) {
 	select {
 	case v := <-result:
 		return v
-	case <-time.After(readPatience):
-		r.unanswered.Add(1)
+	case <-time.After(readTimeout):
+		r.timedOut.Add(1)
 		return zero
 	}
 }
 
 // pids returns the sorted processes of a cgroup, or none if they cannot be listed.
 func (r *reader) pids(path string) []int {
-	return patiently(r, path, func() []int {
+	return withTimeout(r, path, func() []int {
 		pids, _ := r.cgroups.PIDs(path) // nil with an error
 		return pids
 	})
@@ -77,7 +77,7 @@ const (
 )
 
 func (r *reader) occupancy(path string) occupancy {
-	return patiently(r, path, func() occupancy {
+	return withTimeout(r, path, func() occupancy {
 		switch holds, known := r.cgroups.Populated(path); {
 		case !known:
 			return unknown
@@ -104,7 +104,7 @@ func (r *reader) cpuTime(dir string) (used time.Duration, known bool) {
 
 // head returns the start of a file without the space around it, or nothing.
 func (r *reader) head(file string) []byte {
-	return patiently(r, file, func() []byte {
+	return withTimeout(r, file, func() []byte {
 		f, err := os.Open(file)
 		if err != nil {
 			return nil
@@ -118,7 +118,7 @@ func (r *reader) head(file string) []byte {
 
 // name returns the raw name of a process, or "" if it cannot be read.
 func (r *reader) name(pid int) string {
-	return patiently(r, pid, func() string {
+	return withTimeout(r, pid, func() string {
 		name, _ := r.proc.Name(pid) // empty with an error
 		return name
 	})
@@ -126,5 +126,5 @@ func (r *reader) name(pid int) string {
 
 // cgroupsOf returns the cgroups of a process, as our cgroup namespace sees them.
 func (r *reader) cgroupsOf(pid int) []string {
-	return patiently(r, pid, func() []string { return r.proc.Cgroups(pid) })
+	return withTimeout(r, pid, func() []string { return r.proc.Cgroups(pid) })
 }

@@ -16,14 +16,14 @@ func Runtimes() []metric.Runtime {
 	return []metric.Runtime{metric.Kubernetes, metric.Docker, metric.Podman, metric.Systemd, metric.Slurm, metric.Nomad, metric.LXC, metric.Cgroup}
 }
 
-// Matchers returns the matchers that find the containers of the chosen
-// runtimes. Those of the others are still recognised, so that they are neither
+// Matchers returns the matchers that find the containers of the chosen runtimes.
+// Other runtimes' containers are still recognised, so that they are neither
 // mistaken for a chosen runtime's nor counted as unmatched.
 func Matchers(chosen []metric.Runtime) []Matcher {
 	if len(chosen) == 0 {
 		return nil
 	}
-	// The specific come first: Docker takes any bare id, and systemd any service.
+	// Specific matchers come first, since docker takes any bare id and systemd any service.
 	table := []Matcher{kubernetes, podman, slurm, nomad, lxc, otherSystems, docker, systemd}
 	for i, matcher := range table {
 		table[i] = func(p string) (Match, bool) {

@@ -178,7 +178,7 @@ func TestLayouts(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			own, inside, _ := strings.Cut(expand(c.path), "|")
-			f := newFixture(t, Options{Matchers: Matchers(Runtimes()), Loose: true}, append(busy(own+inside), v2, "cgroup/idle/cgroup.events <- populated 0")...)
+			f := newFixture(t, Options{Matchers: Matchers(Runtimes()), ListUncovered: true}, append(busy(own+inside), v2, "cgroup/idle/cgroup.events <- populated 0")...)
 			got := f.described()
 			if count := f.latest().UnmatchedCgroups; count == metric.Of(1) {
 				got = append(got, unmatched)
@@ -224,7 +224,7 @@ func TestIncludeAndExclude(t *testing.T) {
 		return all
 	}
 	with := func(include, exclude []Pattern) *fixture {
-		return newFixture(t, Options{Matchers: Matchers(Runtimes()), Loose: true, Globs: []string{"/named"}, PIDs: []Process{{"pid", 1}}, Include: include, Exclude: exclude},
+		return newFixture(t, Options{Matchers: Matchers(Runtimes()), ListUncovered: true, Globs: []string{"/named"}, PIDs: []Process{{"pid", 1}}, Include: include, Exclude: exclude},
 			v2, "cgroup/named", "cgroup/system.slice/a.service/lxc.payload.in", "cgroup/system.slice/b.service", "cgroup/slurm/uid_7/job_1",
 			"cgroup/a.loose/cgroup.events <- populated 1")
 	}

@@ -11,23 +11,23 @@ import (
 )
 
 const (
-	// sandboxSettles is how long a new container must have looked like a
-	// sandbox. An init that has not forked yet looks like one for a moment.
-	sandboxSettles = 2 * time.Second
-	// joinPatience is how long a process may take to join a cgroup in every
-	// hierarchy. Until it has, the cgroup can look as if it hid its processes.
-	joinPatience = 500 * time.Millisecond
-	// answerPatience is how long a new container is held back for reads that
+	// sandboxConfirmAge is how long a new container must look like a sandbox before
+	// that is final. An init that has not forked yet looks like one for a moment.
+	sandboxConfirmAge = 2 * time.Second
+	// joinTimeout is how long a process may take to join a cgroup in every
+	// hierarchy. Until it has, the cgroup can seem to hide its processes.
+	joinTimeout = 500 * time.Millisecond
+	// slowReadsTimeout is how long a new container is held back while its reads
 	// time out, as all do on a node that is short of CPU.
-	answerPatience = 15 * time.Second
-	// startPatience is how long a container may take to start its program.
-	startPatience = time.Minute
+	slowReadsTimeout = 15 * time.Second
+	// startTimeout is how long a container may take to start its program.
+	startTimeout = time.Minute
 )
 
-// sandboxes keeps pause containers out of the inventory. Their cgroups look
-// like any other in a pod; only their one process gives them away. So a new
-// container in a pod is held back until its program has started, which loses
-// nothing: the kernel's counters begin with the cgroup.
+// sandboxes keeps pause containers out of the inventory. Their cgroups look like
+// any other in a pod, and only the name of their one process identifies them. So
+// a new container in a pod is held back until its program has started. That
+// loses nothing: the kernel's counters begin with the cgroup.
 type sandboxes struct {
 	reader  *reader
 	members map[string]*podMember // by id
@@ -43,9 +43,9 @@ const (
 )
 
 type podMember struct {
-	target      monitor.Target // Fresh until it is handed on
+	target      monitor.Target // Fresh until it has been in an inventory
 	role        role
-	since, next time.Time // first seen, and due for another look
+	since, next time.Time // when it was first seen, and when its next check is due
 	hidden      time.Time // since when its processes could not be seen
 	final       bool
 }
@@ -54,7 +54,7 @@ func inPod(t *monitor.Target) bool {
 	return t.Runtime == metric.Kubernetes || t.Runtime == metric.Podman && t.App != ""
 }
 
-// filter returns the targets that are not, or may not turn out to be, sandboxes.
+// filter removes the targets that are sandboxes, or may yet turn out to be.
 func (s *sandboxes) filter(targets []monitor.Target, now time.Time) []monitor.Target {
 	before := s.members
 	s.members, s.open = make(map[string]*podMember, len(before)), s.open[:0]
@@ -82,7 +82,7 @@ func (s *sandboxes) admit(t *monitor.Target, m *podMember, now time.Time) bool {
 		m.role, m.final = workload, true
 	}
 	if s.members[t.ID] = m; !m.final && !now.Before(m.next) {
-		s.look(m, now)
+		s.check(m, now)
 	}
 	if !m.final {
 		s.open = append(s.open, m)
@@ -94,11 +94,11 @@ func (s *sandboxes) admit(t *monitor.Target, m *podMember, now time.Time) bool {
 	return true
 }
 
-// review takes the looks that are due, and reports whether one showed a workload.
+// review makes the checks that are due, and reports whether any found a workload.
 func (s *sandboxes) review(now time.Time) (found bool) {
 	s.open = slices.DeleteFunc(s.open, func(m *podMember) bool {
 		if !now.Before(m.next) {
-			s.look(m, now)
+			s.check(m, now)
 		}
 		found = found || m.role == workload
 		return m.final
@@ -114,34 +114,35 @@ func (s *sandboxes) due() (at time.Time) {
 	return at
 }
 
-func (s *sandboxes) look(m *podMember, now time.Time) {
+func (s *sandboxes) check(m *podMember, now time.Time) {
 	age := now.Sub(m.since)
 	m.next = now.Add(min(5*time.Millisecond+age/4, time.Second))
-	unanswered := s.reader.unanswered.Load()
-	role, told := s.roleOf(m.target.CgroupPath)
-	if !told && s.reader.unanswered.Load() != unanswered && m.target.Fresh && age < answerPatience {
+	timedOut := s.reader.timedOut.Load()
+	role, known := s.roleOf(m.target.CgroupPath)
+	if !known && s.reader.timedOut.Load() != timedOut && m.target.Fresh && age < slowReadsTimeout {
 		return
 	}
-	if told || role != workload {
+	if known || role != workload {
 		m.hidden = time.Time{}
-	} else if m.hidden = cmp.Or(m.hidden, now); m.target.Fresh && now.Sub(m.hidden) < joinPatience {
+	} else if m.hidden = cmp.Or(m.hidden, now); m.target.Fresh && now.Sub(m.hidden) < joinTimeout {
 		return
 	}
-	if told || m.role != sandbox {
+	if known || m.role != sandbox {
 		m.role = role
 	}
 	switch {
 	case m.role == sandbox:
-		m.final = !m.target.Fresh || age >= sandboxSettles
+		m.final = !m.target.Fresh || age >= sandboxConfirmAge
 	case m.role == workload:
 		m.final = true
-	case age >= startPatience: // such as the empty sandbox of CRI-O, which deserves no record
+	case age >= startTimeout: // CRI-O's sandbox stays empty, and should get no record
 		m.role, m.final, m.target.Fresh = workload, true, false
 	}
 }
 
-// roleOf judges a cgroup by its processes. What cannot be told is reported.
-func (s *sandboxes) roleOf(path string) (_ role, told bool) {
+// roleOf judges a cgroup by its processes. If they are hidden, it guesses workload,
+// so that the container is listed.
+func (s *sandboxes) roleOf(path string) (_ role, known bool) {
 	const runtimeStages = 3 // runc forks twice on its way into a container
 	pids := s.reader.pids(path)
 	switch {
@@ -149,7 +150,7 @@ func (s *sandboxes) roleOf(path string) (_ role, told bool) {
 		return workload, true
 	case len(pids) == 0 && s.reader.occupancy(path) == empty:
 		return starting, false
-	case len(pids) == 0 && len(s.reader.pids(path)) == 0: // hidden from us, unless one came just now
+	case len(pids) == 0 && len(s.reader.pids(path)) == 0: // hidden; the second read rules out a process that has just started
 		return workload, false
 	}
 	for _, pid := range pids {
@@ -167,8 +168,8 @@ func (s *sandboxes) roleOf(path string) (_ role, told bool) {
 }
 
 // isRuntime reports whether a process is a container runtime that has yet to
-// start the container's program. One that runs a sealed copy of itself is
-// named after the descriptor.
+// start the container's program. A runtime that re-executes itself from a memfd
+// has the descriptor's number as its name.
 func isRuntime(name string) bool {
 	return strings.HasPrefix(name, "runc:[") || strings.HasPrefix(name, "memfd:") || strings.Trim(name, "0123456789") == "" ||
 		slices.Contains([]string{"runc", "crun", "youki", "exe"}, name)

@@ -19,7 +19,7 @@ func runs(dir, name string) []string {
 	return []string{dir + "/cgroup.events <- populated 1", dir + "/cgroup.procs <- 7", process(7, 1, name, 0)}
 }
 
-// later is a step after which every held container has had another look.
+// later is a step after which every held container has had another check.
 func (f *fixture) later() {
 	for _, m := range f.sandboxes.open {
 		m.next = time.Time{}
@@ -129,11 +129,11 @@ func TestNewContainerIsNotJudgedByReadsThatGotNoAnswer(t *testing.T) {
 	for _, c := range []struct {
 		answersAfter time.Duration
 		want         role
-	}{{time.Second, sandbox}, {2 * answerPatience, workload}} {
+	}{{time.Second, sandbox}, {2 * slowReadsTimeout, workload}} {
 		m := &podMember{target: monitor.Target{CgroupPath: path, Fresh: true}, since: now}
 		for age := time.Duration(0); !m.final; age += time.Second {
 			f.reader.pending[path] = age < c.answersAfter
-			f.sandboxes.look(m, now.Add(age))
+			f.sandboxes.check(m, now.Add(age))
 		}
 		if m.role != c.want {
 			t.Errorf("with answers after %v it has role %d, want %d", c.answersAfter, m.role, c.want)
@@ -145,10 +145,10 @@ func TestProcessThatHasJoinedOnlySomeHierarchiesIsNoWorkloadYet(t *testing.T) {
 	f := newFixture(t, Options{Matchers: Matchers(Runtimes())}, append(runs(container(), "pause"), v2, container()+"/cgroup.procs <- 0")...)
 	now := time.Now()
 	m := &podMember{target: monitor.Target{CgroupPath: strings.TrimPrefix(container(), "cgroup"), Fresh: true}, since: now}
-	if f.sandboxes.look(m, now); m.role != starting {
+	if f.sandboxes.check(m, now); m.role != starting {
 		t.Errorf("at first it has role %d", m.role)
 	}
-	if f.sandboxes.look(m, now.Add(joinPatience)); m.role != workload {
+	if f.sandboxes.check(m, now.Add(joinTimeout)); m.role != workload {
 		t.Errorf("hidden for good, it has role %d", m.role)
 	}
 }

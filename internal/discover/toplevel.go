@@ -4,41 +4,44 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
-	"jiffymon/metric"
-	"jiffymon/monitor"
 	"jiffymon/procfs"
 )
 
-// topLevel is the [Source] of the machine's top-level process trees: the
-// children of init, and processes whose parent we cannot see.
-type topLevel struct{ proc *procfs.FS }
+// topLevel lists the machine's top-level process trees: the children of init,
+// and processes whose parent we cannot see.
+type topLevel struct {
+	proc  *procfs.FS
+	roots atomic.Pointer[[]Process]
+}
 
-func (s topLevel) Targets(context.Context) ([]monitor.Target, error) {
+// poll is a [Task]. If /proc cannot be listed, the last list stands.
+func (s *topLevel) poll(_ context.Context, changed func()) {
 	pids, err := s.proc.PIDs()
 	if err != nil {
-		return nil, err
+		return
 	}
 	slices.Sort(pids)
-	var roots []int
+	var tops []int
 	for _, pid := range pids {
 		stat, err := s.proc.Stat(pid)
 		if err != nil || stat.Kernel || pid == 1 {
 			continue
 		}
 		if _, visible := slices.BinarySearch(pids, stat.PPID); stat.PPID == 1 || !visible {
-			roots = append(roots, pid)
+			tops = append(tops, pid)
 		}
 	}
-	if len(roots) == 0 {
-		roots = []int{1} // init is all there is
+	if len(tops) == 0 {
+		tops = []int{1} // init is all there is
 	}
-	var targets []monitor.Target
-	for _, pid := range roots {
+	var roots []Process
+	for _, pid := range tops {
 		if name, err := s.proc.Name(pid); err == nil {
-			id := metric.Clean(name + "[" + strconv.Itoa(pid) + "]")
-			targets = append(targets, monitor.Target{Identity: metric.Identity{ID: id, Name: id, Runtime: metric.Process, PID: pid}})
+			roots = append(roots, Process{name + "[" + strconv.Itoa(pid) + "]", pid})
 		}
 	}
-	return targets, nil
+	s.roots.Store(&roots)
+	changed()
 }

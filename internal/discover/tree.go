@@ -12,21 +12,21 @@ const (
 	maxDepth = 32
 	// maxCgroups bounds memory: see [node.weight].
 	maxCgroups = 100_000
-	// maxHosted bounds the cgroups below one container or service, whose owner
-	// may be free to create them, so that it cannot crowd out the others.
-	// maxAllHosted does the same for all of them together.
+	// maxHosted bounds the cgroups below one container or service. Its owner may be
+	// free to create them, and must not crowd out other containers. maxAllHosted
+	// bounds the cgroups below all containers and services together.
 	maxHosted    = 20_000
 	maxAllHosted = maxCgroups / 2
 	// maxUnknown bounds the children of a directory that has no containers, in
 	// which a runtime may leak cgroups for ever.
 	maxUnknown = 20_000
-	// pathUnit is the length of path for which a cgroup counts once more.
+	// A cgroup counts once more against these limits for each pathUnit bytes of path.
 	pathUnit = 256
 
 	// walkBudget is the number of directories after which a walk starts on no
 	// further hierarchy. On v1 most hierarchies repeat the first.
 	walkBudget = 500
-	// thoroughEvery says which walks of a hierarchy trust inotify for nothing.
+	// Every thoroughEvery walks, a hierarchy is checked without relying on inotify.
 	thoroughEvery = 12
 )
 
@@ -39,18 +39,19 @@ type tree struct {
 	size     int
 	hosted   int // the part of size that is below a container or service
 	watches  watches
-	changed  bool  // a target came or went
-	urgent   bool  // one came, and may not stay long
-	settled  bool  // the first walk is over, so what appears is new
+	changes  *changes
+	walked   bool  // the first walk is over, so what appears is new
 	turn     int   // which of the other hierarchies was walked last
 	walks    []int // by hierarchy
 	thorough bool
 	buf      kernel.Buffer
 
-	// What has appeared since the Discoverer last took note.
-	newGuest  bool           // a loose cgroup
-	newGroups map[*node]bool // each had no watch at first
-	made      map[place]int  // how often inotify has reported each creation
+	lostEvents bool // inotify has dropped events since the last walk
+
+	// What has appeared since the Discoverer last read these fields.
+	newGuest  bool              // an uncovered cgroup
+	newGroups map[*node]bool    // directories that existed for a moment before they were watched
+	made      map[directory]int // how often inotify has reported each creation
 
 	// Results of the latest walk.
 	unwatched        []*node // groups; one more than maxUnwatched at most
@@ -58,10 +59,10 @@ type tree struct {
 	err              error
 }
 
-func newTree(mounts []string, globs []glob, matchers []Matcher) *tree {
+func newTree(mounts []string, globs []glob, matchers []Matcher, c *changes) *tree {
 	root := &node{path: "/", asked: len(matchers) > 0, present: 1<<len(mounts) - 1}
 	if root.asked && len(mounts) > 0 {
-		root.loose = &loose{}
+		root.uncovered = &uncovered{}
 	}
 	for _, g := range globs {
 		if len(g) == 0 {
@@ -71,16 +72,16 @@ func newTree(mounts []string, globs []glob, matchers []Matcher) *tree {
 		}
 	}
 	return &tree{
-		mounts: mounts, matchers: matchers, root: root, walks: make([]int, len(mounts)),
-		newGroups: map[*node]bool{}, made: map[place]int{},
+		mounts: mounts, matchers: matchers, root: root, changes: c, walks: make([]int, len(mounts)),
+		newGroups: map[*node]bool{}, made: map[directory]int{},
 	}
 }
 
-// walk brings the tree up to date with the first hierarchy, and with all the
-// others or as many, in turn, as the budget allows. Every second walk takes
-// one of them whatever the budget.
+// walk updates the tree from the first hierarchy, and then from the others in
+// turn. Unless all is set it stops at walkBudget, but every second walk still
+// covers at least one other hierarchy.
 func (t *tree) walk(all bool) {
-	t.visited, t.leftOut, t.unwatched, t.err = 0, 0, nil, nil
+	t.visited, t.leftOut, t.unwatched, t.err, t.lostEvents = 0, 0, nil, nil, false
 	if len(t.mounts) == 0 {
 		return
 	}
@@ -92,7 +93,7 @@ func (t *tree) walk(all bool) {
 		t.turn = t.turn%(len(t.mounts)-1) + 1
 		t.walkOne(t.turn, all)
 	}
-	t.settled = true
+	t.walked = true
 }
 
 func (t *tree) walkOne(h int, thorough bool) {
@@ -104,10 +105,12 @@ func (t *tree) walkOne(h int, thorough bool) {
 func (t *tree) dir(h int, n *node) string { return t.mounts[h] + n.path }
 
 // visit updates n and all below it from hierarchy h, and reports whether n is
-// still there. Listing a cgroup, with its dozens of files, costs ten times as
-// much as a stat. So it checks the children that it knows, and lists only if
-// the link count says that there are others. Where that count is right and a
-// watch would have told of a swap, it does not even check the leaves.
+// still there.
+//
+// Listing a cgroup, with its dozens of files, costs ten times as much as a stat.
+// So visit stats the known children, and lists the directory only if its link
+// count shows that there are others. If the count matches and the directory is
+// watched, visit skips the leaves too.
 func (t *tree) visit(h int, n *node) bool {
 	t.visited++
 	dir := t.dir(h, n)
@@ -121,18 +124,18 @@ func (t *tree) visit(h int, n *node) bool {
 		return true
 	case !n.entered():
 		return true
-	case (place{n, h}).worthWatching(info.subdirs) && t.watches.add(place{n, h}, dir, info.inode):
+	case (directory{n, h}).worthWatching(info.subdirs) && t.watches.add(directory{n, h}, dir, info.inode):
 		info.subdirs = -1 // what came between the stat and the watch must be listed
 	}
-	_, watched := t.watches.byPlace[place{n, h}]
+	_, watched := t.watches.byDirectory[directory{n, h}]
 	if !watched && h == n.firstHierarchy() && n.isGroup() && len(t.unwatched) <= maxUnwatched {
 		t.unwatched = append(t.unwatched, n)
 	}
-	crowded := h > 0 && len(t.watches.byPlace) >= place{n, h}.watchLimit() // the rest are for the first hierarchy
+	crowded := h > 0 && len(t.watches.byDirectory) >= directory{n, h}.watchLimit() // the rest are for the first hierarchy
 	trusted := (watched || crowded) && !t.thorough && n.childrenIn(h) == info.subdirs
 	known := 0
 	for _, child := range n.children {
-		if child.in(h) && (trusted && t.watches.covers(place{child, h}) || t.visit(h, child)) {
+		if child.in(h) && (trusted && t.watches.covers(directory{child, h}) || t.visit(h, child)) {
 			known++
 		}
 	}
@@ -172,8 +175,8 @@ func (t *tree) add(h int, parent *node, name string) *node {
 	n := parent.children[name]
 	if n == nil {
 		if n = t.newNode(parent, name); n == nil {
-			if t.leftOut++; parent.loose != nil {
-				parent.loose.overfull = true
+			if t.leftOut++; parent.uncovered != nil {
+				parent.uncovered.truncated = true
 			}
 			return nil
 		}
@@ -188,13 +191,14 @@ func (t *tree) add(h int, parent *node, name string) *node {
 
 func (t *tree) appeared(n *node) {
 	if n.isTarget() {
-		n.fresh, t.changed, t.urgent = t.settled, true, true
+		n.fresh = t.walked
+		t.changes.note(atOnce)
 	}
-	if !t.settled {
+	if !t.walked {
 		return
 	}
 	n.born = time.Now()
-	t.newGuest = t.newGuest || n.loose != nil && n.mayBeNewGuest(n.born)
+	t.newGuest = t.newGuest || n.uncovered != nil && n.mayBeNewGuest(n.born)
 	if n.isGroup() {
 		t.newGroups[n] = true
 	}
@@ -203,7 +207,7 @@ func (t *tree) appeared(n *node) {
 func (t *tree) newNode(parent *node, name string) *node {
 	host := parent.hostOfChildren()
 	if t.size >= maxCgroups || host != nil && (host.hosted >= maxHosted || t.hosted >= maxAllHosted) ||
-		parent.loose != nil && parent != t.root && !parent.loose.hostsKnown && len(parent.children) >= maxUnknown ||
+		parent.uncovered != nil && parent != t.root && !parent.uncovered.hasContainers && len(parent.children) >= maxUnknown ||
 		strings.Count(parent.path, "/") >= maxDepth {
 		return nil
 	}
@@ -228,14 +232,16 @@ func (t *tree) count(n *node, delta int) {
 // remove records that n and all below it have left hierarchy h. The nodes stay
 // until the next collect, so that a fresh one is not lost.
 func (t *tree) remove(h int, n *node) {
-	if n.present == 1<<h && n.loose != nil && !n.loose.hostsKnown && !n.is(Helper) && !n.is(Group) {
+	if n.present == 1<<h && n.uncovered != nil && !n.uncovered.hasContainers && !n.is(Helper) && !n.is(Group) {
 		if now := time.Now(); n.youngerThan(churnWindow, now) {
-			n.parent.loose.childEnded(now)
+			n.parent.uncovered.childEnded(now)
 		}
 	}
 	n.present &^= 1 << h
-	t.watches.drop(place{n, h})
-	t.changed = t.changed || n.present == 0
+	t.watches.drop(directory{n, h})
+	if n.present == 0 {
+		t.changes.note(nextPoll)
+	}
 	for _, child := range n.children {
 		if child.in(h) {
 			t.remove(h, child)

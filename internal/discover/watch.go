@@ -11,8 +11,8 @@ const maxWatches = 4096
 
 var errTooManyWatches = errors.New("more directories than are watched")
 
-// A place is a directory: a cgroup in one hierarchy.
-type place struct {
+// A directory is a cgroup in one hierarchy.
+type directory struct {
 	node      *node
 	hierarchy int
 }
@@ -22,13 +22,13 @@ type watch struct {
 	inode uint64
 }
 
-// watches tells the tree of new cgroups at once. It only makes discovery
-// prompt: whatever it misses, the next walk finds.
+// watches tells the tree of new cgroups at once. It only speeds discovery up: the
+// next walk finds whatever it misses.
 type watches struct {
-	inotify *inotify // nil if there is none to be had
-	byPlace map[place]watch
-	byID    map[int]place
-	err     error // why not every directory is watched, since the latest walk began
+	inotify     *inotify // nil if inotify is unavailable
+	byDirectory map[directory]watch
+	byID        map[int]directory
+	err         error // why not every directory is watched, since the latest walk began
 }
 
 // An event says that a watched directory gained or lost a subdirectory, or that
@@ -39,20 +39,20 @@ type event struct {
 	created, ended bool
 }
 
-// seldomHosts is true of containers and of the units in them. They are many,
+// likelyLeaf is true of containers and of the units in them. They are many,
 // and nearly all stay leaves.
-func (n *node) seldomHosts() bool {
+func (n *node) likelyLeaf() bool {
 	return len(n.globs) == 0 && (n.is(Container) || n.inContainer && n.isGuest())
 }
 
-// worthWatching gives a leaf that seldom hosts a watch in the first hierarchy only.
-func (at place) worthWatching(subdirs int) bool {
-	return at.hierarchy == 0 || subdirs > 0 || !at.node.seldomHosts()
+// worthWatching gives a likely leaf a watch in the first hierarchy only.
+func (at directory) worthWatching(subdirs int) bool {
+	return at.hierarchy == 0 || subdirs > 0 || !at.node.likelyLeaf()
 }
 
-// watchLimit is the number of watches from which a place gets none. The last are
-// kept for where most containers appear.
-func (at place) watchLimit() int {
+// watchLimit is how many watches may exist before this directory is refused one.
+// The last quarter is kept for the directories where most containers appear.
+func (at directory) watchLimit() int {
 	switch n := at.node; {
 	case at.hierarchy != n.firstHierarchy():
 		return maxWatches / 2
@@ -63,22 +63,22 @@ func (at place) watchLimit() int {
 }
 
 // covers reports whether a directory need not be visited to learn of its children.
-func (w *watches) covers(at place) bool {
+func (w *watches) covers(at directory) bool {
 	n := at.node
-	if !n.entered() || len(n.children) > 0 || !n.seldomHosts() {
+	if !n.entered() || len(n.children) > 0 || !n.likelyLeaf() {
 		return !n.entered()
 	}
-	_, watched := w.byPlace[at]
+	_, watched := w.byDirectory[at]
 	return watched || at.hierarchy != n.firstHierarchy()
 }
 
 // add watches a directory, or its successor if the inode has changed. It
 // reports whether the watch is new.
-func (w *watches) add(at place, dir string, inode uint64) bool {
-	if old, watched := w.byPlace[at]; w.inotify == nil || watched && old.inode == inode {
+func (w *watches) add(at directory, dir string, inode uint64) bool {
+	if old, watched := w.byDirectory[at]; w.inotify == nil || watched && old.inode == inode {
 		return false
 	}
-	if w.drop(at); len(w.byPlace) >= at.watchLimit() {
+	if w.drop(at); len(w.byDirectory) >= at.watchLimit() {
 		if at.watchLimit() == maxWatches {
 			w.err = errTooManyWatches
 		}
@@ -91,19 +91,19 @@ func (w *watches) add(at place, dir string, inode uint64) bool {
 		}
 		return false
 	}
-	if w.byPlace == nil {
-		w.byPlace, w.byID = map[place]watch{}, map[int]place{}
+	if w.byDirectory == nil {
+		w.byDirectory, w.byID = map[directory]watch{}, map[int]directory{}
 	}
-	delete(w.byPlace, w.byID[id]) // a renamed directory keeps its watch
-	w.byPlace[at], w.byID[id] = watch{id, inode}, at
+	delete(w.byDirectory, w.byID[id]) // a renamed directory keeps its watch
+	w.byDirectory[at], w.byID[id] = watch{id, inode}, at
 	return true
 }
 
 // drop ends a watch. The kernel does not do so when a cgroup is removed.
-func (w *watches) drop(at place) {
-	if old, watched := w.byPlace[at]; watched {
+func (w *watches) drop(at directory) {
+	if old, watched := w.byDirectory[at]; watched {
 		w.inotify.remove(old.id)
-		delete(w.byPlace, at)
+		delete(w.byDirectory, at)
 		delete(w.byID, old.id)
 	}
 }
@@ -138,7 +138,7 @@ func (t *tree) created(h int, parent *node, name string) {
 	}
 	// systemd makes and removes a service's cgroups as it starts.
 	if n.isGroup() || n.isTarget() && !n.is(Service) {
-		t.made[place{n, h}]++
+		t.made[directory{n, h}]++
 	}
 	if n.entered() {
 		t.visit(h, n)

@@ -147,7 +147,7 @@ func TestOverflowOfTheQueueMakesTheWalkThorough(t *testing.T) {
 
 func TestWatchThatTheKernelEndsIsMadeAgain(t *testing.T) {
 	f := newFixture(t, Options{Globs: []string{"/*"}}, v2)
-	f.tree.watches.inotify.remove(f.tree.watches.byPlace[place{f.tree.root, 0}].id) // as an unmount does
+	f.tree.watches.inotify.remove(f.tree.watches.byDirectory[directory{f.tree.root, 0}].id) // as an unmount does
 	if f.step(); f.kernelWatches() != 1 {
 		t.Errorf("the kernel has %d watches, want 1", f.kernelWatches())
 	}
@@ -225,7 +225,7 @@ func BenchmarkPromptness(b *testing.B) {
 	f, cgroups := realNode(b, 1_000)
 	cgroups.Create("/docker")
 	born := make(chan struct{}, 1)
-	f.publish = func(inventory monitor.Inventory) {
+	f.changes.publish = func(inventory monitor.Inventory) {
 		for i := range inventory.Targets {
 			if inventory.Targets[i].Fresh {
 				born <- struct{}{}

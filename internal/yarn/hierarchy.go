@@ -61,10 +61,11 @@ func (s *settings) inHierarchy(cgroup string) bool {
 	return sameCgroup(path.Join(cmp.Or(s.cgroupDir, defaultHierarchy), path.Base(cgroup)), cgroup)
 }
 
-// owns reports whether a cgroup that is named after a container may stand in
-// for its processes. Their figures can get it killed, so one that someone has
-// made elsewhere must not. Links and bind mounts can lead the NodeManager to a
-// place that its settings do not show, but the root process is then there.
+// owns reports whether a cgroup that is named after a container may be measured
+// as that container. The figures can get the container killed, so a cgroup that
+// someone made elsewhere must not count. Links and bind mounts can lead the
+// NodeManager outside its configured hierarchy, so a cgroup also counts if it
+// holds the root process.
 func (s *settings) owns(l *launch, cgroup string) bool {
 	return !l.seenRunning || s.inHierarchy(cgroup) ||
 		slices.ContainsFunc(l.cgroups, func(dir string) bool { return sameCgroup(dir, cgroup) })

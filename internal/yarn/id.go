@@ -27,8 +27,8 @@ func identify(id string) (_ metric.Identity, valid bool) {
 // matchCgroup knows a container's cgroup by its name, which is the same on v1
 // and v2. What Docker puts below it is part of the container.
 //
-// systemd lets users make cgroups under their user@.service, where one could
-// pass a cgroup off as another's container. Only the operator can point there.
+// systemd lets users make cgroups under their user@.service, where a user could
+// imitate someone else's container. Such a path counts only if it is configured.
 func (n *Node) matchCgroup(p string) (discover.Match, bool) {
 	parent, name := path.Split(p)
 	identity, valid := identify(name)

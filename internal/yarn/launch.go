@@ -19,7 +19,7 @@ const clockSlack = 2 * time.Second
 
 // A launch is one run of a container. A relaunch has the same id and another pid.
 type launch struct {
-	metric.Identity // PID is 0 if it was learnt too late to be of use
+	metric.Identity // PID is 0 if the root ended and its pid was reused
 	dir             containerDir
 
 	seenRunning bool
@@ -38,7 +38,8 @@ type roots struct {
 	path string
 }
 
-// runs reports whether a launch's root still does, or cannot be read.
+// runs reports whether a launch's root process still runs. If /proc cannot be read,
+// it assumes so.
 func (r roots) runs(l *launch) bool {
 	if l.ended {
 		return false
@@ -56,11 +57,11 @@ func (r roots) find(l *launch, written time.Time) error {
 	}
 	if err == nil && !stat.Ended() && !stat.Kernel {
 		l.start, l.cgroups = stat.Start, r.cgroups(l)
-		// A step of the clock spoils the dates, but not the other two signs.
+		// Any of three signs will do, since a step of the clock breaks the second.
 		l.seenRunning = len(l.cgroups) > 0 || r.predates(stat, written) || r.launches(stat.PPID, l.ID)
 	}
 	if err == nil && !stat.Ended() && !l.seenRunning {
-		l.PID = 0 // or the monitor would measure a stranger
+		l.PID = 0 // the pid now belongs to an unrelated process
 	}
 	l.ended = !l.seenRunning
 	return unlessGone(err)
@@ -83,7 +84,8 @@ func (r roots) launches(pid int, id string) bool {
 	return err == nil && strings.Contains(string(arguments), "/"+id+"/")
 }
 
-// cgroups cuts off the level that Docker adds below a container's cgroup.
+// cgroups returns the root process's cgroups that are named after the container,
+// without the level that Docker adds below.
 func (r roots) cgroups(l *launch) (dirs []string) {
 	for _, cgroup := range r.proc.Cgroups(l.PID) {
 		if parent, _, found := strings.Cut(cgroup+"/", "/"+l.ID+"/"); found {

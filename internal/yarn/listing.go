@@ -17,19 +17,23 @@ type listing struct {
 	// replaced holds the launches that have been followed by another, oldest
 	// first. An inventory has one target for each id, so they take turns.
 	replaced []launch
+	changed  func() // asks discovery for another inventory
 }
 
-func (s *listing) set(current, replaced []launch) {
+func (s *listing) set(current, replaced []launch, changed func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.current, s.replaced = current, append(s.replaced, replaced...)
+	s.current, s.replaced, s.changed = current, append(s.replaced, replaced...), changed
 }
 
-// next returns the launches for one inventory, by id, and whether more are waiting.
-func (s *listing) next() (launches map[string]*launch, more bool) {
+// next returns the launches for one inventory, by id.
+func (s *listing) next() map[string]*launch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	launches, more = make(map[string]*launch, len(s.current)), len(s.replaced) > 0
+	if len(s.replaced) > 0 {
+		s.changed() // their successors come in the next inventory
+	}
+	launches := make(map[string]*launch, len(s.current))
 	s.replaced = slices.DeleteFunc(s.replaced, func(l launch) bool {
 		first := launches[l.ID] == nil
 		if first {
@@ -41,16 +45,13 @@ func (s *listing) next() (launches map[string]*launch, more bool) {
 		l := &s.current[i]
 		launches[l.ID] = cmp.Or(launches[l.ID], l)
 	}
-	return launches, more
+	return launches
 }
 
 // addLaunches gives the cgroups in an inventory their root processes, and adds
 // the containers that have no cgroup.
 func (n *Node) addLaunches(inventory *monitor.Inventory) {
-	launches, more := n.pidFiles.listing.next()
-	if more {
-		n.pidFiles.announce()
-	}
+	launches := n.pidFiles.listing.next()
 	var others []monitor.Target
 	for i := range inventory.Targets {
 		t := &inventory.Targets[i]
@@ -65,8 +66,8 @@ func (n *Node) addLaunches(inventory *monitor.Inventory) {
 		switch *t = l.target(); {
 		case found.Runtime == metric.YARN && n.settings.owns(l, found.CgroupPath):
 			t.CgroupPath, t.Fresh = found.CgroupPath, found.Fresh
-		case found.CgroupPath != "" && l.scans >= youngScans:
-			// It only has the container's name, so it is listed like any unknown cgroup.
+		case found.CgroupPath != "" && l.scans >= joinScans:
+			// The cgroup has the container's name but is not its own, so list it by path.
 			found.Identity = metric.Identity{ID: metric.Clean(found.CgroupPath), Runtime: metric.Cgroup, Name: l.ID}
 			others = append(others, found)
 		}
@@ -82,6 +83,6 @@ func (n *Node) addLaunches(inventory *monitor.Inventory) {
 }
 
 func (l *launch) target() monitor.Target {
-	// With neither a process nor a cgroup, it is being fresh that earns a record.
+	// A target with neither a process nor a cgroup gets a record only if it is Fresh.
 	return monitor.Target{Identity: l.Identity, Fresh: l.PID == 0, AwaitExitCode: true, ExitCode: l.exitCode}
 }

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"jiffymon/metric"
-	"jiffymon/monitor"
 )
 
 const (
@@ -26,8 +25,8 @@ const (
 	maxNumberFile = 4 << 10
 	maxEntries    = 100_000 // of one directory
 
-	// youngScans is the number of scans that a new launch gets to join its cgroup.
-	youngScans = 2
+	// joinScans is the number of scans that a new launch gets to join its cgroup.
+	joinScans = 2
 	// lingerScans is the number of scans for which an ended launch is still
 	// listed, so that its exit code can appear and reach the monitor.
 	lingerScans = 2
@@ -39,9 +38,10 @@ type pidFiles struct {
 	roots     roots
 	began     time.Time
 
-	mu       sync.Mutex         // see update
+	mu       sync.Mutex
+	changed  func()             // tells discovery
 	launches map[string]*launch // the latest of each container, by id
-	replaced []launch           // by relaunches, during this update
+	replaced []launch           // launches that a relaunch has replaced since the last publish
 	files    map[containerDir]*pidFile
 	watches  *watches
 	scans    int
@@ -50,9 +50,8 @@ type pidFiles struct {
 	running atomic.Int64
 	gaps    atomic.Int64 // times that launches came and went unseen
 	found   atomic.Bool  // the latest scan found an nmPrivate
-	denied  atomic.Bool  // it was refused, in whole or in part
+	denied  atomic.Bool  // the latest scan was denied access, in whole or in part
 	health  health
-	news    chan struct{}
 }
 
 // A containerDir is a container's directory in one nmPrivate. It can have one in each.
@@ -63,11 +62,11 @@ func (d containerDir) valid() bool {
 	return valid && identity.App == d.app
 }
 
-// A pidFile is one that has been read, and so is not a new launch.
+// A pidFile is a pid file that has been read. Finding it again is not a new launch.
 type pidFile struct {
 	number
-	announced bool // its event has come
-	scan      int  // the latest during which it was there
+	eventSeen bool // its create event has been handled
+	scan      int  // the latest scan that found it
 }
 
 // A number is the content of a file.
@@ -79,27 +78,25 @@ type number struct {
 func newPIDFiles(localDirs []string, roots roots, log *slog.Logger) *pidFiles {
 	p := &pidFiles{
 		localDirs: localDirs, roots: roots, began: time.Now(),
-		launches: map[string]*launch{}, files: map[containerDir]*pidFile{}, news: make(chan struct{}, 1),
+		launches: map[string]*launch{}, files: map[containerDir]*pidFile{},
 	}
 	p.health.log = log.With("source", "pid files")
 	return p
 }
 
-// Targets scans, and returns none: [Node.Decorate] adds them, because it can be
-// asked for at any moment. It never fails: one bad disk must not hide the
-// containers on the others, and those that are known do not need their files.
-func (p *pidFiles) Targets(context.Context) ([]monitor.Target, error) {
+// poll scans the pid files, and [Node.Decorate] lists the result. A disk that
+// fails hides neither the containers on other disks nor those already known.
+func (p *pidFiles) poll(_ context.Context, changed func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Most scans change nothing, and then cost no inventory.
-	aged := p.age()
-	if p.scan() || aged {
+	p.changed = changed
+	// Most scans find nothing, and should not make discovery build an inventory.
+	if aged := p.age(); p.scan() || aged {
 		p.publish()
 	}
-	return nil, nil
 }
 
-// update makes a change that an event calls for.
+// update makes a change under the lock, and publishes the result.
 func (p *pidFiles) update(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -115,27 +112,20 @@ func (p *pidFiles) publish() {
 			running++
 		}
 	}
-	p.listing.set(current, p.replaced)
+	p.listing.set(current, p.replaced, p.changed)
 	p.replaced = nil
 	p.running.Store(running)
-	p.announce()
+	p.changed()
 }
 
-func (p *pidFiles) announce() {
-	select {
-	case p.news <- struct{}{}:
-	default:
-	}
-}
-
-// age reports whether any launch is young or has ended. It follows the root
-// processes, not the pid files: the NodeManager deletes a file when it sends
-// SIGTERM, which is before the container ends.
+// age counts a scan for each launch, and reports whether any is new or has ended.
+// It follows the root processes, not the pid files: the NodeManager deletes a file
+// when it sends SIGTERM, which is before the container ends.
 func (p *pidFiles) age() (changed bool) {
 	for id, l := range p.launches {
 		l.scans++
 		l.ended = !p.roots.runs(l)
-		young := l.scans <= youngScans
+		young := l.scans <= joinScans
 		switch changed = changed || young || l.ended; {
 		case l.ended && l.lingered == lingerScans:
 			delete(p.launches, id)
@@ -148,7 +138,7 @@ func (p *pidFiles) age() (changed bool) {
 	return changed
 }
 
-// scan looks for new launches in every nmPrivate, and reports whether it has news.
+// scan looks for new launches in every nmPrivate, and reports whether anything changed.
 func (p *pidFiles) scan() (changed bool) {
 	p.scans++
 	p.watches.refresh()
@@ -160,7 +150,7 @@ func (p *pidFiles) scan() (changed bool) {
 	return len(p.launches) != listed || len(p.replaced) > 0 || wasFound != found || wasDenied != denied
 }
 
-// scanAll reports whether there is any nmPrivate, and the gravest problem.
+// scanAll reports whether there is any nmPrivate, and the worst problem.
 func (p *pidFiles) scanAll() (found bool, first error) {
 	for _, localDir := range p.localDirs {
 		names, err := p.list(localDir)
@@ -169,10 +159,10 @@ func (p *pidFiles) scanAll() (found bool, first error) {
 		}
 		for _, name := range names {
 			if strings.HasPrefix(name, appPrefix) {
-				err = graver(err, unlessGone(p.scanApp(localDir, name)))
+				err = worse(err, unlessGone(p.scanApp(localDir, name)))
 			}
 		}
-		if found, first = true, graver(first, err); err == nil {
+		if found, first = true, worse(first, err); err == nil {
 			p.forgetDeleted(localDir)
 		}
 	}
@@ -186,7 +176,7 @@ func (p *pidFiles) scanAll() (found bool, first error) {
 	return true, first
 }
 
-// forgetDeleted forgets the pid files that a whole scan of a disk did not come across.
+// forgetDeleted forgets the pid files that a whole scan of a disk did not find.
 func (p *pidFiles) forgetDeleted(localDir string) {
 	maps.DeleteFunc(p.files, func(dir containerDir, f *pidFile) bool {
 		return dir.localDir == localDir && f.scan != p.scans && p.launches[dir.id] == nil
@@ -200,7 +190,7 @@ func (p *pidFiles) scanApp(localDir, app string) error {
 		if l := p.launches[id]; l != nil && !l.ended && (l.dir != dir || p.watches.has(dir)) || !dir.valid() {
 			continue
 		}
-		first = graver(first, unlessGone(p.look(dir)))
+		first = worse(first, unlessGone(p.readDir(dir)))
 	}
 	return first
 }
@@ -230,8 +220,8 @@ func (p *pidFiles) list(localDir string, below ...string) ([]string, error) {
 	return dir.names()
 }
 
-// graver returns the first of two problems, unless only the second is a refusal.
-func graver(first, second error) error {
+// worse returns the first of two errors, unless only the second is a permission error.
+func worse(first, second error) error {
 	if errors.Is(second, fs.ErrPermission) && !errors.Is(first, fs.ErrPermission) {
 		return second
 	}
@@ -245,15 +235,15 @@ func unlessGone(err error) error {
 	return err
 }
 
-// look reads a container's two files. Its error is [fs.ErrNotExist] only if the
+// readDir reads a container's two files. Its error is [fs.ErrNotExist] only if the
 // directory is gone.
-func (p *pidFiles) look(at containerDir) error {
+func (p *pidFiles) readDir(at containerDir) error {
 	dir, err := p.open(at.localDir, at.app, at.id)
 	if err != nil {
 		return err
 	}
 	defer dir.close()
-	// In this order, the code is never of a later launch than the pid.
+	// Read the exit code first, so that it cannot belong to a later launch than the pid.
 	code, _ := readNumber(dir, at.id+exitSuffix, 0)
 	pid, err := readNumber(dir, at.id+pidSuffix, 2) // 1 would make a container of the whole machine
 	if known := p.files[at]; known != nil && known.number == pid {
@@ -267,7 +257,7 @@ func (p *pidFiles) look(at containerDir) error {
 	return unlessGone(err)
 }
 
-// adopt makes a launch of a new pid file. code is the exit-code file beside it, if any.
+// adopt creates a launch for a new pid file. code is the exit-code file beside it, if any.
 func (p *pidFiles) adopt(at containerDir, pid, code number) error {
 	last := p.launches[at.id]
 	if last != nil && p.roots.runs(last) {
@@ -280,7 +270,7 @@ func (p *pidFiles) adopt(at containerDir, pid, code number) error {
 		return err
 	}
 	p.files[at] = &pidFile{number: pid, scan: p.scans}
-	// Ages compare though the clock has been stepped since we began.
+	// Compare ages, not dates: the wall clock may have been stepped since we began.
 	if age := time.Since(pid.written); l.ended && (age > time.Since(p.began) || age < -clockSlack) {
 		return nil // it ended before we began
 	}

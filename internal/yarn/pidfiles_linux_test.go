@@ -26,6 +26,7 @@ type localNode struct {
 	proc, disks *nodetest.Tree
 	source      *pidFiles
 	node        *Node
+	changes     int // how often a poll has told discovery
 }
 
 func newLocalNode(t *testing.T) *localNode {
@@ -82,11 +83,12 @@ func (n *localNode) listed() string {
 	return strings.Join(got, " ")
 }
 
+func (n *localNode) poll() { n.source.poll(n.Context(), func() { n.changes++ }) }
+
 // expect scans, and compares what is listed.
 func (n *localNode) expect(want, wantProblem string) {
 	n.Helper()
-	_, err := n.source.Targets(n.Context())
-	n.must(err)
+	n.poll()
 	got := n.listed()
 	problem := n.source.health.latest()
 	if got != want || (problem == nil) != (wantProblem == "") || problem != nil && !strings.Contains(problem.Error(), wantProblem) {
@@ -279,10 +281,9 @@ func TestWithoutAnyPrivateDirectoryTheFixIsNamed(t *testing.T) {
 		n.disks.Remove([]string{"a", "b"}[i])
 		n.expect("", problem)
 		var inventory monitor.Inventory
-		if n.node.Decorate(&inventory); inventory.YARN.NoPIDFiles != (problem != "") || len(n.source.news) != 1 {
-			t.Fatalf("with %d disks gone: got %+v, and %d news", i+1, inventory.YARN, len(n.source.news))
+		if n.node.Decorate(&inventory); inventory.YARN.NoPIDFiles != (problem != "") || n.changes != i+1 {
+			t.Fatalf("with %d disks gone: got %+v, and %d changes", i+1, inventory.YARN, n.changes)
 		}
-		<-n.source.news
 	}
 }
 
@@ -295,11 +296,10 @@ func TestARefusalReachesTheInventoryThoughNoTargetChanges(t *testing.T) {
 	for _, mode := range []os.FileMode{0, 0o755} {
 		n.must(os.Chmod(n.path("b/nmPrivate"), mode))
 		n.must(syscall.Setfsuid(65534))
-		_, err := n.source.Targets(t.Context())
-		n.must(errors.Join(err, syscall.Setfsuid(os.Geteuid())))
-		select {
-		case <-n.source.news:
-		default:
+		n.changes = 0
+		n.poll()
+		n.must(syscall.Setfsuid(os.Geteuid()))
+		if n.changes == 0 {
 			t.Errorf("mode %v: discovery is not told", mode)
 		}
 		var inventory monitor.Inventory

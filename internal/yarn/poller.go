@@ -14,19 +14,19 @@ import (
 )
 
 const (
-	// roundGap is the time between two rounds of requests that doubles while
-	// they fail, up to the polling interval.
-	roundGap = time.Second
-	// singlesGap is the least time between two rounds that succeed. The
+	// retryGap doubles after each round of requests that fails, up to the polling
+	// interval.
+	retryGap = time.Second
+	// minRoundGap is the least time between two rounds that succeed. The
 	// NodeManager forgets a container about a second after its end.
-	singlesGap = 100 * time.Millisecond
-	// maxSingles bounds the requests for single containers in one round.
-	maxSingles = 64
+	minRoundGap = 100 * time.Millisecond
+	// maxSingleRequests bounds the requests for single containers in one round.
+	maxSingleRequests = 64
 )
 
-// A poller keeps what the NodeManager says. The list of containers makes that
-// read every container's log directories, so it is asked for seldom, to see
-// resizes. A new container is asked about by itself, at once.
+// A poller keeps the NodeManager's answers. Listing all containers makes the
+// NodeManager read every container's log directories, so the poller lists them
+// seldom, to see resizes. It asks about each new container singly, at once.
 type poller struct {
 	client         *Client
 	interval       time.Duration
@@ -44,8 +44,8 @@ type answers struct {
 	at         time.Time // of the last round that succeeded
 	capacity   allocation
 	containers map[string]allocation
-	// failed says that the last round did. Then no allocation is current, and
-	// otherwise only that of a container not yet asked about: missing says why.
+	// failed says that the last round failed, so no allocation is current.
+	// missing is the reason to give for an allocation that is unknown or not current.
 	failed  bool
 	missing metric.Reason
 }
@@ -87,41 +87,45 @@ func (p *poller) Complete(t *monitor.Target) (done bool) {
 func (p *poller) want(ids []string) {
 	if p != nil {
 		p.wanted.Store(&ids)
-		p.wakeIfBehind()
+		p.wakeForUnknown()
 	}
 }
 
-func (p *poller) wakeIfBehind() {
+func (p *poller) wakeForUnknown() {
 	known := p.latest().containers
 	for _, id := range *p.wanted.Load() {
 		if _, asked := known[id]; !asked {
-			select {
-			case p.wake <- struct{}{}:
-			default:
-			}
+			signal(p.wake)
 			return
 		}
 	}
 }
 
-// Targets finds none. The poller is a source so that discovery's first pass
-// waits for the first round, and the first snapshot has its allocations.
-func (p *poller) Targets(ctx context.Context) ([]monitor.Target, error) {
+// signal wakes a goroutine that waits on c, which has a buffer of one. It never blocks.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// firstRound makes the first round of requests, once. Discovery's first pass
+// waits for it, so that the first snapshot has allocations.
+func (p *poller) firstRound(ctx context.Context, _ func()) {
 	p.first.Do(func() { p.round(ctx, true) })
-	return nil, nil
 }
 
 func (p *poller) run(ctx context.Context, changed func()) {
-	p.first.Do(func() { p.round(ctx, true) })
+	p.firstRound(ctx, changed)
 	full := time.NewTicker(p.interval)
 	defer full.Stop()
-	for gap := singlesGap; ; {
+	for gap := minRoundGap; ; {
 		changed()
 		failed := p.latest().failed
 		if failed {
-			gap = min(2*max(gap, roundGap), p.interval)
+			gap = min(2*max(gap, retryGap), p.interval)
 		} else {
-			gap = singlesGap
+			gap = minRoundGap
 		}
 		select {
 		case <-ctx.Done():
@@ -133,7 +137,7 @@ func (p *poller) run(ctx context.Context, changed func()) {
 			p.round(ctx, true)
 			continue
 		}
-		p.wakeIfBehind()
+		p.wakeForUnknown()
 		select {
 		case <-ctx.Done():
 			return
@@ -152,7 +156,8 @@ func (p *poller) round(ctx context.Context, full bool) {
 		return
 	}
 	if err != nil {
-		// Users do not change, and the node's last capacity beats the file's.
+		// Keep the users, which never change, and the last capacity, which is better
+		// than the configured one.
 		next = &answers{at: old.at, capacity: old.capacity, containers: old.containers, failed: true, missing: metric.Stale}
 		if f, ok := errors.AsType[*failure](err); ok {
 			next.missing = f.reason
@@ -185,7 +190,7 @@ func (p *poller) ask(ctx context.Context, old *answers, full bool) (_ *answers, 
 			continue
 		}
 		last, seen := old.containers[id]
-		if singles++; singles > maxSingles {
+		if singles++; singles > maxSingleRequests {
 			if seen {
 				next.containers[id] = last
 			}
@@ -198,7 +203,8 @@ func (p *poller) ask(ctx context.Context, old *answers, full bool) (_ *answers, 
 		if current, found := one[id]; found {
 			last = current
 		}
-		// One that has ended keeps what it had. One never known is unsupported.
+		// A container that has ended keeps its last allocation. One that the
+		// NodeManager never knew has the zero value, which is unsupported.
 		next.at, next.containers[id] = time.Now(), last
 	}
 	return next, nil

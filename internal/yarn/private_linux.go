@@ -14,7 +14,7 @@ import (
 
 // A directory is nmPrivate, or one below it. Under the default executor a
 // container can write there, so each name is opened by itself, never through a
-// link. os.Root would not do: it follows a link to the tokens next door.
+// link. os.Root would not do: it would follow a link to a token file in nmPrivate.
 type directory struct {
 	fd   int
 	path string

@@ -19,21 +19,20 @@ import (
 
 // Every node asks the same ResourceManager, so each asks little.
 const (
-	// maxQuestions bounds the applications that one round asks about.
-	maxQuestions = 16
-	// maxQueueGap is what [roundGap] doubles to while no ResourceManager answers.
+	// maxAppsPerRound bounds the applications that one round asks about.
+	maxAppsPerRound = 16
+	// maxQueueGap is what [retryGap] doubles to while no ResourceManager answers.
 	maxQueueGap = 2 * time.Minute
 	// keepQueue is how long an answer lasts at least, so that an application
 	// whose tasks come and go is not asked about for each.
 	keepQueue = 10 * time.Minute
-	// An application can be moved. At each recheckEvery, the running one with the
-	// oldest answer is asked about again, if that is older than recheckAge.
+	// An application can be moved to another queue. Every recheckEvery, the oldest
+	// answer about a running application is renewed, if it is older than recheckAge.
 	recheckEvery = 10 * time.Second
 	recheckAge   = 30 * time.Second
 )
 
-// Queues tells the queue of each container, which only the ResourceManager
-// knows.
+// Queues adds each container's queue, which only the ResourceManager knows.
 type Queues struct {
 	managers []*Client // the active one and its standbys, in any order
 
@@ -99,7 +98,7 @@ func (q *Queues) Check(ctx context.Context) (failures error) {
 	return failures
 }
 
-// Decorate adds the queues that are known, and has the rest asked for.
+// Decorate adds the queues that are known, and wakes Run to ask for the rest.
 func (q *Queues) Decorate(inventory *monitor.Inventory) {
 	var apps []string
 	for i := range inventory.Targets {
@@ -111,10 +110,7 @@ func (q *Queues) Decorate(inventory *monitor.Inventory) {
 	}
 	slices.Sort(apps)
 	q.wanted.Store(new(slices.Compact(apps)))
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
+	signal(q.wake)
 }
 
 // Complete implements [monitor.Lookup]. No record waits for a ResourceManager that fails.
@@ -128,10 +124,10 @@ func (q *Queues) Complete(t *monitor.Target) (done bool) {
 func (q *Queues) Run(ctx context.Context, changed func()) {
 	recheck := time.NewTicker(recheckEvery)
 	defer recheck.Stop()
-	for gap := roundGap; ctx.Err() == nil; {
+	for gap := retryGap; ctx.Err() == nil; {
 		apps := q.unknown()
 		select {
-		case <-recheck.C: // however many new ones keep coming
+		case <-recheck.C: // checked here too, so that new applications cannot starve it
 			apps = append(apps, q.outdated()...)
 		default:
 		}
@@ -153,7 +149,7 @@ func (q *Queues) Run(ctx context.Context, changed func()) {
 		q.health.report(err)
 		changed()
 		if gap = min(2*gap, maxQueueGap); err == nil {
-			gap = roundGap
+			gap = retryGap
 		}
 		select {
 		case <-ctx.Done():
@@ -162,13 +158,13 @@ func (q *Queues) Run(ctx context.Context, changed func()) {
 	}
 }
 
-// unknown returns the applications for the next round. One that has failed
+// unknown returns the applications for the next round. The one that last failed
 // comes last, or it could keep the others waiting for ever.
 func (q *Queues) unknown() (apps []string) {
 	known, wanted := *q.known.Load(), *q.wanted.Load()
 	first := slices.Index(wanted, q.failed) + 1
 	for _, app := range slices.Concat(wanted[first:], wanted[:first]) {
-		if _, asked := known[app]; !asked && len(apps) < maxQuestions {
+		if _, asked := known[app]; !asked && len(apps) < maxAppsPerRound {
 			apps = append(apps, app)
 		}
 	}
@@ -195,7 +191,7 @@ func (q *Queues) round(ctx context.Context, apps []string) error {
 	})
 	for _, app := range apps {
 		name, err := q.ask(ctx, app)
-		// Without a new answer the old one stands, and the others have their turn first.
+		// After a failure the old answer stands. Its time is renewed so that others go first.
 		if old, asked := known[app]; asked || err == nil {
 			known[app] = queue{cmp.Or(name, old.name), time.Now()}
 		}
@@ -212,9 +208,9 @@ func (q *Queues) ask(ctx context.Context, app string) (_ string, failures error)
 	for range q.managers {
 		manager := q.managers[q.active]
 		name, err := fetch(ctx, manager, "apps/"+app+"/queue", decodeQueue)
-		// An id can come from the name of any cgroup, and must not hold up the
-		// others. But another server does not know it either, nor does a
-		// ResourceManager that is starting.
+		// Any cgroup's name can yield an id, so an unknown application is no failure.
+		// But the same status comes from a server that is no ResourceManager, and from
+		// one that is starting, so check which this is.
 		if errors.Is(err, errNotFound) || errors.Is(err, statusError(http.StatusBadRequest)) {
 			err = checkActive(ctx, manager)
 		}

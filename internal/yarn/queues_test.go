@@ -168,7 +168,7 @@ func TestTheResourceManagerIsAskedSlowly(t *testing.T) {
 			apps = append(apps, fmt.Sprint(i))
 		}
 		queuesAfter(q, 10*time.Second, apps...)
-		if n := len(f.failOver("a")); n < 10*maxQuestions || n > 21*maxQuestions {
+		if n := len(f.failOver("a")); n < 10*maxAppsPerRound || n > 21*maxAppsPerRound {
 			t.Errorf("%d requests in ten seconds", n)
 		}
 		queuesAfter(q, time.Hour, apps...)

@@ -42,29 +42,24 @@ func (w *watches) has(d containerDir) bool {
 	return w == nil || w.dirs[filepath.Join(d.localDir, privateName, d.app, d.id)]
 }
 
-// run passes news on to discovery, and follows nmPrivate, until ctx ends.
+// run follows nmPrivate until ctx ends.
 func (p *pidFiles) run(ctx context.Context, changed func()) {
-	if watcher, err := fsnotify.NewWatcher(); err != nil {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
 		p.warnUnwatched(err)
-	} else {
-		defer watcher.Close()
-		go p.follow(watcher) // a read can hang on a failing disk, so nothing waits for it
+		return
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.news:
-			changed()
-		}
-	}
+	defer watcher.Close()
+	go p.follow(watcher, changed) // a read can hang on a failing disk, so nothing waits for it
+	<-ctx.Done()
 }
 
 func (p *pidFiles) warnUnwatched(err error) {
 	p.health.log.Warn("short-lived containers and exit codes may be missed; see fs.inotify.max_user_watches and max_user_instances", "error", err)
 }
 
-// watch comes before a directory is read, so that no file falls between the two.
+// watch must be called before a directory is read, or a file created in between
+// would be missed.
 func (p *pidFiles) watch(dir directory) {
 	w := p.watches
 	if w == nil || w.dirs[dir.path] {
@@ -83,9 +78,9 @@ func (p *pidFiles) watch(dir directory) {
 	}
 }
 
-func (p *pidFiles) follow(watcher *fsnotify.Watcher) {
+func (p *pidFiles) follow(watcher *fsnotify.Watcher, changed func()) {
 	p.update(func() {
-		p.watches = &watches{watcher: watcher, dirs: map[string]bool{}}
+		p.watches, p.changed = &watches{watcher: watcher, dirs: map[string]bool{}}, changed
 		p.scan()
 	})
 	for {
@@ -94,7 +89,7 @@ func (p *pidFiles) follow(watcher *fsnotify.Watcher) {
 			if !open {
 				return
 			}
-			if event.Has(fsnotify.Create) { // which a rename is, for the new name
+			if event.Has(fsnotify.Create) { // a rename is reported as Create for the new name
 				p.created(event.Name)
 			}
 		case err := <-watcher.Errors:
@@ -105,7 +100,7 @@ func (p *pidFiles) follow(watcher *fsnotify.Watcher) {
 	}
 }
 
-// created reads what is new. A problem is left for the next scan to report.
+// created reads a new file or directory. The next scan reports any error.
 func (p *pidFiles) created(path string) {
 	for _, localDir := range p.localDirs {
 		below, found := strings.CutPrefix(path, filepath.Join(localDir, privateName)+"/")
@@ -124,7 +119,7 @@ func (p *pidFiles) created(path string) {
 		case file == id+pidSuffix:
 			p.update(func() { p.pidFileCreated(dir) })
 		case file == id+exitSuffix:
-			p.update(func() { _ = p.look(dir) })
+			p.update(func() { _ = p.readDir(dir) })
 		}
 	}
 }
@@ -132,22 +127,22 @@ func (p *pidFiles) created(path string) {
 func (p *pidFiles) appCreated(localDir, app, path string) {
 	delete(p.watches.dirs, path) // it may have existed before
 	if err := p.scanApp(localDir, app); errors.Is(err, fs.ErrNotExist) {
-		p.gaps.Add(1) // with whatever containers it had
+		p.gaps.Add(1) // it is gone, with any containers that it had
 	}
 }
 
 func (p *pidFiles) dirCreated(dir containerDir, path string) {
 	delete(p.watches.dirs, path)
-	if err := p.look(dir); errors.Is(err, fs.ErrNotExist) && p.launches[dir.id] == nil {
+	if err := p.readDir(dir); errors.Is(err, fs.ErrNotExist) && p.launches[dir.id] == nil {
 		p.missed(dir)
 	}
 }
 
 func (p *pidFiles) pidFileCreated(dir containerDir) {
-	_ = p.look(dir)
+	_ = p.readDir(dir)
 	switch file := p.files[dir]; {
-	case file != nil && !file.announced:
-		file.announced = true
+	case file != nil && !file.eventSeen:
+		file.eventSeen = true
 	case p.launches[dir.id] == nil:
 		p.missed(dir)
 	default:
@@ -155,7 +150,7 @@ func (p *pidFiles) pidFileCreated(dir containerDir) {
 	}
 }
 
-// missed lists a container of which nothing is left but its id.
+// missed lists a container that ended before any of its files could be read.
 func (p *pidFiles) missed(dir containerDir) {
 	identity, _ := identify(dir.id)
 	p.launches[dir.id] = &launch{Identity: identity, dir: dir, ended: true}

@@ -22,7 +22,7 @@ import (
 	"jiffymon/procfs"
 )
 
-// Options configures [Load]. A zero field leaves the matter to Hadoop's files.
+// Options configures [Load]. For a zero field, Hadoop's files decide.
 type Options struct {
 	// ConfDir holds core-site.xml and yarn-site.xml. It may be empty.
 	ConfDir string
@@ -34,14 +34,14 @@ type Options struct {
 	LocalDirs        []string
 	Cgroup           string
 
-	// URL is the NodeManager's web address, with no query. NoREST leaves it alone.
+	// URL is the NodeManager's web address, with no query. With NoREST it is not asked.
 	URL    string
 	NoREST bool
 	// PollInterval is the time between requests for the list of containers.
 	PollInterval time.Duration
 	CAFile       string
-	// User is the name given under simple authentication. With a Keytab, it is
-	// Principal, or else the keytab's first, that authenticates.
+	// User is the name given under simple authentication. With a Keytab, Kerberos is
+	// used instead, as Principal or else as the keytab's first principal.
 	User, Keytab, Principal, Krb5Conf string
 
 	ProcRoot, CgroupRoot string
@@ -63,7 +63,7 @@ func (o *Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.
 type Node struct {
 	configured bool
 	confDir    string
-	ownVCores  bool // the operator has set them, over the NodeManager's word
+	ownVCores  bool // the operator has set the vcores, which overrides the NodeManager's answer
 	settings   *settings
 
 	pidFiles *pidFiles // nil without local directories
@@ -74,8 +74,8 @@ type Node struct {
 	codes  exitCodes
 }
 
-// Load reads the configuration, and no more. Every error is the operator's to
-// put right.
+// Load reads the configuration and starts nothing. Every error is a configuration
+// error.
 func Load(o Options) (*Node, error) {
 	s, err := resolve(&o)
 	if err != nil {
@@ -111,12 +111,12 @@ func (n *Node) Install(d *discover.Options, containers bool) {
 		d.Matchers = append(d.Matchers, n.matchCgroup)
 	}
 	if containers && n.pidFiles != nil {
-		d.Sources = append(d.Sources, n.pidFiles)
+		d.Polls = append(d.Polls, n.pidFiles.poll)
 		d.Background = append(d.Background, n.pidFiles.run)
 	}
 	if n.poller != nil {
 		n.poller.listContainers = containers
-		d.Sources = append(d.Sources, n.poller)
+		d.Polls = append(d.Polls, n.poller.firstRound)
 		d.Background = append(d.Background, n.poller.run)
 	}
 }
@@ -178,7 +178,7 @@ func (n *Node) Settings() []Setting {
 	return list
 }
 
-// Status says how the node's sources fare. Its errors are printable and hold
+// Status is the health of the node's sources. Its errors are printable and hold
 // no secret.
 type Status struct {
 	// Configured is true if Hadoop's files were found, or an option was given.
@@ -187,7 +187,7 @@ type Status struct {
 	ConfDir, URL string
 
 	// PIDFiles is the number of running containers that pid files led to, and
-	// PIDFileErr the gravest problem of the latest scan.
+	// PIDFileErr the worst problem of the latest scan.
 	PIDFiles   int
 	PIDFileErr error
 

@@ -11,7 +11,6 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +23,8 @@ import (
 type Source interface {
 	// Decorate adds what is known so far, without waiting.
 	Decorate(inventory *monitor.Inventory)
-	// Run learns until ctx ends, and calls changed when it has news.
+	// Run follows the source until ctx ends, and calls changed after each answer
+	// that may name a container.
 	Run(ctx context.Context, changed func())
 	// Check asks the source once, and says why it does not work.
 	Check(ctx context.Context) error
@@ -42,12 +42,12 @@ type entry struct {
 const (
 	// nameWait is how long after a container appears its name is still expected.
 	nameWait = 15 * time.Second
-	// slotLife is the least time that a container is remembered. It leaves the
-	// monitor time to fetch a name that came at the last moment.
+	// slotLife is the least time that a container is remembered, so that the
+	// monitor can still fetch a name that arrived just before nameWait ended.
 	slotLife = 2 * nameWait
 )
 
-// A slot is a container that exists now, or that appeared a moment ago.
+// A slot is the state of a container that exists, or that appeared within slotLife.
 type slot struct {
 	entry    *entry            // nil while unknown
 	labels   map[string]string // the target's own and the entry's, once merged
@@ -55,9 +55,9 @@ type slot struct {
 	exists   bool
 }
 
-// A directory holds a source's answers. A container keeps its entry for as
-// long as it exists, even if the source forgets it first. One that ends before
-// the source knows it is still asked about, so that its record has a name.
+// A directory holds a source's answers. A container keeps its entry for as long
+// as it exists, even if the source forgets it first. If a container ends before
+// the source knows it, the source is still asked, so that its record has a name.
 type directory struct {
 	runtime metric.Runtime
 	log     *slog.Logger
@@ -136,22 +136,22 @@ func (s *slot) apply(t *monitor.Target) {
 	t.Labels = s.labels
 }
 
-// update takes the source's latest answer, and reports whether it tells
-// anything new of a container that exists.
-func (d *directory) update(index map[string]*entry) (news bool) {
+// update takes the source's latest answer, and reports whether it has a new
+// entry for a container that exists.
+func (d *directory) update(index map[string]*entry) (changed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.index = index
 	for id, s := range d.slots {
-		if e := index[id]; e != nil && e != s.entry && !reflect.DeepEqual(e, s.entry) {
-			s.entry, s.labels, news = e, nil, news || s.exists
+		if e := index[id]; e != nil && e != s.entry {
+			s.entry, s.labels, changed = e, nil, changed || s.exists
 		}
 	}
-	return news
+	return changed
 }
 
-// ids lists the containers to ask about: those not yet known, and with all the
-// others that exist.
+// ids lists the containers to ask about: those without a name, and if all is set,
+// every other that exists.
 func (d *directory) ids(all bool) []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -198,9 +198,9 @@ const (
 	lastRetry  = time.Minute
 	// waitingRetry bounds the intervals while a record may be waiting.
 	waitingRetry = time.Second
-	// leastRest is short, since a daemon forgets a container that was run with
+	// minPause is short, since a daemon forgets a container that was run with
 	// --rm as soon as it ends.
-	leastRest = 10 * time.Millisecond
+	minPause = 10 * time.Millisecond
 )
 
 // poll is the Run of a source that must be asked. With an error, fetch returns
@@ -233,8 +233,8 @@ func (d *directory) poll(ctx context.Context, changed func(), source string,
 			changed()
 		}
 		d.report(source, err)
-		// However fast containers come, the source has a rest between questions.
-		sleep(ctx, min(max(leastRest, 4*time.Since(began)), 10*time.Second))
+		// Pause between requests, however fast containers appear.
+		sleep(ctx, min(max(minPause, 4*time.Since(began)), 10*time.Second))
 	}
 }
 

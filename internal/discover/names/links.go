@@ -20,8 +20,8 @@ const (
 	maxLinkName = 255
 	minCutID    = 8
 	fullID      = 64
-	// linkPatience is how long the first reading may delay the first snapshot.
-	linkPatience = 250 * time.Millisecond
+	// firstReadTimeout is how long the first reading may delay the first snapshot.
+	firstReadTimeout = 250 * time.Millisecond
 )
 
 type logLinks struct {
@@ -42,7 +42,7 @@ func LogLinks(dir string, log *slog.Logger) Source {
 	select {
 	case index := <-first:
 		l.update(index)
-	case <-time.After(linkPatience):
+	case <-time.After(firstReadTimeout):
 	}
 	return l
 }
@@ -61,10 +61,10 @@ func (l *logLinks) Check(ctx context.Context) error {
 	return err
 }
 
-// fetch reads the links of the sorted ids, which complete those that are cut
-// short. With nil it reads every link.
+// fetch reads the links of the containers in ids, which is sorted. A link whose
+// id was cut short is matched by prefix. If ids is nil, fetch reads every link.
 func (l *logLinks) fetch(_ context.Context, ids []string) (map[string]*entry, error) {
-	dir, err := os.Open(l.dir + "/.") // which cannot be a FIFO
+	dir, err := os.Open(l.dir + "/.") // "/." fails on a FIFO, where opening it would block
 	if err != nil {
 		return nil, err
 	}

@@ -18,8 +18,8 @@ const (
 	labelMemoryLimit = "memory_limit"
 )
 
-// CheckLabels reports whether pod labels with these keys can be told from ours
-// and from each other, even in Prometheus, which has "_" for all punctuation.
+// CheckLabels returns an error if pod labels with these keys would collide with
+// ours or with each other. Prometheus turns all punctuation into "_".
 func CheckLabels(keys []string) error {
 	taken := map[string]string{}
 	for _, ours := range []string{
@@ -77,8 +77,8 @@ type containerStatus struct {
 	Resources *resources
 }
 
-// entries describes the pod's containers by id. The id, unlike the pod's UID,
-// is the same in the cgroup's path and the API for a static pod too.
+// entries describes the pod's containers by id. It does not use the pod's UID,
+// which for a static pod differs between the cgroup's path and the API.
 func (p *pod) entries(allowed []string) map[string]*entry {
 	statuses := slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses, p.Status.EphemeralContainerStatuses)
 	images, desired := map[string]string{}, map[string]resources{}

@@ -57,9 +57,9 @@ func TestUnknownCgroupsPastTheLimitsCountInAnAncestor(t *testing.T) {
 		count, rows int
 		root        bool
 	}{
-		"siblings":  {"/acme/vm%d", 300, maxLooseSiblings + 1, false},
-		"top level": {"/vm%d", 300, maxLooseSiblings + 1, true},
-		"cousins":   {"/t%d/job", 400, maxLoose + maxAncestors + 1, true},
+		"siblings":  {"/acme/vm%d", 300, maxUncoveredSiblings + 1, false},
+		"top level": {"/vm%d", 300, maxUncoveredSiblings + 1, true},
+		"cousins":   {"/t%d/job", 400, maxUncovered + maxAncestors + 1, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var paths []string
@@ -85,7 +85,7 @@ func TestUnknownCgroupsPastTheLimitsCountInAnAncestor(t *testing.T) {
 
 func TestEmptyCgroupsMakeRoomForBusyOnes(t *testing.T) {
 	var paths []string
-	for i := range maxLooseSiblings {
+	for i := range maxUncoveredSiblings {
 		paths = append(paths, fmt.Sprint("/acme/vm", i))
 	}
 	f := newFixture(t, everything(), running(paths...)...)
