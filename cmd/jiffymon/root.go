@@ -72,7 +72,7 @@ func (a *app) start(cmd *cobra.Command) (err error) {
 		return err
 	}
 	a.Log = a.newLogger(a.stderr)
-	for _, unknown := range a.Settings.UnknownVariables {
+	for _, unknown := range a.UnknownVariables {
 		args := []any{"variable", unknown.Name}
 		if unknown.Nearest != "" {
 			args = append(args, "did_you_mean", unknown.Nearest)
