@@ -8,7 +8,7 @@ import (
 
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/top"
 )
 
 // remoteAccess holds the credentials for --from. They have their own settings, so
@@ -28,7 +28,7 @@ func (r *remoteAccess) declare(flags *pflag.FlagSet) {
 }
 
 // open returns a client of the agent or hub at a URL that --from gave.
-func (r *remoteAccess) open(app *app, from string) (*view.Remote, error) {
+func (r *remoteAccess) open(app *app, from string) (*top.Remote, error) {
 	server, err := url.Parse(from)
 	if err != nil || server.RawQuery != "" {
 		return nil, app.Invalid("from", "want a URL with no query")
@@ -37,7 +37,7 @@ func (r *remoteAccess) open(app *app, from string) (*view.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	remote := view.NewRemote(server, secure())
+	remote := top.NewRemote(server, secure())
 	tokens, err := app.Tokens("from-token-file", r.tokenFile)
 	switch {
 	case err != nil:

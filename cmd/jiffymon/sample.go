@@ -10,7 +10,7 @@ import (
 
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 	"jiffymon/publish"
 )
@@ -76,7 +76,7 @@ func (c *sampleCommand) writer() func(*metric.Snapshot) error {
 	case "json":
 		return func(s *metric.Snapshot) error { return publish.WriteJSON(c.stdout, s) }
 	case "csv":
-		return view.NewCSVWriter(c.stdout).Write
+		return table.NewCSVWriter(c.stdout).Write
 	case "prometheus":
 		return func(s *metric.Snapshot) error { return publish.WritePrometheus(c.stdout, s, c.prometheus) }
 	}
@@ -86,6 +86,6 @@ func (c *sampleCommand) writer() func(*metric.Snapshot) error {
 			return err
 		}
 		gap = "\n"
-		return view.WriteTable(c.stdout, s)
+		return table.WriteSnapshot(c.stdout, s)
 	}
 }

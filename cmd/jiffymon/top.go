@@ -15,14 +15,14 @@ import (
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 	"jiffymon/internal/inspect"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/top"
 	"jiffymon/metric"
 )
 
 type topCommand struct {
 	*app
 	sampling agent.Sampling
-	view     view.TopOptions
+	view     top.Options
 	from     string
 	access   remoteAccess
 }
@@ -46,11 +46,11 @@ container is named or found, it shows the machine's top-level process trees.`,
 	}
 	flags := cmd.Flags()
 	declareSampling(flags, &c.sampling)
-	columns := config.Enum(view.SortNames()...)
+	columns := config.Enum(top.SortNames()...)
 	columns.Name = "column"
 	config.Var(flags, &c.from, "from", "", config.URL().OrEmpty(), "agent or hub to read instead of sampling")
 	c.access.declare(flags)
-	config.Var(flags, &c.view.Sort, "sort", "cpu", columns, "column to sort by: "+strings.Join(view.SortNames(), ", "))
+	config.Var(flags, &c.view.Sort, "sort", "cpu", columns, "column to sort by: "+strings.Join(top.SortNames(), ", "))
 	config.Var(flags, &c.view.Reverse, "reverse", false, config.Bool(), "sort in the other direction")
 	config.Var(flags, &c.view.Filter, "filter", "", config.Text().OrEmpty(), "show only rows whose name, id, application, queue, user or runtime has this text")
 	config.Var(flags, &c.view.Apps, "group", false, config.Bool(), "add up the containers of each application")
@@ -80,9 +80,9 @@ func (c *topCommand) showLocal(ctx context.Context, sampler *agent.Sampler) erro
 	if err != nil {
 		return err
 	}
-	feed := &view.Local{
+	feed := &top.Local{
 		Snapshots: sampler.Snapshots,
-		Inspect:   func(id *metric.Identity) view.ProcessLister { return node.Container(id) },
+		Inspect:   func(id *metric.Identity) top.ProcessLister { return node.Container(id) },
 	}
 	defer feed.Close()
 	if sampler.Discoverer.ShowsTopLevel() {
@@ -91,11 +91,11 @@ func (c *topCommand) showLocal(ctx context.Context, sampler *agent.Sampler) erro
 	return c.show(ctx, feed)
 }
 
-func (c *topCommand) show(ctx context.Context, feed view.Feed) (err error) {
+func (c *topCommand) show(ctx context.Context, feed top.Feed) (err error) {
 	if c.live() {
-		err = view.RunTop(ctx, feed, c.view)
+		err = top.Run(ctx, feed, c.view)
 	} else {
-		err = view.WriteTop(ctx, c.stdout, feed, c.view)
+		err = top.Write(ctx, c.stdout, feed, c.view)
 	}
 	if errors.Is(err, context.Canceled) {
 		return nil // by a signal, or by a failure that agent.Sample reports

@@ -15,7 +15,7 @@ import (
 	"jiffymon/internal/sdnotify"
 	"jiffymon/internal/server"
 	"jiffymon/internal/task"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/web"
 	"jiffymon/publish"
 )
 
@@ -94,12 +94,12 @@ func (s *Settings) Access(env *Env) (_ *server.Access, _ server.ServeFunc, err e
 	if s.WebConfigFile == "" {
 		return access, (*http.Server).Serve, nil
 	}
-	web := server.WebConfig(s.WebConfigFile)
-	if err := web.Validate(); err != nil {
+	webConfig := server.WebConfig(s.WebConfigFile)
+	if err := webConfig.Validate(); err != nil {
 		return nil, nil, env.Invalid("web-config-file", "%w", err)
 	}
-	access.Verified = web.Verified
-	return access, web.ServeFunc(env.Log), nil
+	access.Verified = webConfig.Verified
+	return access, webConfig.ServeFunc(env.Log), nil
 }
 
 // fitMemoryLimit sizes the agent for the memory limit of its unit or pod, if any.
@@ -136,7 +136,7 @@ func (a *agent) listen(access *server.Access, serve server.ServeFunc) error {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
-	mux.Handle("GET /{$}", view.Page())
+	mux.Handle("GET /{$}", web.Page())
 	listener, err := net.Listen("tcp", a.Listen)
 	if err != nil {
 		return fmt.Errorf("%w (--listen sets the address)", err)

@@ -14,7 +14,7 @@ import (
 	"jiffymon/internal/sdnotify"
 	"jiffymon/internal/server"
 	"jiffymon/internal/task"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/web"
 	"jiffymon/internal/yarn"
 )
 
@@ -55,7 +55,7 @@ func (s *HubSettings) start(env *Env, g *task.Group) error {
 	if s.Options.LocalOnly && !address.IP.IsLoopback() {
 		return env.Invalid("listen", "beyond loopback anyone could report for any node: set --token-file, --tls-client-ca-file or --allow-unauthenticated")
 	}
-	s.Options.Page, s.Options.Version, s.Options.Logger = view.Page(), env.Version, env.Log
+	s.Options.Page, s.Options.Version, s.Options.Logger = web.Page(), env.Version, env.Log
 	h := hub.New(s.Options)
 
 	listener, err := net.ListenTCP("tcp", address)

@@ -9,7 +9,7 @@ import (
 
 	"jiffymon/cgroup"
 	"jiffymon/internal/inspect"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -107,7 +107,7 @@ func unlimited(m *metric.ContainerMetrics, key string) diagnosis {
 }
 
 func general(reason metric.Reason) diagnosis {
-	return diagnosis{view.Explain(reason), map[metric.Reason]string{
+	return diagnosis{table.Explain(reason), map[metric.Reason]string{
 		metric.Denied:    "give this user read access to the file that the log names; SELinux and AppArmor can refuse it too",
 		metric.Malformed: "look at the file that the log names",
 		metric.Stale:     "a read hangs in the kernel: look for processes in state D, and at dmesg",

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -79,9 +79,9 @@ func (n *Node) subject(containers []*metric.Container) string {
 		return "the node"
 	}
 	example := containers[0]
-	name := view.DisplayName(&example.Identity)
+	name := table.DisplayName(&example.Identity)
 	for i := range n.Snapshot.Containers {
-		if other := &n.Snapshot.Containers[i]; other != example && view.DisplayName(&other.Identity) == name {
+		if other := &n.Snapshot.Containers[i]; other != example && table.DisplayName(&other.Identity) == name {
 			name += " (" + example.ID + ")"
 			break
 		}

@@ -12,7 +12,7 @@ import (
 
 	"jiffymon/cgroup"
 	"jiffymon/internal/discover"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 	"jiffymon/monitor"
 	"jiffymon/procfs"
@@ -63,7 +63,7 @@ func (n *Node) Kernel(s *Section) {
 			"point --proc-root at a whole procfs; systemd's ProcSubset=pid hides these files")
 	} else {
 		s.OK("%s: Linux %s, %s logical CPUs, %s of memory; checked as uid %d", node.Name, cmp.Or(node.Kernel, "of unknown version"),
-			view.Format(node.Metrics.CPULogicalCores, metric.Number), view.Format(node.Metrics.MemoryTotalBytes, metric.Bytes), os.Geteuid())
+			table.Format(node.Metrics.CPULogicalCores, metric.Number), table.Format(node.Metrics.MemoryTotalBytes, metric.Bytes), os.Geteuid())
 	}
 
 	if layout := n.cgroups.Layout(); layout == cgroup.None {

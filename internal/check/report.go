@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 )
 
 // A level says how much a finding matters.
@@ -70,7 +70,7 @@ func (r *Report) Write(w io.Writer) error {
 	const width = 80
 	var b strings.Builder
 	paragraph := func(label, text string) {
-		for _, line := range view.Wrap(text, width-len(label)) {
+		for _, line := range table.Wrap(text, width-len(label)) {
 			b.WriteString(label + line + "\n")
 			label = strings.Repeat(" ", len(label))
 		}

@@ -6,7 +6,7 @@ import (
 
 	"jiffymon/cgroup"
 	"jiffymon/internal/inspect"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -76,9 +76,9 @@ func between(first, middle, last metric.Value) bool {
 }
 
 func (r reading) String() string {
-	text := "CPU time " + view.Format(r.cpuNanoseconds.Div(metric.Of(1e9)), metric.Seconds)
+	text := "CPU time " + table.Format(r.cpuNanoseconds.Div(metric.Of(1e9)), metric.Seconds)
 	if r.memoryBytes.Available() {
-		text += ", memory " + view.Format(r.memoryBytes, metric.Bytes)
+		text += ", memory " + table.Format(r.memoryBytes, metric.Bytes)
 	}
 	return text
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -32,15 +32,15 @@ func (e *NotFoundError) WriteCandidates(w io.Writer) error {
 	if len(e.candidates) == 0 {
 		return nil
 	}
-	table := view.NewTable(view.Column{Title: "ID"}, view.Column{Title: "RUNTIME"}, view.Column{Title: "NAME"})
+	list := table.New(table.Column{Title: "ID"}, table.Column{Title: "RUNTIME"}, table.Column{Title: "NAME"})
 	for _, c := range e.candidates[:min(len(e.candidates), maxCandidates)] {
-		name := view.DisplayName(&c.Identity)
+		name := table.DisplayName(&c.Identity)
 		if strings.HasPrefix(c.ID, name) {
 			name = ""
 		}
-		table.Add(c.ID, string(c.Runtime), name)
+		list.Add(c.ID, string(c.Runtime), name)
 	}
-	lines := table.Lines(0)
+	lines := list.Lines(0)
 	if more := len(e.candidates) - maxCandidates; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
@@ -62,7 +62,7 @@ func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	for _, match := range []func(*metric.Container) bool{
 		func(c *metric.Container) bool { return c.ID == text },
 		func(c *metric.Container) bool {
-			return slices.Contains([]string{view.DisplayName(&c.Identity), c.Name}, text)
+			return slices.Contains([]string{table.DisplayName(&c.Identity), c.Name}, text)
 		},
 		func(c *metric.Container) bool { return strings.HasPrefix(c.ID, text) },
 	} {

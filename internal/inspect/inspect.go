@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"jiffymon/cgroup"
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/top"
 	"jiffymon/metric"
 	"jiffymon/procfs"
 )
@@ -129,14 +129,14 @@ func (s *Subject) pids() ([]int, error) {
 
 // Processes reads the subject's processes. Their CPU rates cover the time since
 // the last call.
-func (s *Subject) Processes() ([]view.Process, error) {
+func (s *Subject) Processes() ([]top.Process, error) {
 	pids, err := s.pids()
 	if err != nil {
 		return nil, err
 	}
 	tick := metric.Of(s.proc.Tick().Seconds())
 	readings := make(map[identity]processReading, len(pids))
-	var processes []view.Process
+	var processes []top.Process
 	for _, pid := range pids {
 		name, _ := s.proc.Name(pid) // if this fails, so does Stat
 		stat, err := s.proc.Stat(pid)
@@ -146,7 +146,7 @@ func (s *Subject) Processes() ([]view.Process, error) {
 		key, now := identity{pid, stat.Start}, processReading{time.Now(), metric.CountOf(stat.User + stat.System)}
 		before := s.processes[key]
 		readings[key] = now
-		processes = append(processes, view.Process{
+		processes = append(processes, top.Process{
 			PID: pid, Name: metric.Clean(name), State: string(rune(stat.State)), Threads: stat.Threads,
 			CPUPercent: now.ticks.Since(before.ticks).Mul(tick).PercentOf(metric.Of(now.at.Sub(before.at).Seconds())),
 			CPUSeconds: now.ticks.Value().Mul(tick),

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -60,22 +60,22 @@ func (r *Report) WriteTable(w io.Writer) error {
 			titles = append(titles, d.title)
 		}
 	}
-	var columns []view.Column
+	var columns []table.Column
 	for _, title := range titles {
-		columns = append(columns, view.Column{Title: title, Right: true})
+		columns = append(columns, table.Column{Title: title, Right: true})
 	}
-	table := view.NewTable(append(columns, view.Column{Title: "NAME"})...)
+	list := table.New(append(columns, table.Column{Title: "NAME"})...)
 	for i := range r.threads {
 		t := &r.threads[i]
 		row := append([]string{number(t.pid)}, ids(t)...)
 		for j, d := range definitions {
 			if d.title != "" {
-				row = append(row, view.Format(t.figures[j], d.unit))
+				row = append(row, table.Format(t.figures[j], d.unit))
 			}
 		}
-		table.Add(append(row, t.name)...)
+		list.Add(append(row, t.name)...)
 	}
-	_, err := io.WriteString(w, strings.Join(slices.Concat([]string{r.summary()}, table.Lines(0), r.notes()), "\n")+"\n")
+	_, err := io.WriteString(w, strings.Join(slices.Concat([]string{r.summary()}, list.Lines(0), r.notes()), "\n")+"\n")
 	return err
 }
 
@@ -91,7 +91,7 @@ func (r *Report) summary() string {
 		atLeast = "at least "
 	}
 	return fmt.Sprintf("%s  threads: %d  CPU: %s%s%% of one core over %s", r.time.Format(time.TimeOnly),
-		count, atLeast, view.Format(cpu.Partial(), metric.Percent), view.Format(metric.Of(r.window.Seconds()), metric.Seconds))
+		count, atLeast, table.Format(cpu.Partial(), metric.Percent), table.Format(metric.Of(r.window.Seconds()), metric.Seconds))
 }
 
 // notes says what the table lacks, and why.
@@ -156,10 +156,10 @@ func (r *Report) WriteCSV(w io.Writer, withTitles bool) error {
 		rows = append(rows, titles)
 	}
 	for _, t := range r.threads {
-		row := []string{view.CSVTime(r.time), number(t.pid), number(t.tid), number(t.innerTID), t.nid(),
-			view.CSVText(t.name), view.CSVText(t.state), number(t.count)}
+		row := []string{table.CSVTime(r.time), number(t.pid), number(t.tid), number(t.innerTID), t.nid(),
+			table.CSVText(t.name), table.CSVText(t.state), number(t.count)}
 		for _, v := range t.figures {
-			row = append(row, view.CSVValue(v))
+			row = append(row, table.CSVValue(v))
 		}
 		rows = append(rows, row)
 	}

@@ -13,8 +13,9 @@ import (
 const (
 	// pageSize is the number of records that an agent is asked for at a time.
 	pageSize = 1000
-	// An agent gives fewer if they are large, but at least leastPage if it has them.
-	leastPage = 16
+	// An agent returns fewer records if they are large, but at least minFullPage
+	// unless it has no more.
+	minFullPage = 16
 )
 
 // An API decodes the answer of a route of an agent's JSON API.
@@ -46,8 +47,8 @@ func Agent(ctx context.Context, api API) Source {
 				}
 				cursor = rec.Seq
 			}
-			// To ask until a page is empty might never end on a busy node.
-			if len(page.Finished) < leastPage {
+			// Waiting for an empty page might never end on a busy node.
+			if len(page.Finished) < minFullPage {
 				return nil
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -24,8 +24,8 @@ const (
 	peakMemory
 	suggestedCPU
 	suggestedMemory
-	leastCPU
-	mostMemory
+	minCPU
+	maxMemory
 	figureCount
 )
 
@@ -43,8 +43,8 @@ var figureKeys = [figureCount]string{
 	peakMemory:      "peak_memory_bytes",
 	suggestedCPU:    "suggested_vcores",
 	suggestedMemory: "suggested_memory_bytes",
-	leastCPU:        "min_vcores",
-	mostMemory:      "max_memory_bytes",
+	minCPU:          "min_vcores",
+	maxMemory:       "max_memory_bytes",
 }
 
 // resources is a set of those that a report covers.
@@ -57,7 +57,7 @@ const (
 
 func (f figure) resource() resources {
 	switch f {
-	case reservedCPU, usedCPU, unusedCPU, peakCPU, suggestedCPU, leastCPU:
+	case reservedCPU, usedCPU, unusedCPU, peakCPU, suggestedCPU, minCPU:
 		return cpu
 	default:
 		return memory
@@ -91,7 +91,7 @@ func groupOf(rec *metric.Record, by Grouping) *group {
 	g := &group{records: 1}
 	switch runtime := string(rec.Runtime); {
 	case by == ByContainer:
-		g.key, g.title = key{name: rec.ID, runtime: runtime, node: rec.Node}, view.DisplayName(&rec.Identity)
+		g.key, g.title = key{name: rec.ID, runtime: runtime, node: rec.Node}, table.DisplayName(&rec.Identity)
 	case by == ByApp && rec.App != "":
 		app := metric.App{ID: rec.App, Runtime: rec.Runtime, Queue: rec.Queue}
 		g.key, g.queue = key{name: rec.App, runtime: runtime, namespace: app.Key().Namespace}, rec.Queue
@@ -167,7 +167,7 @@ func (g *group) add(later *group) {
 	g.memoryDoubts |= later.memoryDoubts
 }
 
-// doubts returns those about a figure. Only suggestions have any.
+// doubts returns the doubts about a figure. Only suggestions have any.
 func (g *group) doubts(f figure) doubts {
 	switch f {
 	case suggestedCPU:
@@ -179,10 +179,10 @@ func (g *group) doubts(f figure) doubts {
 	}
 }
 
-// value returns a figure as it is reported. One container whose need is unknown
-// makes its group's unknown, and a ceiling must hold for every container.
+// value returns a figure as it is reported. If one container's need is unknown, so
+// is its group's. The group has a maximum only if every container has one.
 func (g *group) value(f figure) metric.Value {
-	if g.values[f].Available() && (g.doubts(f)&needUnknown != 0 || f == mostMemory && g.missing[f] > 0) {
+	if g.values[f].Available() && (g.doubts(f)&needUnknown != 0 || f == maxMemory && g.missing[f] > 0) {
 		return metric.Absent(metric.Unsupported)
 	}
 	return g.values[f]
@@ -201,12 +201,9 @@ func byKey(a, b *group) int {
 
 // byUnused puts first the groups that left the most unused.
 func byUnused(a, b *group) int {
-	for _, f := range [...]figure{unusedCPU, unusedMemory, usedCPU} {
-		x, _ := a.values[f].Float() // NaN, which cmp.Compare puts below every number
-		y, _ := b.values[f].Float()
-		if order := cmp.Compare(y, x); order != 0 {
-			return order
-		}
+	descending := func(f figure) int { return table.Descending(a.values[f], b.values[f]) }
+	if order := cmp.Or(descending(unusedCPU), descending(unusedMemory), descending(usedCPU)); order != 0 {
+		return order
 	}
 	return byKey(a, b)
 }

@@ -10,8 +10,8 @@ import (
 
 // This file keeps a container inside another from being counted twice.
 
-// lookAheadBytes is the memory for records that may yet turn out to be a
-// host's. It holds some 20,000, for when a host and all in it end at once.
+// lookAheadBytes is the memory for records that may yet turn out to be a host's.
+// It holds some 20,000, because a host and all its containers can end at once.
 const lookAheadBytes = 16 << 20
 
 // A run is one record, and what is known of the containers inside it. A service
@@ -31,49 +31,49 @@ func (s span) overlaps(other span) bool {
 	return !s.end.Before(other.start) && !s.start.After(other.end)
 }
 
-// A hosting is one resource of the container with some id.
-type hosting struct {
+// A hostKey names one resource of one container.
+type hostKey struct {
 	id       string
 	resource resources
 }
 
 // hostsOf returns the containers whose figures include a record's.
-func hostsOf(rec *metric.Record) [2]hosting {
+func hostsOf(rec *metric.Record) [2]hostKey {
 	if rec.Parents == (metric.Parents{}) { // older records have one parent for all
-		return [2]hosting{{rec.Parent, cpu}, {rec.Parent, memory}}
+		return [2]hostKey{{rec.Parent, cpu}, {rec.Parent, memory}}
 	}
-	return [2]hosting{{rec.Parents.CPU, cpu}, {rec.Parents.Memory, memory}}
+	return [2]hostKey{{rec.Parents.CPU, cpu}, {rec.Parents.Memory, memory}}
 }
 
 // insidePod reports whether a record is of something that a pod's container
-// started, such as a build's Docker. The pod has the application and the
-// reservation, so its record is the one to count. That may come days later,
-// which leaves only the path to tell.
+// started, such as a build's Docker. The pod's record is the one to count, since
+// it has the application and the reservation. It may come days later, so the
+// path has to decide.
 func insidePod(rec *metric.Record) bool {
 	above, _, found := strings.Cut(rec.Cgroup, rec.Parent)
 	return found && strings.Contains(above, "kubepods")
 }
 
-// A hostFinder takes the records of one ledger in order, and hands each to
-// settled once it knows whether that was a host. A host's record can come at any
+// A hostFinder takes the records of one ledger in order, and calls emit for each
+// once it knows whether the container was a host. A host's record can come at any
 // time after those of its containers, or shortly before them.
 type hostFinder struct {
-	settled func(*run) error
+	emit func(*run) error
 
 	waiting []*run
 	bytes   int
 	byID    map[string][]*run // the same runs
-	inside  map[hosting]span  // the last to end inside each host
+	inside  map[hostKey]span  // the last to end inside each host
 }
 
-func newHostFinder(settled func(*run) error) *hostFinder {
-	return &hostFinder{settled: settled, byID: map[string][]*run{}, inside: map[hosting]span{}}
+func newHostFinder(emit func(*run) error) *hostFinder {
+	return &hostFinder{emit: emit, byID: map[string][]*run{}, inside: map[hostKey]span{}}
 }
 
 func (h *hostFinder) add(rec *metric.Record, g *group) error {
 	next := &run{id: rec.ID, span: span{rec.Start, rec.End}, group: g}
 	for _, host := range hostsOf(rec) {
-		if inner, found := h.inside[hosting{rec.ID, host.resource}]; found && inner.overlaps(next.span) {
+		if inner, found := h.inside[hostKey{rec.ID, host.resource}]; found && inner.overlaps(next.span) {
 			next.hosted |= host.resource
 		}
 		if host.id != "" {
@@ -82,12 +82,12 @@ func (h *hostFinder) add(rec *metric.Record, g *group) error {
 	}
 	h.byID[rec.ID] = append(h.byID[rec.ID], next)
 	h.waiting, h.bytes = append(h.waiting, next), h.bytes+next.size()
-	return h.settle(lookAheadBytes)
+	return h.flush(lookAheadBytes)
 }
 
-func (h *hostFinder) noteInside(host hosting, life span) {
+func (h *hostFinder) noteInside(host hostKey, life span) {
 	if life.start.IsZero() {
-		life.start = life.end // or it would claim every earlier run too
+		life.start = life.end // otherwise it would overlap every earlier run of the host
 	}
 	if life.end.After(h.inside[host].end) {
 		h.inside[host] = life
@@ -102,8 +102,8 @@ func (h *hostFinder) noteInside(host hosting, life span) {
 	}
 }
 
-// settle hands on the oldest runs until the rest take at most so many bytes.
-func (h *hostFinder) settle(keep int) error {
+// flush emits the oldest runs until the rest take at most keep bytes.
+func (h *hostFinder) flush(keep int) error {
 	for h.bytes > keep {
 		oldest := h.waiting[0]
 		h.waiting[0], h.waiting, h.bytes = nil, h.waiting[1:], h.bytes-oldest.size()
@@ -111,12 +111,12 @@ func (h *hostFinder) settle(keep int) error {
 		if same[0], h.byID[oldest.id] = nil, same[1:]; len(same) == 1 {
 			delete(h.byID, oldest.id)
 		}
-		for _, host := range [...]hosting{{oldest.id, cpu}, {oldest.id, memory}} {
-			if !h.inside[host].start.After(oldest.end) { // or it is of a later run
+		for _, host := range [...]hostKey{{oldest.id, cpu}, {oldest.id, memory}} {
+			if !h.inside[host].start.After(oldest.end) { // otherwise it belongs to a later run
 				delete(h.inside, host)
 			}
 		}
-		if err := h.settled(oldest); err != nil {
+		if err := h.emit(oldest); err != nil {
 			return err
 		}
 	}

@@ -137,7 +137,7 @@ stream() { truncate -s 500M $1; dd if=$1 of=/dev/null bs=30M status=none; cat $1
 			}
 			g := groupOf(&rec, ByContainer)
 			suggested, _ := g.value(suggestedMemory).Float()
-			t.Logf("mark %s, need %s, at most %s: %s", formatBytes(rec.Metrics.MemoryPeakBytes), formatBytes(g.value(peakMemory)), formatBytes(g.value(mostMemory)), g.suggestion())
+			t.Logf("mark %s, need %s, at most %s: %s", formatBytes(rec.Metrics.MemoryPeakBytes), formatBytes(g.value(peakMemory)), formatBytes(g.value(maxMemory)), g.suggestion())
 			if size := int(suggested) / mib; size < c.least || size > c.most {
 				t.Fatalf("want %d to %d MiB", c.least, c.most)
 			}

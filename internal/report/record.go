@@ -6,7 +6,7 @@ import (
 	"io"
 	"strconv"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -40,15 +40,15 @@ func describe(v metric.Value, unit metric.Unit, suffix string) string {
 	if reason, absent := v.Reason(); absent {
 		suffix = " (" + reason.String() + ")"
 	}
-	return view.Format(v, unit) + suffix
+	return table.Format(v, unit) + suffix
 }
 
 // WriteRecordCSV writes a header and the row of one record.
 func WriteRecordCSV(w io.Writer, rec *metric.Record) error {
 	catalogue := metric.LifetimeCatalogue()
-	row := []string{view.CSVText(rec.Node), view.CSVText(rec.Name), view.CSVTime(rec.Start), view.CSVTime(rec.End), strconv.FormatBool(rec.Complete)}
+	row := []string{table.CSVText(rec.Node), table.CSVText(rec.Name), table.CSVTime(rec.Start), table.CSVTime(rec.End), strconv.FormatBool(rec.Complete)}
 	return csv.NewWriter(w).WriteAll([][]string{
-		view.AppendCSVKeys([]string{"node", "name", "start", "end", "complete"}, catalogue),
-		view.AppendCSVValues(row, catalogue, &rec.Metrics),
+		table.AppendCSVKeys([]string{"node", "name", "start", "end", "complete"}, catalogue),
+		table.AppendCSVValues(row, catalogue, &rec.Metrics),
 	})
 }

@@ -1,7 +1,7 @@
 // Package report sums the records of finished containers into what each
 // application, user or queue reserved and used, and shows single records. It
-// knows only the types of package metric, and touches nothing but the agents
-// that it is told to ask and, for very many rows, a temporary file.
+// knows only the types of package metric. It touches only the agents that it is
+// told to ask and, for very many rows, a temporary file.
 package report
 
 import (
@@ -41,9 +41,9 @@ type Source func(visit func(*metric.Record) error) error
 var ErrSameLedger = errors.New("it has the same records as an earlier source")
 
 const (
-	// MemoryBytes is more than a [Report] of any size keeps in memory.
+	// MemoryBytes bounds the memory of a [Report] of any size.
 	MemoryBytes = 96 << 20
-	// spoolBytes is the part for sorted groups, of which it holds about 250,000.
+	// spoolBytes is the part of that for sorted groups. It holds about 250,000.
 	spoolBytes = 56 << 20
 )
 
@@ -98,7 +98,7 @@ func (r *Report) Add(source Source) error {
 	if err != nil {
 		return err
 	}
-	return finder.settle(0)
+	return finder.flush(0)
 }
 
 func (r *Report) count(run *run) error {
@@ -123,8 +123,8 @@ func (r *Report) count(run *run) error {
 	return r.sums.add(run.group)
 }
 
-// sorted returns the groups, those that left the most unused first. It has done
-// all that needs room, so a lack of that does not cut the output short.
+// sorted returns the groups, those that left the most unused first. It finishes
+// all writing to the spool, so a full disk cannot cut the output short.
 func (r *Report) sorted() (*sorter, error) {
 	if r.rows == nil {
 		rows := newSorter(byUnused, &r.spool, r.sums.room)

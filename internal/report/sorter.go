@@ -1,6 +1,10 @@
 package report
 
-import "slices"
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
 
 const (
 	// sortBytes is the memory for the groups that a sorter has yet to sort.
@@ -31,7 +35,7 @@ func newSorter(order func(a, b *group) int, spool *spool, room int) *sorter {
 	return &sorter{order: order, spool: spool, room: room, unsorted: map[key]*group{}}
 }
 
-// add takes over g.
+// add adds g, which the caller must not use afterwards.
 func (s *sorter) add(g *group) error {
 	if known := s.unsorted[g.key]; known != nil {
 		s.bytes -= known.size()
@@ -49,11 +53,7 @@ func (s *sorter) flush() error {
 	if len(s.unsorted) == 0 {
 		return nil
 	}
-	groups := make([]*group, 0, len(s.unsorted))
-	for _, g := range s.unsorted {
-		groups = append(groups, g)
-	}
-	slices.SortFunc(groups, s.order)
+	groups := slices.SortedFunc(maps.Values(s.unsorted), s.order)
 	clear(s.unsorted)
 	s.bytes = 0
 	latest, err := s.spool.write(func(put func(*group) error) error {
@@ -98,12 +98,7 @@ func (s *sorter) merge(batches []batch, visit func(*group) error) error {
 		if c.group, err = c.next(); c.group == nil {
 			return err
 		}
-		i, _ := slices.BinarySearchFunc(cursors, c, func(a, b cursor) int {
-			if order := s.order(a.group, b.group); order != 0 {
-				return order
-			}
-			return a.age - b.age
-		})
+		i, _ := slices.BinarySearchFunc(cursors, c, func(a, b cursor) int { return cmp.Or(s.order(a.group, b.group), a.age-b.age) })
 		cursors = slices.Insert(cursors, i, c)
 		return nil
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"compress/flate"
 	"encoding/binary"
 	"errors"
@@ -79,8 +80,8 @@ func (s *spool) close() {
 	}
 }
 
-// createTemporary makes a file in the first directory that allows it. The file
-// loses its name at once, so that not even a kill leaves it behind.
+// createTemporary makes a file in the first directory that allows it. It unlinks
+// the file at once, so that not even a kill leaves it behind.
 func createTemporary(dirs []string) (*os.File, error) {
 	var refusals []error
 	for _, dir := range dirs {
@@ -106,11 +107,7 @@ func (s *spool) write(fill func(put func(*group) error) error) (batch, error) {
 		_, err := packer.Write(encoded)
 		return err
 	})
-	if err == nil {
-		if err = packer.Close(); err == nil {
-			err = out.Flush()
-		}
-	}
+	err = cmp.Or(err, packer.Close(), out.Flush())
 	return batch{offset: start, length: s.size - start}, err
 }
 

@@ -61,12 +61,12 @@ func (d doubts) keys() (keys []string) {
 	return keys
 }
 
-// suggestCPU sets the figures of CPU that lead to a suggestion.
+// suggestCPU sets the suggested and the minimum vcores.
 func suggestCPU(rec *metric.Record, f *figures) doubts {
 	m := &rec.Metrics
 	p95, limit := m.CPUP95Percent, m.CPULimitCores.Mul(metric.Of(100))
-	f[leastCPU] = inVCores(p95, m)
-	f[suggestedCPU] = roundUp(f[leastCPU].Mul(metric.Of(headroom)).Mul(metric.Of(10))).Div(metric.Of(10))
+	f[minCPU] = inVCores(p95, m)
+	f[suggestedCPU] = roundUp(f[minCPU].Mul(metric.Of(headroom)).Mul(metric.Of(10))).Div(metric.Of(10))
 
 	d := commonDoubts(rec, f[suggestedCPU])
 	if rec.Complete && m.CPUComplete == metric.Flag(false) {
@@ -78,7 +78,7 @@ func suggestCPU(rec *metric.Record, f *figures) doubts {
 	atLimit := exceeds(p95, limit.Mul(metric.Of(0.9)))
 	switch {
 	case share > 0.05 && atLimit:
-		f[leastCPU] = inVCores(limit, m)
+		f[minCPU] = inVCores(limit, m)
 		d |= throttled
 	case share >= 0.5:
 		d |= throttled
@@ -88,21 +88,21 @@ func suggestCPU(rec *metric.Record, f *figures) doubts {
 	return d
 }
 
-// suggestMemory sets the figures of memory that lead to a suggestion.
+// suggestMemory sets the peak, the maximum and the suggested memory.
 func suggestMemory(rec *metric.Record, f *figures) doubts {
 	m := &rec.Metrics
 	var d doubts
-	f[peakMemory], f[mostMemory], d = memoryNeed(rec)
+	f[peakMemory], f[maxMemory], d = memoryNeed(rec)
 	size := memoryFor(f[peakMemory])
 	if exceeds(m.OOMKills, metric.Of(0)) {
 		raised := roundUpMemory(m.MemoryLimitBytes.Mul(metric.Of(afterKill)))
-		f[suggestedMemory], f[mostMemory] = size.Max(raised).Or(size).Or(raised), metric.Value{}
+		f[suggestedMemory], f[maxMemory] = size.Max(raised).Or(size).Or(raised), metric.Value{}
 		return commonDoubts(rec, f[suggestedMemory]) | oomKilled
 	}
 	f[suggestedMemory] = size
 	if !rec.Complete {
-		f[mostMemory] = metric.Absent(metric.Gone)
-	} else if d == 0 && size.Available() && !exceeds(size, f[mostMemory]) {
+		f[maxMemory] = metric.Absent(metric.Gone)
+	} else if d == 0 && size.Available() && !exceeds(size, f[maxMemory]) {
 		d = unseenPeak
 	}
 	return d | commonDoubts(rec, size)
@@ -121,9 +121,9 @@ func memoryNeed(rec *metric.Record) (peak, most metric.Value, d doubts) {
 	case exceeds(memoryFor(sampled), mark):
 		return sampled, mark, 0
 	}
-	// The mark is well above the samples, and the record does not say whether a
-	// peak or page cache put it there. The mark is always enough, but means
-	// nothing if the container moved that much data or its cache met the limit.
+	// This record predates memory_need_bytes. Its mark is well above its samples,
+	// which could be a peak or page cache. The mark is always enough memory, but is
+	// probably cache if the container moved that much data or reached its limit.
 	gap := mark.Sub(sampled).Or(mark)
 	moved := m.IOReadBytes.Add(m.IOWriteBytes)
 	if exceeds(moved, gap.Div(metric.Of(2))) || exceeds(mark, m.MemoryLimitBytes.Mul(metric.Of(0.95))) {

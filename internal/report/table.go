@@ -1,15 +1,14 @@
 package report
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 
-	"github.com/rivo/uniseg"
-
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -19,14 +18,20 @@ func (r *Report) WriteTable(w io.Writer, width int) error {
 	if r.total.records == 0 {
 		return writeLines(w, append([]string{"No container ended in this time."}, r.hostsNote()...))
 	}
-	columns := []view.Column{{Title: strings.ToUpper(string(r.opts.By)), MinWidth: 12}}
+	columns := []table.Column{{Title: strings.ToUpper(string(r.opts.By)), MinWidth: 12}}
 	for _, title := range []string{"RUNS", "VCORE-H", "USED", "GIB-H", "USED", "PEAK", "OOM", "SUGGEST"} {
-		columns = append(columns, view.Column{Title: title, Right: true})
+		columns = append(columns, table.Column{Title: title, Right: true})
 	}
-	if err := writePages(w, columns, width, r.tableRows); err != nil {
+	// The rows may be too many to keep, so they are read twice.
+	t, out := table.New(columns...), bufio.NewWriter(w)
+	if err := r.tableRows(func(cells []string) error { t.Measure(cells...); return nil }); err != nil {
 		return err
 	}
-	return writeLines(w, r.notes())
+	out.WriteString(t.Lines(width)[0] + "\n")
+	if err := r.tableRows(func(cells []string) error { return writeLines(out, []string{t.Line(cells...)}) }); err != nil {
+		return err
+	}
+	return cmp.Or(writeLines(out, r.notes()), out.Flush())
 }
 
 func (r *Report) tableRows(visit func(cells []string) error) error {
@@ -43,46 +48,6 @@ func (r *Report) tableRows(visit func(cells []string) error) error {
 		return err
 	}
 	return visit(append(r.total.cells("(total)"), " ")) // no size is suggested for all
-}
-
-// writePages writes a table of any length. It goes through the rows once for the
-// widest cell of each column, and again to lay them out a page at a time. Each
-// page has a hidden row of those cells, so all line up.
-func writePages(w io.Writer, columns []view.Column, width int, rows func(visit func([]string) error) error) error {
-	const pageRows = 100
-	widest, widths := make([]string, len(columns)), make([]int, len(columns))
-	if err := rows(func(cells []string) error {
-		for i, cell := range cells {
-			if !metric.Printable(cell) {
-				cell = metric.Clean(cell)
-			}
-			if n := uniseg.StringWidth(cell); n > widths[i] {
-				widest[i], widths[i] = cell, n
-			}
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-
-	page, filled, skip := view.NewTable(columns...), 0, 0
-	flush := func() error {
-		page.Add(widest...)
-		lines := page.Lines(width)[skip : filled+1]
-		page, filled, skip = view.NewTable(columns...), 0, 1 // only the first has titles
-		return writeLines(w, lines)
-	}
-	if err := rows(func(cells []string) (err error) {
-		if filled == pageRows {
-			err = flush()
-		}
-		page.Add(cells...)
-		filled++
-		return err
-	}); err != nil {
-		return err
-	}
-	return flush()
 }
 
 func writeLines(w io.Writer, lines []string) error {
@@ -139,7 +104,7 @@ func (g *group) cells(title string) []string {
 		row = append(row, formatHours(g.values[f])+g.mark(f))
 	}
 	peak := formatAmount(g.values[peakCPU]) + g.mark(peakCPU) + "/" + formatBytes(g.values[peakMemory]) + g.mark(peakMemory)
-	return append(row, peak, view.Format(g.values[oomKills], metric.Number)+g.mark(oomKills))
+	return append(row, peak, table.Format(g.values[oomKills], metric.Number)+g.mark(oomKills))
 }
 
 func (g *group) suggestion() string {
@@ -152,7 +117,7 @@ func (g *group) suggestion() string {
 		}
 		return format(g.value(f))
 	}
-	return size(suggestedCPU, leastCPU, formatAmount) + "/" + size(suggestedMemory, peakMemory, formatBytes)
+	return size(suggestedCPU, minCPU, formatAmount) + "/" + size(suggestedMemory, peakMemory, formatBytes)
 }
 
 func (g *group) mark(f figure) string {
@@ -162,7 +127,7 @@ func (g *group) mark(f figure) string {
 	return ""
 }
 
-func formatBytes(v metric.Value) string { return view.Format(v, metric.Bytes) }
+func formatBytes(v metric.Value) string { return table.Format(v, metric.Bytes) }
 
 // formatHours keeps the hours of jobs that last seconds apart.
 func formatHours(v metric.Value) string {
@@ -179,5 +144,5 @@ func formatAmount(v metric.Value) string {
 	if f, _ := v.Float(); f >= 100 {
 		return strconv.FormatFloat(f, 'f', 0, 64)
 	}
-	return view.Format(v, metric.VCores)
+	return table.Format(v, metric.VCores)
 }

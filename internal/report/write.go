@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"jiffymon/internal/view"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -103,17 +103,17 @@ type csvColumn struct {
 // csvColumns lists the columns. New ones go last, since readers count them.
 func csvColumns() []csvColumn {
 	columns := []csvColumn{
-		{"name", func(g *group) string { return view.CSVText(g.name) }},
-		{"runtime", func(g *group) string { return view.CSVText(g.runtime) }},
-		{"queue", func(g *group) string { return view.CSVText(g.queue) }},
-		{"node", func(g *group) string { return view.CSVText(g.node) }},
+		{"name", func(g *group) string { return table.CSVText(g.name) }},
+		{"runtime", func(g *group) string { return table.CSVText(g.runtime) }},
+		{"queue", func(g *group) string { return table.CSVText(g.queue) }},
+		{"node", func(g *group) string { return table.CSVText(g.node) }},
 		{"records", func(g *group) string { return strconv.Itoa(g.records) }},
 		{"incomplete", func(g *group) string { return strconv.Itoa(g.incomplete) }},
 		{"unallocated", func(g *group) string { return strconv.Itoa(g.unallocated) }},
 	}
-	for _, block := range [...][2]figure{{0, leastCPU}, {leastCPU, figureCount}} {
+	for _, block := range [...][2]figure{{0, minCPU}, {minCPU, figureCount}} {
 		for f := block[0]; f < block[1]; f++ {
-			columns = append(columns, csvColumn{figureKeys[f], func(g *group) string { return view.CSVValue(g.value(f)) }})
+			columns = append(columns, csvColumn{figureKeys[f], func(g *group) string { return table.CSVValue(g.value(f)) }})
 		}
 		for f := block[0]; f < block[1]; f++ {
 			columns = append(columns, csvColumn{figureKeys[f] + "_missing", func(g *group) string { return strconv.Itoa(g.missing[f]) }})

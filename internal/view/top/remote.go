@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"context"
@@ -20,14 +20,14 @@ import (
 const (
 	// maxAnswerBytes has room for the snapshot of about 15,000 containers.
 	maxAnswerBytes = 64 << 20
-	// maxAnswerItems bounds the items of all its lists together. Three bytes
-	// make one, which decoded takes hundreds.
+	// maxAnswerItems bounds the items of all lists in an answer. An item can be
+	// three bytes of JSON and take hundreds once decoded.
 	maxAnswerItems = 500_000
 	answerTimeout  = 10 * time.Second
-	// bytesPerSecond is the most that a watcher asks of a server on average.
+	// bytesPerSecond is the most that top downloads from a server, on average.
 	bytesPerSecond = 2 << 20
-	// lateness is how long figures stay on the screen after the next are due.
-	lateness = 5 * time.Second
+	// expiryGrace is how long figures stay on the screen after the next are due.
+	expiryGrace = 5 * time.Second
 )
 
 // Remote is the [Feed] of an agent or a hub, whichever answers at URL. It is
@@ -70,7 +70,7 @@ func (r *Remote) next(ctx context.Context, q query) (*frame, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.URL.Host, err)
 	}
-	f.expires = r.due.Add(lateness)
+	f.expires = r.due.Add(expiryGrace)
 	return f, nil
 }
 
@@ -98,7 +98,8 @@ func (r *Remote) agentFrame(ctx context.Context) (*frame, error) {
 	if s.Version != metric.Version {
 		return nil, fmt.Errorf("the snapshot has version %d, and this jiffymon reads version %d", s.Version, metric.Version)
 	}
-	// The two clocks may differ, so an old snapshot is one that keeps coming back.
+	// The agent's clock may differ from ours, so a snapshot's age counts from when
+	// we first saw it.
 	if !s.Time.Equal(r.sampled) {
 		r.sampled, r.arrived = s.Time, time.Now()
 	}

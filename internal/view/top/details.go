@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -35,7 +36,7 @@ func figuresOf[M any](catalogue metric.Catalogue[M], m *M) (figures []namedFigur
 
 func containerDetails(c *metric.Container) details {
 	d := details{
-		title:   DisplayName(&c.Identity),
+		title:   table.DisplayName(&c.Identity),
 		figures: figuresOf(metric.ContainerCatalogue(), &c.Metrics),
 		facts: [][2]string{
 			{"id", c.ID}, {"runtime", string(c.Runtime)}, {"name", c.Name}, {"app", c.App}, {"queue", c.Queue},
@@ -56,42 +57,8 @@ func containerDetails(c *metric.Container) details {
 	return d
 }
 
-// Explain says in a few words what a reason means.
-func Explain(r metric.Reason) string {
-	switch r {
-	case metric.WarmingUp:
-		return "a rate needs a second reading"
-	case metric.Denied:
-		return "the read was refused"
-	case metric.Gone:
-		return "the process or cgroup has vanished"
-	case metric.Reset:
-		return "the counter has started again"
-	case metric.Malformed:
-		return "the source makes no sense"
-	case metric.Stale:
-		return "no fresh answer came in time"
-	case metric.Unlimited:
-		return "no limit is set"
-	}
-	return "nothing provides it here"
-}
-
-func (d *details) factLines(width int) (lines []line) {
-	const label = 8
-	for _, fact := range d.facts {
-		for i, part := range Wrap(fact[1], width-label) {
-			if i > 0 {
-				fact[0] = ""
-			}
-			lines = append(lines, line{{pad(fact[0], label, false), faint}, {part, plain}})
-		}
-	}
-	return lines
-}
-
-// figureLines has the figures in as many columns as fit, with the reason in
-// place of each that is unavailable, and then what those reasons mean.
+// figureLines lays the figures out in as many columns as fit. An unavailable figure
+// shows its reason, and the reasons are explained below.
 func (d *details) figureLines(width int) []line {
 	const keyWidth, valueWidth, gap = 29, 9, 2
 	cellWidth := keyWidth + valueWidth
@@ -102,7 +69,7 @@ func (d *details) figureLines(width int) []line {
 	lines := make([]line, (len(d.figures)+columns-1)/columns)
 	var reasons []metric.Reason
 	for i, f := range d.figures {
-		text, style := Format(f.value, f.unit), plain
+		text, style := table.Format(f.value, f.unit), plain
 		if r, absent := f.value.Reason(); absent {
 			text, style, reasons = r.String(), faint, append(reasons, r)
 		} else if f.unit == metric.Percent {
@@ -112,14 +79,14 @@ func (d *details) figureLines(width int) []line {
 		if len(*l) > 0 {
 			*l = append(*l, span{strings.Repeat(" ", gap), plain})
 		}
-		*l = append(*l, span{pad(f.key, cellWidth-uniseg.StringWidth(text)-1, false) + " " + text, style})
+		*l = append(*l, span{table.Pad(f.key, cellWidth-uniseg.StringWidth(text)-1, false) + " " + text, style})
 	}
 	slices.Sort(reasons)
 	if len(reasons) > 0 {
 		lines = append(lines, nil)
 	}
 	for _, r := range slices.Compact(reasons) {
-		lines = append(lines, line{{r.String() + ": " + Explain(r), faint}})
+		lines = append(lines, line{{r.String() + ": " + table.Explain(r), faint}})
 	}
 	return lines
 }
@@ -133,29 +100,31 @@ type Process struct {
 	CPUPercent, CPUSeconds, RSSBytes metric.Value
 }
 
-// processLines lists at most limit processes, the busiest first. The container
-// has counted some number of them, which may be more than we can see.
-func processLines(processes []Process, counted metric.Value, width, limit int) []line {
+// processLines lists the busiest processes. counted is the
+// container's own count, which may include processes that we cannot see.
+func processLines(processes []Process, counted metric.Value, width int) []line {
+	const limit = 100
 	processes = slices.Clone(processes)
 	slices.SortStableFunc(processes, func(a, b Process) int {
-		return cmp.Or(descending(a.CPUPercent, b.CPUPercent), descending(a.RSSBytes, b.RSSBytes))
+		return cmp.Or(table.Descending(a.CPUPercent, b.CPUPercent), table.Descending(a.RSSBytes, b.RSSBytes))
 	})
-	columns := []Column{{Title: "PID", Right: true}, {Title: "S"}}
+	columns := []table.Column{{Title: "PID", Right: true}, {Title: "S"}}
 	for _, title := range []string{"  CPU%", "   TIME", "    RSS", "THREADS"} {
-		columns = append(columns, Column{Title: title, Right: true})
+		columns = append(columns, table.Column{Title: title, Right: true})
 	}
-	table := NewTable(append(columns, Column{Title: "NAME", MinWidth: 8})...)
+	list := table.New(append(columns, table.Column{Title: "NAME", MinWidth: 8})...)
 	shown := processes[:min(len(processes), limit)]
 	for _, p := range shown {
-		table.Add(strconv.Itoa(p.PID), p.State, Format(p.CPUPercent, metric.Percent), Format(p.CPUSeconds, metric.Seconds),
-			Format(p.RSSBytes, metric.Bytes), strconv.Itoa(p.Threads), p.Name)
+		list.Add(strconv.Itoa(p.PID), p.State, table.Format(p.CPUPercent, metric.Percent), table.Format(p.CPUSeconds, metric.Seconds),
+			table.Format(p.RSSBytes, metric.Bytes), strconv.Itoa(p.Threads), p.Name)
 	}
 	var lines []line
-	for _, text := range table.Lines(width) {
+	for _, text := range list.Lines(width) {
 		lines = append(lines, line{{text, plain}})
 	}
-	lines[0] = line{{pad(lines[0][0].text, width, false), heading}}
-	if n, _ := counted.Max(metric.Of(len(processes))).Or(metric.Of(len(processes))).Float(); int(n) > len(shown) {
+	lines[0] = bar(lines[0].String(), width, heading)
+	seen := metric.Of(len(processes))
+	if n, _ := counted.Max(seen).Or(seen).Float(); int(n) > len(shown) {
 		lines = append(lines, line{{fmt.Sprintf("%d of %.0f processes", len(shown), n), faint}})
 	}
 	return lines

@@ -1,4 +1,4 @@
-package view
+package table
 
 import (
 	"cmp"
@@ -11,37 +11,38 @@ import (
 	"jiffymon/metric"
 )
 
-// WriteTable writes a snapshot for people, within 80 columns where it can: a
+// WriteSnapshot writes a snapshot for people, within 80 columns where it can: a
 // line for the node, then the containers, busiest first.
-func WriteTable(w io.Writer, s *metric.Snapshot) error {
+func WriteSnapshot(w io.Writer, s *metric.Snapshot) error {
 	containers := make([]*metric.Container, len(s.Containers))
 	for i := range containers {
-		containers[i] = asShown(&s.Containers[i])
+		containers[i] = AsShown(&s.Containers[i])
 	}
 	slices.SortStableFunc(containers, func(a, b *metric.Container) int {
 		return cmp.Or(
-			descending(a.Metrics.CPUPerCorePercent, b.Metrics.CPUPerCorePercent),
-			descending(a.Metrics.MemoryFootprintBytes, b.Metrics.MemoryFootprintBytes))
+			Descending(a.Metrics.CPUPerCorePercent, b.Metrics.CPUPerCorePercent),
+			Descending(a.Metrics.MemoryFootprintBytes, b.Metrics.MemoryFootprintBytes))
 	})
 
 	node := &s.Node.Metrics
 	lines := []string{fmt.Sprintf("%s  %s  CPU %s of %s cores  memory %s of %s",
-		printable(s.Node.Name), s.Time.Local().Format(time.TimeOnly),
-		withPercentSign(node.CPUTotalCoresPercent), Format(node.CPULogicalCores, metric.Number),
+		Printable(s.Node.Name), s.Time.Local().Format(time.TimeOnly),
+		WithPercentSign(node.CPUTotalCoresPercent), Format(node.CPULogicalCores, metric.Number),
 		Format(node.MemoryUsedBytes, metric.Bytes), Format(node.MemoryTotalBytes, metric.Bytes))}
 	if len(containers) == 0 {
 		lines = append(lines, "no containers")
 	} else {
 		columns := snapshotColumns(s)
-		lines = append(lines, containerTable(containers, columns).Lines(defaultWidth)...)
+		lines = append(lines, containerTable(containers, columns).Lines(DefaultWidth)...)
 		lines = append(lines, legend(containers, columns)...)
 	}
 	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
 	return err
 }
 
-// asShown returns c with the figure that a hub gives under the heading VCORES.
-func asShown(c *metric.Container) *metric.Container {
+// AsShown returns c as tables show it. Under VCORES they give the same figure as a
+// hub does: see [metric.Container.VCoresUsed].
+func AsShown(c *metric.Container) *metric.Container {
 	vcores := c.VCoresUsed()
 	if vcores == c.Metrics.CPUVCores {
 		return c
@@ -51,16 +52,17 @@ func asShown(c *metric.Container) *metric.Container {
 	return &shown
 }
 
-// descending orders figures from the greatest, with the unavailable ones last.
-func descending(a, b metric.Value) int {
+// Descending orders figures from the greatest, with the unavailable ones last.
+func Descending(a, b metric.Value) int {
 	x, _ := a.Float() // NaN, which cmp.Compare puts below every number
 	y, _ := b.Float()
 	return cmp.Compare(y, x)
 }
 
-func withPercentSign(v metric.Value) string {
+// WithPercentSign formats a percentage, followed by its sign.
+func WithPercentSign(v metric.Value) string {
 	if !v.Available() {
-		return dash
+		return Dash
 	}
 	return Format(v, metric.Percent) + "%"
 }
@@ -97,15 +99,15 @@ func containerTable(containers []*metric.Container, figures []figureColumn) *Tab
 	for _, f := range figures {
 		columns = append(columns, Column{Title: f.title, Right: true})
 	}
-	table := NewTable(columns...)
+	t := New(columns...)
 	for _, c := range containers {
 		row := []string{DisplayName(&c.Identity), string(c.Runtime)}
 		for _, f := range figures {
 			row = append(row, Format(f.def.Get(&c.Metrics), f.def.Unit))
 		}
-		table.Add(row...)
+		t.Add(row...)
 	}
-	return table
+	return t
 }
 
 // DisplayName returns what people know a container by: its pod and name, its
@@ -139,7 +141,7 @@ func legend(containers []*metric.Container, columns []figureColumn) []string {
 			}
 		}
 		if titles != nil {
-			lines = append(lines, fmt.Sprintf("(%s in %s: %s)", dash, strings.Join(titles, ", "), reason))
+			lines = append(lines, fmt.Sprintf("(%s in %s: %s)", Dash, strings.Join(titles, ", "), reason))
 		}
 	}
 	return lines

@@ -1,4 +1,4 @@
-package view
+package web
 
 import (
 	"net/http"

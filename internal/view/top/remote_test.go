@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 
 	"jiffymon/internal/metrictest"
 	"jiffymon/internal/nodetest"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -59,7 +60,7 @@ func TestRemoteSaysWhatIsWrong(t *testing.T) {
 		"stopped sampling":                  answering(200, encoded(t, smallNode().Expired())),
 	} {
 		var out strings.Builder
-		if err := WriteTop(t.Context(), &out, server.remote(), TopOptions{}); err == nil || !strings.Contains(err.Error(), want) || out.Len() > 0 {
+		if err := Write(t.Context(), &out, server.remote(), Options{}); err == nil || !strings.Contains(err.Error(), want) || out.Len() > 0 {
 			t.Errorf("got %v and %q, want %q", err, &out, want)
 		}
 	}
@@ -128,7 +129,7 @@ func TestTopHasAHubSortAndFilterAndShowsWhatItLacks(t *testing.T) {
 	}).remote()
 	remote.Interval = time.Hour // a new query does not wait
 
-	top := newTop(TopOptions{Sort: "throttled"}) // which nodes do not have
+	top := newTop(Options{Sort: "throttled"}) // which nodes do not have
 	f, err := remote.next(t.Context(), top.query())
 	if err != nil {
 		t.Fatal(err)
@@ -164,9 +165,9 @@ func TestAHeadingMeansTheSameOnAnAgentAndOnAHub(t *testing.T) {
 				t.Errorf("%s shows %v for %s, want %s", name, sheet.rows[0].cells[at].value, runtime, want)
 			}
 		}
-		var table strings.Builder
-		if err := WriteTable(&table, s); err != nil || !strings.Contains(table.String(), " "+want+" ") {
-			t.Errorf("want %s in\n%s%v", want, &table, err)
+		var out strings.Builder
+		if err := table.WriteSnapshot(&out, s); err != nil || !strings.Contains(out.String(), " "+want+" ") {
+			t.Errorf("want %s in\n%s%v", want, &out, err)
 		}
 	}
 
@@ -192,7 +193,7 @@ func FuzzRemoteAnswer(f *testing.F) {
 		if err != nil {
 			return
 		}
-		top := newTop(TopOptions{})
+		top := newTop(Options{})
 		top.receive(frame, nil)
 		for key := range strings.FieldsSeq("DOWN ENTER ESC g ENTER ENTER") {
 			top.keys(key)

@@ -1,4 +1,4 @@
-package view
+package table
 
 import (
 	"encoding/csv"
@@ -15,7 +15,7 @@ import (
 // by putting an apostrophe before text that starts like one. Where decimals
 // have a comma, spreadsheets also start a cell after each semicolon.
 func CSVText(s string) string {
-	cells := strings.Split(printable(s), ";")
+	cells := strings.Split(Printable(s), ";")
 	for i, cell := range cells {
 		start := strings.TrimLeftFunc(cell, func(r rune) bool { return r == '"' || unicode.IsSpace(r) })
 		// The full-width forms start formulas in East Asian locales.

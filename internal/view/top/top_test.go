@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"errors"
@@ -19,6 +19,8 @@ import (
 
 // smallNode has an application of three containers, one of them inside
 // another, and a container with no figures.
+func TestMain(m *testing.M) { metrictest.Main(m) }
+
 func smallNode() *metric.Snapshot {
 	container := func(id, app, parent string, cpu, mebibytes, throttled int) metric.Container {
 		return metric.Container{
@@ -38,7 +40,7 @@ func smallNode() *metric.Snapshot {
 }
 
 func topOf(s *metric.Snapshot) *top {
-	t := newTop(TopOptions{})
+	t := newTop(Options{})
 	t.receive(nodeFrame(s), nil)
 	return t
 }
@@ -221,7 +223,7 @@ func TestWriteTopWaitsForRatesAndPrintsEveryRowWhole(t *testing.T) {
 	snapshots <- first
 	snapshots <- second
 	var out strings.Builder
-	if err := WriteTop(t.Context(), &out, &Local{Snapshots: snapshots}, TopOptions{Sort: "memory", Filter: "etl"}); err != nil {
+	if err := Write(t.Context(), &out, &Local{Snapshots: snapshots}, Options{Sort: "memory", Filter: "etl"}); err != nil {
 		t.Fatal(err)
 	}
 	got := strings.Join(strings.Fields(out.String()), " ")

@@ -1,4 +1,5 @@
-package view
+// Package web is the status page of an agent or a hub.
+package web
 
 import (
 	"crypto/sha256"
@@ -14,11 +15,11 @@ import (
 )
 
 var (
-	//go:embed page/page.html
+	//go:embed page.html
 	pageHTML string
-	//go:embed page/page.css
+	//go:embed page.css
 	pageStyle string
-	//go:embed page/page.js
+	//go:embed page.js
 	pageScript string
 )
 
@@ -42,7 +43,7 @@ func Page() http.Handler {
 // buildPage returns the document, and a policy that allows its one style and
 // its one script and forbids turning any string into markup.
 func buildPage() (body, policy string) {
-	// A browser hashes them with these line ends, whatever a checkout has.
+	// Browsers hash with LF line ends, and a checkout on Windows may have CRLF.
 	style, script := strings.ReplaceAll(pageStyle, "\r\n", "\n"), strings.ReplaceAll(pageScript, "\r\n", "\n")
 	catalogue, _ := json.Marshal(map[string]any{ // strings always encode, and "<" is escaped
 		"container": describe(metric.ContainerCatalogue()),

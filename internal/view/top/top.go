@@ -1,4 +1,6 @@
-package view
+// Package top is the live view of a node or a cluster, in a terminal. It reads only
+// the types of package metric.
+package top
 
 import (
 	"context"
@@ -10,16 +12,16 @@ import (
 	"github.com/gdamore/tcell/v2"
 )
 
-// TopOptions say how top starts.
-type TopOptions struct {
+// Options say how top starts.
+type Options struct {
 	Sort    string // one of [SortNames]
 	Reverse bool
 	Filter  string
 	Apps    bool // group by application
 }
 
-// WriteTop writes one plain table, with whole names and no sparklines.
-func WriteTop(ctx context.Context, w io.Writer, feed Feed, opts TopOptions) error {
+// Write writes one plain table, with whole names and no sparklines.
+func Write(ctx context.Context, w io.Writer, feed Feed, opts Options) error {
 	t := newTop(opts)
 	q := t.query()
 	q.once = true
@@ -32,9 +34,9 @@ func WriteTop(ctx context.Context, w io.Writer, feed Feed, opts TopOptions) erro
 	return err
 }
 
-// RunTop takes over the terminal until the user quits or ctx ends. If the feed
+// Run takes over the terminal until the user quits or ctx ends. If the feed
 // fails at once, it returns that error and leaves the terminal alone.
-func RunTop(ctx context.Context, feed Feed, opts TopOptions) error {
+func Run(ctx context.Context, feed Feed, opts Options) error {
 	t := newTop(opts)
 	f, err := feed.next(ctx, t.query())
 	if err != nil {
@@ -132,9 +134,10 @@ func draw(screen tcell.Screen, lines []line) {
 	for y, l := range lines {
 		x := 0
 		for _, s := range l {
+			style := styleOf(s.look, screen.Colors() > 0)
 			for rest := s.text; rest != ""; {
 				var width int
-				if rest, width = screen.Put(x, y, rest, styleOf(s.look, screen.Colors() > 0)); width == 0 {
+				if rest, width = screen.Put(x, y, rest, style); width == 0 {
 					break // past the edge
 				}
 				x += width
@@ -154,25 +157,16 @@ func styleOf(l look, colour bool) tcell.Style {
 		}
 		return style
 	}
-	switch l {
-	case faint:
-		return style.Dim(true)
-	case strong:
-		return style.Bold(true)
-	case accent:
-		return tint(tcell.ColorTeal)
-	case warning:
-		return tint(tcell.ColorOlive).Bold(true)
-	case alarm:
-		return tint(tcell.ColorMaroon).Bold(true)
-	case heading:
-		return tint(tcell.ColorTeal).Reverse(true)
-	case sortHeading:
-		return tint(tcell.ColorTeal).Reverse(true).Bold(true)
-	case selected:
-		return style.Reverse(true)
-	case banner:
-		return tint(tcell.ColorMaroon).Reverse(true).Bold(true)
-	}
-	return style
+	return [...]tcell.Style{
+		plain:       style,
+		faint:       style.Dim(true),
+		strong:      style.Bold(true),
+		accent:      tint(tcell.ColorTeal),
+		warning:     tint(tcell.ColorOlive).Bold(true),
+		alarm:       tint(tcell.ColorMaroon).Bold(true),
+		heading:     tint(tcell.ColorTeal).Reverse(true),
+		sortHeading: tint(tcell.ColorTeal).Reverse(true).Bold(true),
+		selected:    style.Reverse(true),
+		banner:      tint(tcell.ColorMaroon).Reverse(true).Bold(true),
+	}[l]
 }

@@ -1,14 +1,15 @@
-package view
+package top
 
 import (
 	"strings"
 
 	"github.com/rivo/uniseg"
 
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
-// A look is what a piece of text is, which the terminal turns into a style.
+// A look is the role of a piece of text. See styleOf.
 type look uint8
 
 const (
@@ -43,38 +44,19 @@ func (l line) String() string {
 
 func (l line) width() int { return uniseg.StringWidth(l.String()) }
 
-// pad makes s exactly width terminal cells wide.
-func pad(s string, width int, right bool) string {
-	s = shorten(s, width)
-	padding := strings.Repeat(" ", max(0, width-uniseg.StringWidth(s)))
-	if right {
-		return padding + s
+// labelled wraps each entry's text to width, with its label in a column to the left.
+func labelled(entries [][2]string, labelWidth, width int, labelLook look) (lines []line) {
+	for _, entry := range entries {
+		for _, part := range table.Wrap(entry[1], width-labelWidth) {
+			lines = append(lines, line{{table.Pad(entry[0], labelWidth, false), labelLook}, {part, plain}})
+			entry[0] = ""
+		}
 	}
-	return s + padding
+	return lines
 }
 
-// Wrap makes s safe for a terminal and breaks it into pieces of at most width
-// cells, after a space where it can.
-func Wrap(s string, width int) (pieces []string) {
-	words := strings.Split(s, " ") // only a word is cut for being too long
-	for i, word := range words {
-		words[i] = printable(word)
-	}
-	for s = strings.Join(words, " "); s != ""; {
-		end, lastSpace, used := 0, 0, 0
-		for g := uniseg.NewGraphemes(s); g.Next() && (end == 0 || used+g.Width() <= width); {
-			_, end = g.Positions()
-			if used += g.Width(); g.Str() == " " {
-				lastSpace = end
-			}
-		}
-		if end < len(s) && lastSpace > 0 {
-			end = lastSpace
-		}
-		pieces, s = append(pieces, strings.TrimRight(s[:end], " ")), s[end:]
-	}
-	return pieces
-}
+// bar returns a line whose look spans the whole width.
+func bar(text string, width int, l look) line { return line{{table.Pad(text, width, false), l}} }
 
 // apart puts left and right at the two ends of a line, or only left if both do not fit.
 func apart(left, right line, width int) line {
@@ -108,7 +90,7 @@ func meter(label string, percent metric.Value, width int, note string) line {
 		{label + " ", strong},
 		{strings.Repeat("■", filled), severity(percent, 70, 90, accent)},
 		{strings.Repeat("·", width-filled), faint},
-		{pad(withPercentSign(percent), 7, true), strong},
+		{table.Pad(table.WithPercentSign(percent), 7, true), strong},
 		{" " + note, plain},
 	}
 }

@@ -1,4 +1,4 @@
-package view
+package table
 
 import (
 	"slices"
@@ -37,7 +37,7 @@ func TestFormat(t *testing.T) {
 }
 
 func TestTableAlignsAndShortensByTerminalCells(t *testing.T) {
-	table := NewTable(Column{Title: "NAME", MinWidth: 6}, Column{Title: "N", Right: true})
+	table := New(Column{Title: "NAME", MinWidth: 6}, Column{Title: "N", Right: true})
 	table.Add("日本語の名前です", "1")
 	table.Add("e\u0301tude", "22")
 	table.Add("\x1b[m", "")
@@ -79,14 +79,14 @@ containe…71_0001_01_000005 yarn    300.0  50.0  62.5   5.00  3.0Gi     -      
 (- in LIMIT: unlimited)
 `
 	var out strings.Builder
-	if err := WriteTable(&out, s); err != nil || out.String() != want {
+	if err := WriteSnapshot(&out, s); err != nil || out.String() != want {
 		t.Errorf("error %v, table:\n%s", err, &out)
 	}
 }
 
 func TestOrdinaryTablesFitEightyColumns(t *testing.T) {
 	var out strings.Builder
-	if err := WriteTable(&out, metrictest.Busy(20)); err != nil {
+	if err := WriteSnapshot(&out, metrictest.Busy(20)); err != nil {
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(out.String()) {
@@ -101,7 +101,7 @@ func TestATableHasADashExactlyWhereAFigureIsUnavailable(t *testing.T) {
 		s := metrictest.Snapshot().Filter(func(s *metric.Snapshot) bool { return len(s.Containers) > 0 }).Draw(t, "snapshot")
 		s.Containers = s.Containers[:1]
 		var out strings.Builder
-		if err := WriteTable(&out, s); err != nil {
+		if err := WriteSnapshot(&out, s); err != nil {
 			t.Fatal(err)
 		}
 		lines := strings.Split(out.String(), "\n")
@@ -110,7 +110,7 @@ func TestATableHasADashExactlyWhereAFigureIsUnavailable(t *testing.T) {
 		}
 		columns, cells := snapshotColumns(s), strings.Fields(lines[2])
 		for i, cell := range cells[len(cells)-len(columns):] {
-			if v := columns[i].def.Get(&asShown(&s.Containers[0]).Metrics); (cell == "-") == v.Available() {
+			if v := columns[i].def.Get(&AsShown(&s.Containers[0]).Metrics); (cell == "-") == v.Available() {
 				t.Fatalf("%s is %v and shows as %s", columns[i].title, v, cell)
 			}
 		}

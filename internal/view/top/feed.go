@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"context"
@@ -19,7 +19,7 @@ type Feed interface {
 
 // A query is the part of top's state that a feed may need.
 type query struct {
-	once bool   // the only frame, which must have rates and should have every row
+	once bool   // only one frame is wanted, so it must have rates and should have every row
 	open string // id of the container whose processes are wanted
 
 	// A hub sorts and filters for us.
@@ -126,8 +126,8 @@ func (l *Local) next(ctx context.Context, q query) (*frame, error) {
 	return f, nil
 }
 
-// processes gives up on a read that hangs in the kernel once ctx ends, so that
-// the keys go on working.
+// processes lists a container's processes. A read can hang in the kernel, so it
+// gives up when ctx ends, and the keys go on working.
 func (l *Local) processes(ctx context.Context, c *metric.Container) ([]Process, error) {
 	if c.Metrics.CPUSeconds == metric.Absent(metric.Gone) {
 		return nil, errors.New("the container has ended") // and its pid may be another's

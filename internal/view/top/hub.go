@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"cmp"
@@ -12,16 +12,17 @@ import (
 	"strings"
 	"time"
 
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
-// The rows that top asks of a hub, which picks the first by top's order and filter.
+// How many rows top asks a hub for. The hub sorts and filters first.
 const (
 	liveHubRows = 500
 	maxHubRows  = 10000
 )
 
-// A cluster is what a hub says.
+// A cluster holds a hub's answers.
 type cluster struct {
 	nodes struct {
 		Nodes    []hubNode
@@ -171,9 +172,7 @@ func (c *cluster) summary(int) []line {
 }
 
 func nodeFields() []field {
-	figure := func(name, title, key string, rank int) field {
-		return figureField(metric.NodeCatalogue(), name, title, key, rank)
-	}
+	figure := figureFields(metric.NodeCatalogue())
 	return []field{
 		{name: "name", title: "NODE", help: "The node's name."},
 		textField("state", "Stale: its heartbeats have stopped. Conflict: two agents use its name.", 8, 1).unsortable(),
@@ -206,7 +205,7 @@ func (c *cluster) nodeSheet() *sheet {
 			details: func() details {
 				return details{
 					title: n.node.Name, figures: figuresOf(metric.NodeCatalogue(), &n.node.Metrics),
-					facts: [][2]string{{"state", state}, {"age", Format(n.AgeSeconds, metric.Seconds)}, {"kernel", n.node.Kernel}},
+					facts: [][2]string{{"state", state}, {"age", table.Format(n.AgeSeconds, metric.Seconds)}, {"kernel", n.node.Kernel}},
 				}
 			},
 		})
@@ -215,9 +214,7 @@ func (c *cluster) nodeSheet() *sheet {
 }
 
 func appFields() []field {
-	figure := func(name, title, key string, rank int) field {
-		return figureField(metric.UsageCatalogue(), name, title, key, rank)
-	}
+	figure := figureFields(metric.UsageCatalogue())
 	return []field{
 		{name: "name", title: "APPLICATION", help: "The YARN application, pod or Slurm job."},
 		textField("queue", "Its YARN queue or Kubernetes namespace.", 12, 3).unsortable(),

@@ -1,4 +1,4 @@
-package view
+package table
 
 import (
 	"fmt"
@@ -9,15 +9,15 @@ import (
 	"jiffymon/metric"
 )
 
-// dash stands for a figure that is unavailable.
-const dash = "-"
+// Dash stands for a figure that is unavailable.
+const Dash = "-"
 
 // Format renders a figure for people, in a few characters. It is "-" for an
 // unavailable figure, and 0 only for zero.
 func Format(v metric.Value, unit metric.Unit) string {
 	f, ok := v.Float()
 	if !ok {
-		return dash
+		return Dash
 	}
 	switch unit {
 	case metric.Bytes:
@@ -82,4 +82,25 @@ func formatSeconds(f float64) string {
 	default:
 		return fmt.Sprintf("%dd%02dh", s/day, s%day/hour)
 	}
+}
+
+// Explain says in a few words what a reason means.
+func Explain(r metric.Reason) string {
+	switch r {
+	case metric.WarmingUp:
+		return "a rate needs a second reading"
+	case metric.Denied:
+		return "the read was refused"
+	case metric.Gone:
+		return "the process or cgroup has vanished"
+	case metric.Reset:
+		return "the counter has started again"
+	case metric.Malformed:
+		return "the source makes no sense"
+	case metric.Stale:
+		return "no fresh answer came in time"
+	case metric.Unlimited:
+		return "no limit is set"
+	}
+	return "nothing provides it here"
 }

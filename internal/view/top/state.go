@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/gdamore/tcell/v2"
+
+	"jiffymon/internal/view/table"
 )
 
 const maxFilter = 200 // bytes
@@ -30,15 +32,15 @@ type top struct {
 
 	cursor string // id of the selected row; with none, the selection stays at the top
 	offset int    // first row shown
-	scroll int    // first line shown of the details or the help; past their end, it keeps to the end as they grow
+	scroll int    // first line shown of the details or the help; a value past the end follows the end
 	// The last rendering sets these.
 	page       int
-	lastScroll int      // the scroll that shows the end
+	lastScroll int      // the value of scroll that shows the end
 	sortable   []string // names of the fields in view that can be sorted by
 }
 
-func newTop(opts TopOptions) *top {
-	return &top{order: order{cmp.Or(opts.Sort, "cpu"), opts.Reverse}, filter: printable(opts.Filter), grouped: opts.Apps, page: 1}
+func newTop(opts Options) *top {
+	return &top{order: order{cmp.Or(opts.Sort, "cpu"), opts.Reverse}, filter: table.Printable(opts.Filter), grouped: opts.Apps, page: 1}
 }
 
 // query says what the feed must know to make the next frame.

@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -15,9 +16,9 @@ const (
 	minNameWidth = 18
 	// Spare room goes to the names up to this width, then to more fields.
 	goodNameWidth = 44
-	// essentialRank is the last rank that is shown at the names' expense.
+	// Fields up to essentialRank are shown even if the names must be shortened.
 	essentialRank = 2
-	// plainRank is the last rank of the plain table.
+	// Fields up to plainRank are in the plain table.
 	plainRank = 4
 )
 
@@ -52,25 +53,25 @@ func (t *top) render(width, height int) []line {
 	return append(lines[:max(0, height-1)], t.footer(keys, position, width))
 }
 
-// headerLines ends in the line that says what is wrong or notable, if anything is.
+// headerLines returns the header. Its last line is for an error or a note.
 func (t *top) headerLines(width int) []line {
 	f := t.frame
 	stamp := line{{f.time.Local().Format(time.TimeOnly), plain}}
 	if t.problem != nil {
 		stamp = line{{"last figures at ", faint}, stamp[0]}
 	}
-	title := line{{shorten(printable(f.title), max(12, width/3)), strong}, {"  " + f.subtitle, plain}}
+	title := line{{table.Shorten(table.Printable(f.title), max(12, width/3)), strong}, {"  " + f.subtitle, plain}}
 	lines := append([]line{apart(title, stamp, width)}, f.summary(width)...)
 	var notes []string
 	if t.app != "" {
-		notes = append(notes, "application: "+shorten(printable(t.app), goodNameWidth))
+		notes = append(notes, "application: "+table.Shorten(table.Printable(t.app), goodNameWidth))
 	}
 	if t.filter != "" && !t.typing {
 		notes = append(notes, "filter: "+t.filter)
 	}
 	if t.problem != nil {
-		for _, part := range Wrap("NOT LIVE: "+t.problem.Error(), width) {
-			lines = append(lines, line{{pad(part, width, false), banner}})
+		for _, part := range table.Wrap("NOT LIVE: "+t.problem.Error(), width) {
+			lines = append(lines, bar(part, width, banner))
 		}
 		return lines
 	}
@@ -110,7 +111,7 @@ func layout(s *sheet, rows, shown []*row, sortedBy string, width int) []int {
 	longest := 0 // of all the names, so that scrolling moves no column
 	for _, r := range rows {
 		if len(r.cells[0].text) > longest {
-			longest = max(longest, uniseg.StringWidth(printable(r.cells[0].text)))
+			longest = max(longest, uniseg.StringWidth(table.Printable(r.cells[0].text)))
 		}
 	}
 	rank := func(i int) int {
@@ -171,17 +172,17 @@ func (t *top) listLines(width int) (lines []line, position string) {
 		if t.offset+i == cursor && t.cursor != "" {
 			l = line{{l.String(), selected}}
 		} else if t.offset+i == cursor {
-			l[0].look = selected // only the name, until the user starts to choose
+			l[0].look = selected // only the name, until the user moves the selection
 		}
 		lines = append(lines, l)
 	}
 	if len(rows) == 0 {
-		return append(lines, line{{t.nothing(), faint}}), ""
+		return append(lines, line{{t.emptyText(), faint}}), ""
 	}
 	return lines, fmt.Sprintf("%d-%d of %d", t.offset+1, t.offset+len(shown), len(rows)+s.total-len(s.rows))
 }
 
-func (t *top) nothing() string {
+func (t *top) emptyText() string {
 	if t.filter != "" {
 		return "nothing matches the filter"
 	}
@@ -197,7 +198,7 @@ func titleSpan(f *field, o order, width int, first bool) span {
 		}
 		s = span{f.title + mark, sortHeading}
 	}
-	if s.text = pad(s.text, width, f.key != ""); !first {
+	if s.text = table.Pad(s.text, width, f.key != ""); !first {
 		s.text = " " + s.text
 	}
 	return s
@@ -209,18 +210,18 @@ func (t *top) rowLine(s *sheet, r *row, widths []int) (l line) {
 		switch {
 		case widths[i] == 0:
 		case i == 0:
-			l = append(l, span{pad(c.format(f), widths[i], false), plain})
+			l = append(l, span{table.Pad(c.format(f), widths[i], false), plain})
 		case f.name == trendField:
 			l = append(l, span{" " + sparkline(t.history[r.id], widths[i]), accent})
 		case f.key == "":
-			l = append(l, span{" " + pad(c.format(f), widths[i], false), faint})
+			l = append(l, span{" " + table.Pad(c.format(f), widths[i], false), faint})
 		default:
 			colour := severity(c.value, f.warn, f.alarm, plain)
 			if share := s.index("memory-percent"); f.name == "memory" && share >= 0 && r.cells[share].value.Available() {
 				// The share of the limit may not be on the screen.
 				colour = severity(r.cells[share].value, s.fields[share].warn, s.fields[share].alarm, plain)
 			}
-			l = append(l, span{" " + pad(c.format(f), widths[i], true), colour})
+			l = append(l, span{" " + table.Pad(c.format(f), widths[i], true), colour})
 		}
 	}
 	return l
@@ -233,7 +234,7 @@ func (t *top) detailLines(width int) []line {
 		t.open = &s.rows[i]
 	}
 	d := t.open.details()
-	lines := append([]line{{{pad(printable(d.title), width, false), sortHeading}}}, d.factLines(width)...)
+	lines := append([]line{bar(table.Printable(d.title), width, sortHeading)}, labelled(d.facts, 8, width, faint)...)
 	lines = append(lines, nil)
 	if i < 0 {
 		return append(lines, line{{"It has ended, or is no longer listed.", warning}})
@@ -241,52 +242,39 @@ func (t *top) detailLines(width int) []line {
 	if c, f := t.open.container, t.frame; c != nil {
 		switch {
 		case f.processesErr != nil:
-			for _, part := range Wrap("Processes: "+f.processesErr.Error(), width) {
+			for _, part := range table.Wrap("Processes: "+f.processesErr.Error(), width) {
 				lines = append(lines, line{{part, faint}})
 			}
 		case f.open == c.ID:
-			lines = append(lines, processLines(f.processes, c.Metrics.Processes, width, maxProcesses)...)
+			lines = append(lines, processLines(f.processes, c.Metrics.Processes, width)...)
 		}
 		lines = append(lines, nil)
 	}
-	return append(append(lines, line{{pad("FIGURES", width, false), heading}}), d.figureLines(width)...)
+	return append(append(lines, bar("FIGURES", width, heading)), d.figureLines(width)...)
 }
 
-// maxProcesses is the most processes that the details list.
-const maxProcesses = 100
-
 func (t *top) helpLines(width int) []line {
-	const label = 11
-	var lines []line
-	section := func(title string, entries [][2]string) {
-		lines = append(lines, line{{pad(title, width, false), heading}})
-		for _, entry := range entries {
-			for _, part := range Wrap(entry[1], width-label) {
-				lines = append(lines, line{{pad(entry[0], label, false), strong}, {part, plain}})
-				entry[0] = ""
-			}
-		}
+	section := func(title string, entries [][2]string) []line {
+		return append([]line{bar(title, width, heading)}, labelled(entries, 11, width, strong)...)
 	}
-	section("HELP", [][2]string{
+	keys := section("HELP", [][2]string{
 		{"↑ ↓ j k", "Select or scroll. Page Up, Page Down, Home and End work too."},
 		{"enter esc", "Open a row, and go back."},
 		{"← → < >", "Sort by another column. c is CPU, m is memory and r reverses."},
 		{"/", "Filter by name, id, application, queue, user or runtime. A hub matches only names and ids, in their own case."},
 		{"g", "Group by application. Throttling, waits and MEM% are then the worst container's, and the rest are sums."},
 	})
-	columns := [][2]string{{dash, "Unavailable. Open the row for the reason."}, {"12.5+", "A sum that lacks some of its members."}}
+	columns := [][2]string{{table.Dash, "Unavailable. Open the row for the reason."}, {"12.5+", "A sum that lacks some of its members."}}
 	for _, f := range t.sheet().fields {
 		columns = append(columns, [2]string{f.title, f.help})
 	}
-	lines = append(lines, nil)
-	section("COLUMNS", columns)
-	return lines
+	return slices.Concat(keys, []line{nil}, section("COLUMNS", columns))
 }
 
-// plainLines is top for a pipe.
+// plainLines returns the output for a pipe.
 func (t *top) plainLines() []string {
 	var lines []string
-	for _, l := range t.headerLines(defaultWidth) {
+	for _, l := range t.headerLines(table.DefaultWidth) {
 		if text := strings.TrimRight(l.String(), " "); text != "" {
 			lines = append(lines, text)
 		}
@@ -294,24 +282,24 @@ func (t *top) plainLines() []string {
 	s, o := t.sheet(), t.sortOrder()
 	rows, _ := t.list()
 	if len(rows) == 0 {
-		return append(lines, t.nothing())
+		return append(lines, t.emptyText())
 	}
 	var fields []int
-	var columns []Column
+	var columns []table.Column
 	for i, f := range s.fields {
 		if f.name != trendField && (f.rank <= plainRank || f.name == o.name) {
-			fields, columns = append(fields, i), append(columns, Column{Title: f.title, Right: f.key != ""})
+			fields, columns = append(fields, i), append(columns, table.Column{Title: f.title, Right: f.key != ""})
 		}
 	}
-	table := NewTable(columns...)
+	list := table.New(columns...)
 	for _, r := range rows {
 		var cells []string
 		for _, i := range fields {
 			cells = append(cells, r.cells[i].format(&s.fields[i]))
 		}
-		table.Add(cells...)
+		list.Add(cells...)
 	}
-	lines = append(lines, table.Lines(0)...)
+	lines = append(lines, list.Lines(0)...)
 	if more := s.total - len(s.rows); more > 0 {
 		lines = append(lines, fmt.Sprintf("(and %d more)", more))
 	}
@@ -322,24 +310,24 @@ func (t *top) plainLines() []string {
 func nodeSummary(n *metric.NodeMetrics, width int) []line {
 	barWidth := min(max(width-62, 5), 50)
 	sum := func(text string, missing metric.Value) string {
-		if positive(missing) && text != dash {
+		if positive(missing) && text != table.Dash {
 			return text + "+"
 		}
 		return text
 	}
 	pressure := func(label string, p metric.Pressure, warnAt, alarmAt float64) line {
-		return line{{"  " + label + " ", plain}, {withPercentSign(p.Recent), severity(p.Recent, warnAt, alarmAt, plain)}}
+		return line{{"  " + label + " ", plain}, {table.WithPercentSign(p.Recent), severity(p.Recent, warnAt, alarmAt, plain)}}
 	}
 	waits := slices.Concat(line{{"Waiting for", strong}},
 		pressure("CPU", n.CPUPressure, 20, 50), pressure("memory", n.MemoryPressure, 1, 10), pressure("I/O", n.IOPressure, 20, 50))
 	if limit := n.YARNCPULimitPercent; limit.Available() && (limit != metric.Of(100) || n.VCores != n.CPULogicalCores) {
-		waits = apart(waits, line{{"YARN ", strong}, {Format(limit, metric.Number) + "% = " + Format(n.VCores, metric.Number) + " vcores", plain}}, width)
+		waits = apart(waits, line{{"YARN ", strong}, {table.Format(limit, metric.Number) + "% = " + table.Format(n.VCores, metric.Number) + " vcores", plain}}, width)
 	}
 	return []line{
 		meter("CPU", n.CPUTotalCoresPercent, barWidth, fmt.Sprintf("of %s cores, %s in containers",
-			Format(n.CPULogicalCores, metric.Number), sum(withPercentSign(n.ContainersCPUTotalCoresPercent), n.ContainersCPUMissing))),
+			table.Format(n.CPULogicalCores, metric.Number), sum(table.WithPercentSign(n.ContainersCPUTotalCoresPercent), n.ContainersCPUMissing))),
 		meter("MEM", n.MemoryUsedPercent, barWidth, fmt.Sprintf("of %s, %s in containers",
-			Format(n.MemoryTotalBytes, metric.Bytes), sum(Format(n.ContainersMemoryBytes, metric.Bytes), n.ContainersMemoryMissing))),
+			table.Format(n.MemoryTotalBytes, metric.Bytes), sum(table.Format(n.ContainersMemoryBytes, metric.Bytes), n.ContainersMemoryMissing))),
 		waits,
 	}
 }

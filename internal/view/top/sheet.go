@@ -1,4 +1,4 @@
-package view
+package top
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -15,13 +16,13 @@ type sheet struct {
 	noun   string  // what a row is, in the plural
 	fields []field // the first is the name
 	rows   []row
-	total  int // rows, with those that a hub has held back
+	total  int // the number of rows, including those that a hub did not send
 }
 
 // A field is a column of a sheet.
 type field struct {
 	name, title, help string // name is for --sort
-	// key is the figure in the catalogue, or for a text "".
+	// key is the figure's key in the catalogue. It is empty for a column of text.
 	key   string
 	unit  metric.Unit
 	width int
@@ -56,9 +57,12 @@ func textField(name, help string, width, rank int) field {
 	return field{name: name, title: strings.ToUpper(name), help: help, width: width, rank: rank}
 }
 
-func figureField[M any](catalogue metric.Catalogue[M], name, title, key string, rank int) field {
-	def, _ := catalogue.Lookup(key)
-	return field{name: name, title: title, help: def.Help, key: key, unit: def.Unit, width: max(6, len(title)+1), rank: rank}
+// figureFields returns a constructor of fields for the figures of a catalogue.
+func figureFields[M any](catalogue metric.Catalogue[M]) func(name, title, key string, rank int) field {
+	return func(name, title, key string, rank int) field {
+		def, _ := catalogue.Lookup(key)
+		return field{name: name, title: title, help: def.Help, key: key, unit: def.Unit, width: max(6, len(title)+1), rank: rank}
+	}
 }
 
 func (f field) coloured(warn, alarm float64) field {
@@ -76,9 +80,7 @@ func sparklineField() field {
 }
 
 func containerFields() []field {
-	figure := func(name, title, key string, rank int) field {
-		return figureField(metric.ContainerCatalogue(), name, title, key, rank)
-	}
+	figure := figureFields(metric.ContainerCatalogue())
 	return []field{
 		textField("name", "The container's name, or its id.", 0, 0),
 		textField("runtime", "What started it.", 10, 4),
@@ -87,7 +89,7 @@ func containerFields() []field {
 		sparklineField(),
 		figure("node", "NODE%", "cpu_total_cores_percent", 1),
 		figure("yarn", "YARN%", "cpu_yarn_capped_percent", 1),
-		figureField(metric.UsageCatalogue(), "vcores", "VCORES", "cpu_vcores", 6),
+		figureFields(metric.UsageCatalogue())("vcores", "VCORES", "cpu_vcores", 6),
 		figure("time", "TIME", "cpu_seconds", 9),
 		figure("throttled", "THRT%", "cpu_throttled_percent", 2).coloured(5, 25),
 		figure("pressure", "WAIT%", "cpu_pressure_percent", 2).coloured(20, 50),
@@ -122,10 +124,10 @@ func containerSheet(s *metric.Snapshot) *sheet {
 	out := &sheet{noun: "containers", fields: containerFields(), rows: make([]row, len(s.Containers)), total: len(s.Containers)}
 	for i := range s.Containers {
 		c := &s.Containers[i]
-		name := DisplayName(&c.Identity)
+		name := table.DisplayName(&c.Identity)
 		out.rows[i] = row{
 			id: "container " + c.ID, container: c,
-			cells:   cellsOf(out.fields, metric.ContainerCatalogue(), &asShown(c).Metrics, name, string(c.Runtime), c.Queue),
+			cells:   cellsOf(out.fields, metric.ContainerCatalogue(), &table.AsShown(c).Metrics, name, string(c.Runtime), c.Queue),
 			search:  strings.Join([]string{name, c.ID, c.Name, c.App, c.Queue, c.User, string(c.Runtime)}, "\n"),
 			details: func() details { return containerDetails(c) },
 		}
@@ -201,7 +203,7 @@ func (s *sheet) combine(app *row, members []row) {
 		for _, m := range members {
 			v := m.cells[j].value
 			worst = v.Max(worst).Or(v).Or(worst)
-			if !ids[m.container.Parent] { // or its parent has counted it
+			if !ids[m.container.Parent] { // otherwise its parent includes it
 				sum.Add(v)
 			}
 		}
@@ -251,27 +253,27 @@ func (s *sheet) sorted(o order, keep func(*row) bool) []*row {
 	}
 	slices.SortStableFunc(rows, func(a, b *row) int {
 		x, y := &a.cells[by], &b.cells[by]
-		result := cmp.Or(strings.Compare(x.text, y.text), descending(x.value, y.value))
+		result := cmp.Or(strings.Compare(x.text, y.text), table.Descending(x.value, y.value))
 		if o.reversed {
 			result = -result
 		}
-		return cmp.Or(known(x)-known(y), result, descending(a.cells[memory].value, b.cells[memory].value))
+		return cmp.Or(known(x)-known(y), result, table.Descending(a.cells[memory].value, b.cells[memory].value))
 	})
 	return rows
 }
 
 func (c cell) format(f *field) string {
 	if f.key == "" {
-		return cmp.Or(printable(c.text), dash)
+		return cmp.Or(table.Printable(c.text), table.Dash)
 	}
 	return c.figure(f.unit)
 }
 
 func (c cell) figure(unit metric.Unit) string {
 	if c.partial && c.value.Available() {
-		return Format(c.value, unit) + "+"
+		return table.Format(c.value, unit) + "+"
 	}
-	return Format(c.value, unit)
+	return table.Format(c.value, unit)
 }
 
 func positive(v metric.Value) bool {
@@ -285,7 +287,8 @@ const historyLength = 30
 // A history holds the recent CPU figures of each row, oldest first.
 type history map[string][]metric.Value
 
-// extended returns the history of the sheets' rows, with their new figures.
+// extended returns a history with the sheets' new figures added, and without the
+// rows that have gone.
 func (h history) extended(sheets ...*sheet) history {
 	next := history{}
 	for _, s := range sheets {
