@@ -102,6 +102,14 @@ func (g *Group) readAncestors(r *Reader) (tightest limits) {
 type quotaFile struct {
 	stat, usage   kernel.File
 	dir, usageDir string
+	anchor        hierarchy // the group's, when usageDir was chosen
+}
+
+func (f *quotaFile) close() {
+	if f != nil {
+		f.stat.Close()
+		f.usage.Close()
+	}
 }
 
 // readAncestorThrottling reads how much the ancestors' quotas have throttled,
@@ -115,8 +123,9 @@ func (g *Group) readAncestorThrottling(r *Reader, full bool) {
 			continue
 		}
 		file := g.quotaFiles[a.Path]
-		if file == nil {
-			file = &quotaFile{dir: g.fs.mounts[h] + a.Path, usageDir: g.fs.mounts[g.anchor] + a.Path}
+		if file == nil || file.anchor != g.anchor {
+			file.close()
+			file = &quotaFile{dir: g.fs.mounts[h] + a.Path, usageDir: g.fs.mounts[g.anchor] + a.Path, anchor: g.anchor}
 			if g.quotaFiles == nil {
 				g.quotaFiles = map[string]*quotaFile{}
 			}

@@ -158,8 +158,7 @@ func (g *Group) Close() {
 		g.files[i].Close()
 	}
 	for _, file := range g.quotaFiles {
-		file.stat.Close()
-		file.usage.Close()
+		file.close()
 	}
 	g.limitFiles.close()
 	g.inner.close()

@@ -11,9 +11,9 @@ import (
 	"jiffymon/metric"
 )
 
-// runs is the second step of a tick. It turns each reading into observations for
+// An advancer is the second step of a tick. It turns each reading into observations for
 // package lifecycle, which decides; effects.go then carries out the decisions.
-type runs struct {
+type advancer struct {
 	opts       *Options
 	containers *registry
 	reader     *reader
@@ -29,10 +29,10 @@ type runs struct {
 	observation lifecycle.Observation // reused
 }
 
-func newRuns(opts *Options, containers *registry, reader *reader) *runs {
+func newAdvancer(opts *Options, containers *registry, reader *reader) *advancer {
 	journal := &lifecycle.Journal{Log: opts.Logger}
 	journal.BootID, journal.Interval = metric.Clean(reader.proc.BootID()), opts.Interval
-	return &runs{
+	return &advancer{
 		opts: opts, containers: containers, reader: reader, journal: journal,
 		limits: limits{containers: containers, journal: journal, owners: map[string]*limitOwner{}},
 		kills:  oomKills{containers: containers, log: opts.Logger},
@@ -40,11 +40,11 @@ func newRuns(opts *Options, containers *registry, reader *reader) *runs {
 }
 
 // advanceTick advances every container, and returns the readings of those that run.
-func (s *runs) advanceTick(tick *collect.Tick, node *nodeReading, readings []reading) []*reading {
-	s.scale.update(node, tick.YARN)
-	s.limits.gather(tick.Seq, s.scale.cpus)
-	s.seq, s.kills.seq = tick.Seq, tick.Seq
-	s.advance(readings)
+func (a *advancer) advanceTick(tick *collect.Tick, node *nodeReading, readings []reading) []*reading {
+	a.scale.update(node, tick.YARN)
+	a.limits.gather(tick.Seq, a.scale.cpus)
+	a.seq, a.kills.seq = tick.Seq, tick.Seq
+	a.advance(readings)
 	running := make([]*reading, 0, len(readings))
 	for i := range readings {
 		if c := readings[i].container; c.running() && c.shown() {
@@ -54,26 +54,28 @@ func (s *runs) advanceTick(tick *collect.Tick, node *nodeReading, readings []rea
 	return running
 }
 
-func (s *runs) advance(readings []reading) {
+func (a *advancer) advance(readings []reading) {
 	for i := range readings {
-		if r := &readings[i]; s.observe(r) {
-			s.settle(r.container, r.at)
+		if r := &readings[i]; a.observe(r) {
+			a.settle(r.container, r.at)
 		}
 	}
 }
 
 // observe tells the lifecycle what a reading shows. It reports false if that
 // has to wait for the next tick, which reads the container's tree.
-func (s *runs) observe(r *reading) bool {
+func (a *advancer) observe(r *reading) bool {
 	c := r.container
 	r.at = time.Now()
-	if c.instance != 0 && (r.stats == nil && r.reason == metric.Gone || r.stats != nil && c.probe.instance != c.instance) {
-		s.observeRemoval(c, r.at)
+	removed := r.stats == nil && r.reason == metric.Gone
+	replaced := r.stats != nil && c.probe.generation != c.generation
+	if c.hasCgroup() && (removed || replaced) {
+		a.observeRemoval(c, r.at)
 	}
 	if r.stats != nil && r.stats.Empty && r.runsOutsideCgroup() {
-		r.stats, r.reason, c.instance, c.born = nil, metric.Gone, 0, time.Time{}
+		r.stats, r.reason, c.generation, c.born = nil, metric.Gone, 0, time.Time{}
 	}
-	r.source = s.reader.sources(c, r.stats)
+	r.source = a.reader.sources(c, r.stats)
 	switch {
 	case c.state.Phase == lifecycle.Ended && (r.stats == nil || c.withdrawn):
 		// Only its record is left to do. If it was withdrawn, a new cgroup at its
@@ -82,19 +84,18 @@ func (s *runs) observe(r *reading) bool {
 			c.closeTree()
 		}
 	case r.stats != nil:
-		s.observeCgroup(r)
+		a.observeCgroup(r)
 	case c.probe != nil && r.reason != metric.Gone:
-		s.step(c, lifecycle.Observation{Event: lifecycle.Unreadable, At: r.at})
+		a.step(c, lifecycle.Observation{Event: lifecycle.Unreadable, At: r.at})
 		c.current.Source = cmp.Or(c.current.Source, r.source)
 		c.withhold(r.reason)
 	case c.tree != nil && r.onTick:
-		s.observeTree(r)
+		a.observeTree(r)
 	case c.tree != nil || c.awaitsRoot():
 		return false
-	case c.totals != nil && c.totals.Inode != c.inode: // it was never opened
-		s.observeTotals(c)
+	case a.observeTotals(c, false): // of a cgroup that was never opened
 	case c.target.Fresh || c.probe != nil && c.running():
-		s.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at})
+		a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at})
 	}
 	return true
 }
@@ -104,7 +105,7 @@ func (s *runs) observe(r *reading) bool {
 func (r *reading) runsOutsideCgroup() bool {
 	c := r.container
 	if c.life != nil {
-		return c.instance == 0 && c.followsRoot() && c.current.Source.CPU == metric.FromProcfs
+		return !c.hasCgroup() && c.followsRoot() && c.current.Source.CPU == metric.FromProcfs
 	}
 	if !r.onTick || c.tree == nil || !c.followsRoot() || c.recordedPID != 0 {
 		return false
@@ -113,16 +114,17 @@ func (r *reading) runsOutsideCgroup() bool {
 	return found && !c.tree.RootEnded()
 }
 
-func (s *runs) observeCgroup(r *reading) {
+func (a *advancer) observeCgroup(r *reading) {
 	c := r.container
-	if r.at = r.stats.CPU.At; r.source.CPU != metric.FromCgroup && c.tree != nil {
+	r.at, c.inode = r.stats.CPU.At, c.probe.group.Inode()
+	if r.source.CPU != metric.FromCgroup && c.tree != nil {
 		r.at = r.tree.At
 	}
-	if c.inode = c.probe.group.Inode(); c.instance == 0 {
-		s.step(c, lifecycle.Observation{Event: lifecycle.Found, At: r.at, Anchor: lifecycle.Anchor{Inode: c.inode}})
-		c.instance, c.born = c.probe.instance, c.probe.oldest
+	if !c.hasCgroup() {
+		a.step(c, lifecycle.Observation{Event: lifecycle.Found, At: r.at, Anchor: lifecycle.Anchor{Inode: c.inode}})
+		c.generation, c.born = c.probe.generation, c.probe.oldest
 		// The directory's time is right for a cgroup that we saw being created.
-		if p := c.probe; c.target.Fresh && s.journal.Witnessed(p.created) || p.oldest.IsZero() || p.created.Before(p.oldest) {
+		if p := c.probe; c.target.Fresh && a.journal.Witnessed(p.created) || p.oldest.IsZero() || p.created.Before(p.oldest) {
 			c.born = p.created
 		}
 	}
@@ -130,49 +132,56 @@ func (s *runs) observeCgroup(r *reading) {
 	if r.stats.Empty {
 		o.Event = lifecycle.Empty
 	}
-	s.stepWithFigures(r, o)
-	s.containers.schedule.followUp(c, r.at)
+	a.stepWithFigures(r, o)
+	a.containers.schedule.followUp(c, r.at)
 }
 
-func (s *runs) observeTree(r *reading) {
+func (a *advancer) observeTree(r *reading) {
 	c := r.container
 	r.at = r.tree.At
 	root, found := c.tree.Root()
 	if found && (c.born.IsZero() || c.life == nil) {
 		if c.born = r.at; !c.target.Reaper {
-			c.born, _ = s.reader.proc.StartTime(root)
+			c.born, _ = a.reader.proc.StartTime(root)
 		}
 	}
 	switch {
 	case c.life == nil && !found && r.tree.Ended:
 		if c.target.Pinned {
-			s.opts.Logger.Warn("no such process", "container", c.target.ID, "pid", c.target.PID)
+			a.opts.Logger.Warn("no such process", "container", c.target.ID, "pid", c.target.PID)
 		}
 		// A target that came after the first tick has ended since discovery saw it.
 		c.current.Source = r.source
-		s.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at, Announced: !c.target.Pinned && s.seq > 1})
+		a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at, SeenCreated: !c.target.Pinned && a.seq > 1})
 		c.closeTree()
 	case r.tree.Ended || c.withdrawn && c.tree.RootEnded():
-		s.stepWithFigures(r, lifecycle.Observation{Event: lifecycle.Exited, Exact: r.tree.Exact})
+		a.stepWithFigures(r, lifecycle.Observation{Event: lifecycle.Exited, Exact: r.tree.Exact})
 		c.closeTree()
 	default:
-		s.stepWithFigures(r, lifecycle.Observation{Event: lifecycle.Busy})
+		a.stepWithFigures(r, lifecycle.Observation{Event: lifecycle.Busy})
 	}
 }
 
 // observeRemoval follows a cgroup that was removed, or replaced by another.
-func (s *runs) observeRemoval(c *container, now time.Time) {
-	if c.totals != nil && c.totals.Inode == c.inode {
-		s.observeTotals(c)
-	} else if wasRunning := c.running(); s.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: now}).Has(lifecycle.Begin) || wasRunning {
-		s.kills.recoverLost(c)
+func (a *advancer) observeRemoval(c *container, now time.Time) {
+	if !a.observeTotals(c, true) {
+		wasRunning := c.running()
+		effects := a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: now})
+		if wasRunning || effects.Has(lifecycle.Begin) {
+			a.kills.recoverLost(c)
+		}
 	}
 	c.closeTree()
-	c.instance, c.explainedKills = 0, metric.Value{} // its parent may be replaced as well
+	c.generation, c.explainedKills = 0, metric.Value{} // its parent may be replaced as well
 }
 
-func (s *runs) observeTotals(c *container) {
-	t := c.totals
+// observeTotals reports whether a removed cgroup had final totals.
+func (a *advancer) observeTotals(c *container, lastRead bool) bool {
+	t, ok := a.reader.claimTotals(c, lastRead)
+	// If the last run was never read, its record was made without these totals.
+	if !ok || c.life == nil && c.state.Run.Instance == "" && !c.state.Run.End.IsZero() {
+		return false
+	}
 	o := lifecycle.Observation{Event: lifecycle.Final, At: t.End, Anchor: lifecycle.Anchor{Inode: t.Inode}, CPU: t.CPU, Source: metric.FromCgroup}
 	if o.Figures = c.state.Baseline.Figures; c.life != nil {
 		o.Figures = c.state.Run.Last
@@ -181,34 +190,35 @@ func (s *runs) observeTotals(c *container) {
 	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = derive.Seconds(t.CPU), derive.Seconds(t.User), derive.Seconds(t.System)
 	f.CPUComplete, f.MemoryPeakBytes, f.OOMKills, f.ExitCode = metric.Flag(t.CPU.Value().Available()), t.MemoryPeakBytes, t.OOMKills, t.ExitCode
 	c.current.Source = metric.Source{CPU: metric.FromCgroup, Memory: cmp.Or(c.current.Source.Memory, metric.FromCgroup)}
-	c.totals, c.inode = nil, t.Inode
-	s.step(c, o)
+	c.inode = t.Inode
+	a.step(c, o)
+	return true
 }
 
 // relaunch ends a container's run if t has a new root process in the same cgroup.
 // The container then takes the new root as if it had become known late.
-func (s *runs) relaunch(c *container, t *Target) {
+func (a *advancer) relaunch(c *container, t *Target) {
 	if t.PID == 0 || c.target.PID == 0 || t.PID == c.target.PID || t.CgroupPath != c.target.CgroupPath ||
-		c.instance == 0 || c.current.Source.CPU != metric.FromCgroup {
+		!c.hasCgroup() || c.current.Source.CPU != metric.FromCgroup {
 		return
 	}
 	// If the old root has its record, what runs now is the new root's already.
 	if !c.running() || c.recordedPID == 0 {
-		s.step(c, lifecycle.Observation{Event: lifecycle.Relaunched, CPU: c.meter.Count})
+		a.step(c, lifecycle.Observation{Event: lifecycle.Relaunched, CPU: c.meter.Count})
 	}
 	c.closeTree()
 	c.target.PID, c.followedPID, c.recordedPID = 0, 0, 0
 }
 
 // settle makes a record that is due, and releases a container that is done with.
-func (s *runs) settle(c *container, now time.Time) {
-	if over := c.state.Phase.Over(); over || c.withdrawn {
+func (a *advancer) settle(c *container, now time.Time) {
+	if over := c.state.Phase.AwaitsRecord(); over || c.withdrawn {
 		waits := lifecycle.Waits{
 			Withdrawn: c.withdrawn, Lookups: over && !c.target.askLookups(),
-			Read: c.probe != nil && !c.probe.Fresh() && s.reader.sweeper.Stuck() < kernel.MaxStuck,
+			Read: c.probe != nil && !c.probe.Fresh() && a.reader.sweeper.Stuck() < kernel.MaxStuck,
 		}
 		waits.ExitCode = c.target.AwaitExitCode && !c.target.ExitCode.Or(c.state.Run.Last.ExitCode).Available()
-		s.step(c, lifecycle.Observation{Event: lifecycle.Timer, At: now, Waits: waits})
+		a.step(c, lifecycle.Observation{Event: lifecycle.Timer, At: now, Waits: waits})
 	}
 	if c.target.Pinned && !c.running() {
 		c.withhold(metric.Gone)

@@ -123,7 +123,7 @@ func TestRunThatBeginsWhileTheAgentIsDownIsBilledFromWhereTheLastEnded(t *testin
 		r.Sample()
 		r.empty("/c")
 		r.after(time.Second)
-		r.runs.stop()
+		r.advancer.stop()
 		saved, err := r.records.checkpoint()
 		if err != nil {
 			t.Fatal(err)

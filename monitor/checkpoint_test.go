@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"jiffymon/internal/lifecycle"
+	"jiffymon/metric"
 )
 
 func TestTreeCounterContinuesAcrossARestart(t *testing.T) {
@@ -182,4 +184,41 @@ func TestCheckpointOfTheFirstFormatOpens(t *testing.T) {
 			t.Errorf("%s: %v, and the log is %s", bad, err, &r.log)
 		}
 	}
+}
+
+func TestNextRunInAKeptCgroupDoesNotGoOnFromTheSavedTreeOfTheLast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, dir := newRig(t, 4, Options{CPUSource: metric.FromProcfs}), t.TempDir()
+		restart := func(checkpoint []byte) {
+			r.Monitor, r.records = startWith(t, r.opts, &memoryStore{dir: dir, lastCheckpoint: checkpoint})
+			r.track(group("/c"))
+			r.Sample()
+			r.after(time.Second)
+		}
+		run := func(pid int, ticks uint64) {
+			r.use("/c", time.Duration(pid)*time.Second)
+			r.groups.Write("/c", files{"cgroup.procs": fmt.Sprintln(pid)})
+			r.procs.Set(proc{PID: pid, PPID: 1, Session: pid, User: ticks})
+		}
+		stop := func(pid int) {
+			r.procs.Reap(pid)
+			r.groups.Write("/c", files{"cgroup.procs": ""})
+			r.empty("/c")
+		}
+		run(100, 5000)
+		restart(nil)
+		r.after(20 * time.Second)
+		checkpoint, err := r.records.checkpoint()
+		if err != nil {
+			t.Fatal(err)
+		}
+		stop(100)
+		restart(checkpoint)
+		checkRecord(t, r.records, 1, false, want{"cpu_seconds": "50"})
+		run(200, 100)
+		r.after(time.Second)
+		stop(200)
+		r.end("/c")
+		checkRecord(t, r.records, 2, false, want{"cpu_seconds": "1"})
+	})
 }

@@ -19,14 +19,13 @@ type container struct {
 	withdrawn bool   // the newest inventory does not
 
 	state lifecycle.State
-	life  *lifetime // set from the start of a run until its record is made
+	life  *runStats // set from the start of a run until its record is made
 
-	probe    *probe       // nil without a cgroup
-	instance int          // of the probe, as last observed; 0 while there is no cgroup
-	inode    uint64       // of that instance
-	totals   *Totals      // of a cgroup at its path that was removed
-	tree     *procfs.Tree // nil while the cgroup serves every resource
-	born     time.Time    // when the cgroup, or else the tree's root, began; zero if unknown
+	probe      *probe       // nil without a cgroup
+	generation int          // of the probe, as last observed; 0 while there is no cgroup
+	inode      uint64       // of that instance
+	tree       *procfs.Tree // nil while the cgroup serves every resource
+	born       time.Time    // when the cgroup, or else the tree's root, began; zero if unknown
 	// followedPID is the target's pid once a tree has been started from it, and
 	// recordedPID once a run under that pid has its record.
 	followedPID, recordedPID int
@@ -40,8 +39,8 @@ type container struct {
 	current        metric.Container
 }
 
-// A lifetime holds what is gathered about one run, beside [lifecycle.Run].
-type lifetime struct {
+// A runStats holds what is gathered about one run, beside [lifecycle.Run].
+type runStats struct {
 	phase lifecycle.Phase // its container's, until its record is made
 
 	cpu        derive.Histogram
@@ -53,7 +52,7 @@ type lifetime struct {
 	collected  collect.Container
 
 	// outer is the lifetime whose figures include this one's, and parent its ID.
-	outer  *lifetime
+	outer  *runStats
 	parent string
 	// nestedCPU is the CPU time of finished containers inside this one.
 	nestedCPU float64
@@ -66,9 +65,10 @@ type lifetime struct {
 // that we had belonged to an earlier launch.
 func (c *container) update(t *Target) bool {
 	old := &c.target
-	if t.PID != 0 && old.PID != 0 && t.PID != old.PID ||
-		t.CgroupPath != "" && old.CgroupPath != "" && t.CgroupPath != old.CgroupPath ||
-		t.PID != 0 && old.PID == 0 && t.CgroupPath == "" && old.CgroupPath != "" {
+	otherPID := t.PID != 0 && old.PID != 0 && t.PID != old.PID
+	otherCgroup := t.CgroupPath != "" && old.CgroupPath != "" && t.CgroupPath != old.CgroupPath
+	pidWithoutCgroup := t.PID != 0 && old.PID == 0 && t.CgroupPath == "" && old.CgroupPath != ""
+	if otherPID || otherCgroup || pidWithoutCgroup {
 		return false
 	}
 	pid, path, cleanPath, fresh := old.PID, old.CgroupPath, old.Cgroup, old.Fresh
@@ -94,15 +94,16 @@ func (c *container) keepName(earlier *metric.Identity) {
 }
 
 func (c *container) anchor() lifecycle.Anchor {
-	if c.instance != 0 {
+	if c.hasCgroup() {
 		return lifecycle.Anchor{Inode: c.inode}
 	}
 	root, _ := c.tree.Root()
 	return lifecycle.Anchor{RootPID: root.PID, RootStart: root.Start}
 }
 
-func (c *container) running() bool  { return c.state.Phase == lifecycle.Running }
-func (c *container) released() bool { return c.state.Phase == lifecycle.Released }
+func (c *container) hasCgroup() bool { return c.generation != 0 }
+func (c *container) running() bool   { return c.state.Phase == lifecycle.Running }
+func (c *container) released() bool  { return c.state.Phase == lifecycle.Released }
 
 // shown reports whether the container belongs in a snapshot.
 func (c *container) shown() bool { return !c.withdrawn && (c.running() || c.target.Pinned) }

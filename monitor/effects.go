@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"time"
 
 	"jiffymon/internal/derive"
@@ -11,19 +12,19 @@ import (
 // This file takes a step of a container's lifecycle, and carries out its effects.
 
 // step completes an observation, and steps the container with it.
-func (s *runs) step(c *container, observation lifecycle.Observation) lifecycle.Effects {
-	o := &s.observation
+func (a *advancer) step(c *container, observation lifecycle.Observation) lifecycle.Effects {
+	o := &a.observation
 	*o = observation
-	o.ID, o.Announced, o.Born = c.target.ID, o.Announced || c.target.Fresh, c.born
+	o.ID, o.SeenCreated, o.Born = c.target.ID, o.SeenCreated || c.target.Fresh, c.born
 	from, baseline := c.state.Phase, derive.Meter{Count: c.state.Baseline.CPU, At: c.state.Baseline.At}
 	var e lifecycle.Effects
-	c.state, e = s.journal.Step(c.state, o)
+	c.state, e = a.journal.Step(c.state, o)
 
 	if e.Has(lifecycle.Begin) {
-		c.life = new(lifetime)
+		c.life = new(runStats)
 	}
-	if e.Has(lifecycle.Begin | lifecycle.Date) {
-		s.startMeter(c, e, from, baseline)
+	if e.Has(lifecycle.Begin | lifecycle.Dated) {
+		a.startMeter(c, e, from, baseline)
 	}
 	if e.Has(lifecycle.Resume) {
 		c.life.cpu, c.life.memory = o.Saved.CPU.Clone(), o.Saved.Memory
@@ -32,29 +33,29 @@ func (s *runs) step(c *container, observation lifecycle.Observation) lifecycle.E
 	}
 	if l := c.life; l != nil {
 		if l.outer == nil && c.target.Parent != "" {
-			l.nestIn(s.containers.byID[c.target.Parent])
+			l.nestIn(a.containers.byID[c.target.Parent])
 		}
 		if !e.Has(lifecycle.Release | lifecycle.Record) {
 			l.phase = c.state.Phase
 		}
 	}
 	if e.Kills > 0 {
-		s.kills.count(c, e.Kills)
-		s.kills.explain(c, c.probe.parentKills.count) // only a cgroup has kills
+		a.kills.count(c, e.Kills)
+		a.kills.explain(c, c.probe.parentKills.count) // only a cgroup has kills
 	}
 	if e.Has(lifecycle.Discard) {
 		c.life, c.meter = nil, derive.Meter{}
 	}
 	if e.Has(lifecycle.Record) {
-		s.record(c)
+		a.record(c)
 	}
 	if e.Has(lifecycle.Release) {
 		c.life = nil
-		delete(s.containers.bySlot, c.slot)
-		s.reader.release(c)
+		delete(a.containers.bySlot, c.slot)
+		a.reader.release(c)
 	}
 	if !e.Due.IsZero() {
-		s.containers.schedule.add(c, e.Due)
+		a.containers.schedule.add(c, e.Due)
 	}
 	return e
 }
@@ -62,13 +63,15 @@ func (s *runs) step(c *container, observation lifecycle.Observation) lifecycle.E
 // startMeter decides what a run's first rate is taken from. A run that began while
 // the agent was sampling counts from zero, so it has a rate at its first tick. A
 // later run under the same ID has none, and the reason is a reset.
-func (s *runs) startMeter(c *container, e lifecycle.Effects, from lifecycle.Phase, baseline derive.Meter) {
+func (a *advancer) startMeter(c *container, e lifecycle.Effects, from lifecycle.Phase, baseline derive.Meter) {
 	if e.Has(lifecycle.Begin) {
 		later := from == lifecycle.Idle || from == lifecycle.Gone || c.meter.Restarted()
-		if c.meter = (derive.Meter{}); later {
-			if c.meter.Restart(); c.probe != nil {
-				return
-			}
+		c.meter = derive.Meter{}
+		if later {
+			c.meter.Restart()
+		}
+		if later && c.probe != nil {
+			return
 		}
 	}
 	switch byCgroup := c.current.Source.CPU == metric.FromCgroup; {
@@ -81,9 +84,9 @@ func (s *runs) startMeter(c *container, e lifecycle.Effects, from lifecycle.Phas
 
 // stepWithFigures measures a container, steps it with those figures, and adds
 // them to the summaries of its run.
-func (s *runs) stepWithFigures(r *reading, o lifecycle.Observation) {
+func (a *advancer) stepWithFigures(r *reading, o lifecycle.Observation) {
 	c, f := r.container, &r.container.current.Metrics
-	r.measure(&s.scale, &s.limits)
+	r.measure(&a.scale, &a.limits)
 	r.measured = true
 	o.At, o.Anchor, o.Source = r.at, c.anchor(), r.source.CPU
 	o.Figures = metric.LifetimeMetrics{
@@ -98,9 +101,12 @@ func (s *runs) stepWithFigures(r *reading, o lifecycle.Observation) {
 	if c.tree != nil && c.followsRoot() {
 		o.Figures.ExitCode = metric.Value{}.Or(r.tree.ExitStatus)
 	}
-	s.step(c, o)
+	a.step(c, o)
 
-	c.current.CountersStart = time.Time{}
+	c.current.CountersStart, c.current.Backlog = time.Time{}, nil
+	if r.stats != nil {
+		c.current.Backlog = c.quota.backlog
+	}
 	l, run := c.life, &c.state.Run
 	if l == nil {
 		return
@@ -109,10 +115,8 @@ func (s *runs) stepWithFigures(r *reading, o lifecycle.Observation) {
 		c.current.CountersStart = c.born
 	}
 	if c.countsByTree() && f.CPUSeconds.Available() {
-		s.examineTreePast(c)
-		c.current.Backlog = l.backlog
-	} else if c.current.Backlog == l.backlog {
-		c.current.Backlog = nil
+		a.examineTreePast(c)
+		c.current.Backlog = cmp.Or(l.backlog, c.current.Backlog)
 	}
 	if c.running() {
 		l.memory.AddFootprint(r.at, f.MemoryFootprintBytes)
@@ -134,7 +138,7 @@ const (
 
 // examineTreePast acts at the first reading of a tree's counters. A tree that
 // stands in for a cgroup lacks whatever had ended in that cgroup before.
-func (s *runs) examineTreePast(c *container) {
+func (a *advancer) examineTreePast(c *container) {
 	l, f := c.life, &c.current.Metrics
 	if l.treePast != unexamined {
 		return
@@ -143,9 +147,10 @@ func (s *runs) examineTreePast(c *container) {
 		l.treePast = uncertain
 	}
 	// An agent that keeps no state cannot know what the one before it counted.
-	if l.treePast == uncertain && !c.state.Run.Witnessed && s.journal.Stateless() {
-		l.backlog = &metric.Backlog{CPUSeconds: f.CPUSeconds, CPUUserSeconds: f.CPUUserSeconds, CPUSystemSeconds: f.CPUSystemSeconds}
-		if c.instance == 0 {
+	if l.treePast == uncertain && !c.state.Run.Witnessed && a.journal.HasStore() && !a.journal.SavesTrees() {
+		l.backlog = new(*cmp.Or(c.current.Backlog, &metric.Backlog{}))
+		l.backlog.CPUSeconds, l.backlog.CPUUserSeconds, l.backlog.CPUSystemSeconds = f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds
+		if !c.hasCgroup() {
 			l.backlog.IOReadBytes, l.backlog.IOWriteBytes = f.IOReadBytes, f.IOWriteBytes
 		}
 	}

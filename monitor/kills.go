@@ -100,7 +100,7 @@ func (k *oomKills) recoverLost(c *container) {
 type killTally struct {
 	own, nested float64
 	unknown     bool      // a sibling may as well have had the last kill
-	outer       *lifetime // whose memory includes this one's, once a tick has shown that
+	outer       *runStats // whose memory includes this one's, once a tick has shown that
 }
 
 // add returns by how much the kills are now known to have risen.

@@ -39,7 +39,7 @@ func TestLateFirstReadStillDatesTheContainer(t *testing.T) {
 		m, _ := start(t, Options{CgroupRoot: live.Root}, nil)
 		m.SetInventory(Inventory{Targets: []Target{group("/c")}})
 		m.applyInventory()
-		m.runs.advance(m.reader.results(m.containers.all, false)) // as after a read that was given up
+		m.advancer.advance(m.reader.results(m.containers.all, false)) // as after a read that was given up
 		nodetest.WaitFor(t, "its start", func() bool { return find(t, m.Sample(), "/c").Metrics.StartTimeSeconds.Available() })
 	})
 }

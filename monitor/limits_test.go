@@ -358,3 +358,77 @@ func TestTimeThrottledIncludesThatOfAnEqualQuotaAbove(t *testing.T) {
 		checkContainer(t, r.after(time.Second), "/pod/c", want{"cpu_throttled_seconds": "4"})
 	})
 }
+
+func TestDividedThrottlingSurvivesRestarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, a, b := newRig(t, 4, Options{}), group("/p/a"), group("/p/b")
+		r.throttle("/p", 100, time.Second, 10, 10)
+		r.throttle("/p/a", 0, time.Second, 0, 0)
+		r.track(a)
+		r.Sample()
+		r.restart(t, a) // and nothing moves while this agent runs
+		r.after(time.Second)
+
+		r.restart(t, a, b) // b was created meanwhile
+		r.throttle("/p", 100, 6*time.Second, 60, 50)
+		r.throttle("/p/a", 0, 5*time.Second, 0, 0)
+		r.throttle("/p/b", 0, time.Second, 0, 0)
+		snap := r.after(time.Second)
+		checkContainer(t, snap, "/p/a", want{"cpu_periods": "50", "cpu_throttled_periods": "42"})
+		checkContainer(t, snap, "/p/b", want{"cpu_periods": "10", "cpu_throttled_periods": "8"})
+		checkContainer(t, snap.WithoutBacklog(), "/p/a", want{"cpu_throttled_periods": "0"})
+	})
+}
+
+func TestTreeAndThrottlingBothStartFromZeroForPrometheus(t *testing.T) {
+	r, c := newRig(t, 4, Options{CPUSource: metric.FromProcfs}), group("/p/a")
+	r.throttle("/p", 100, 100*time.Second, 1000, 800)
+	r.throttle("/p/a", 0, 50*time.Second, 0, 0)
+	r.procs.Set(proc{PID: 100, PPID: 1, Session: 100, User: 5})
+	r.groups.Write("/p/a", files{"cgroup.procs": "100\n"})
+	r.track(c)
+	snap := r.Sample()
+	checkContainer(t, snap, "/p/a", want{"cpu_seconds": "0.05", "cpu_throttled_periods": "400"})
+	checkContainer(t, snap.WithoutBacklog(), "/p/a", want{"cpu_seconds": "0", "cpu_throttled_periods": "0"})
+}
+
+func TestQuotaIsDividedWhereCPUTimeIsCountedLateOrNever(t *testing.T) {
+	for name, c := range map[string]struct {
+		usage      int
+		busy, idle string
+	}{"late": {100, "100", "0"}, "never": {0, "50", "50"}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, 4, Options{})
+				r.groups = nodetest.NewTree(t, files{"cpu/cpu.shares": "1024\n", "cpuacct/cpuacct.usage": "0\n", "cpu/tasks": "", "cpuacct/tasks": ""})
+				r.opts.CgroupRoot = r.groups.Root
+				r.Monitor, r.records = start(t, r.opts, nil)
+				throttle := func(path, quota string, periods int) {
+					r.groups.Write("cpu"+path, files{
+						"cgroup.procs": "7\n", "cpu.cfs_quota_us": quota, "cpu.cfs_period_us": "100000\n",
+						"cpu.stat": fmt.Sprintf("nr_periods %d\nnr_throttled %[1]d\nthrottled_time 0\n", periods),
+					})
+				}
+				account := func(usage int) {
+					for path, part := range map[string]int{"/p": 1, "/p/busy": 1, "/p/idle": 0} {
+						r.groups.Write("cpuacct"+path, files{"cgroup.procs": "7\n", "cpuacct.usage": fmt.Sprintln(part * usage)})
+					}
+				}
+				throttle("/p", "100000\n", 0)
+				throttle("/p/busy", "-1\n", 0)
+				throttle("/p/idle", "-1\n", 0)
+				r.track(group("/p/busy"), group("/p/idle"))
+				r.Sample()
+				account(0)
+				r.after(collect.SlowPace)
+				throttle("/p", "100000\n", 100)
+				account(c.usage)
+				for range 5 {
+					r.after(time.Second)
+				}
+				checkContainer(t, r.Latest(), "/p/busy", want{"cpu_throttled_periods": c.busy})
+				checkContainer(t, r.Latest(), "/p/idle", want{"cpu_throttled_periods": c.idle})
+			})
+		})
+	}
+}

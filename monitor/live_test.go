@@ -97,7 +97,7 @@ func TestRealCgroupJoinedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 			linger()
 		}
 		// The next agent meets it in every hierarchy at once, and must know it.
-		m.runs.stop()
+		m.advancer.stop()
 		saved, err := records.checkpoint()
 		if err != nil || len(records.all()) > 0 {
 			t.Fatalf("%v, and %d records", err, len(records.all()))
@@ -143,7 +143,7 @@ func TestRealRunDuringAPauseOfTheAgentHasNoDuration(t *testing.T) {
 	m, records := start(t, Options{CgroupRoot: live.Root}, nil)
 	m.reader.sweeper.Patience = time.Minute
 	m.Sample()
-	m.runs.journal.Since = m.runs.journal.Since.Add(-time.Hour)
+	m.advancer.journal.Since = m.advancer.journal.Since.Add(-time.Hour)
 	w := live.Shell("/c", `work spin 10ms`)
 	w.Resume()
 	w.Wait()

@@ -32,7 +32,7 @@ type Monitor struct {
 	missedTicks uint64
 	containers  *registry
 	reader      *reader
-	runs        *runs
+	advancer    *advancer
 	collectors  []collect.Runner
 	node        node
 }
@@ -48,7 +48,7 @@ func New(opts Options) (*Monitor, error) {
 	if m.reader, err = newReader(&m.opts, m.faults); err != nil {
 		return nil, err
 	}
-	m.runs = newRuns(&m.opts, m.containers, m.reader)
+	m.advancer = newAdvancer(&m.opts, m.containers, m.reader)
 	m.collectors = collect.All(collect.Host{Proc: m.reader.proc, Cgroups: m.reader.cgroups, ProcRoot: opts.ProcRoot, SysRoot: opts.SysRoot})
 	return m, nil
 }
@@ -58,11 +58,11 @@ func New(opts Options) (*Monitor, error) {
 //
 // If an earlier monitor used the store, this one goes on from there: counters and
 // summaries continue, and a container that ended in between gets an incomplete record.
-func (m *Monitor) SetStore(store lifecycle.Store) error { return m.runs.journal.Recover(store) }
+func (m *Monitor) SetStore(store lifecycle.Store) error { return m.advancer.journal.Recover(store) }
 
 // ExitAccounting returns why the CPU time of process trees is only a lower
 // bound here, or nil if forks and exits are followed.
-func (m *Monitor) ExitAccounting() error { return m.reader.exitAccounting }
+func (m *Monitor) ExitAccounting() error { return m.reader.exitAccountingErr }
 
 // Latest returns the newest snapshot, or nil before the first. It takes no lock.
 func (m *Monitor) Latest() *metric.Snapshot { return m.latest.Load() }
@@ -72,7 +72,7 @@ func (m *Monitor) Latest() *metric.Snapshot { return m.latest.Load() }
 // goroutine that calls [Monitor.Sample].
 func (m *Monitor) Draft(id string) (metric.Record, bool) {
 	if c := m.containers.byID[id]; c != nil && c.life != nil {
-		return m.runs.summarise(c), true
+		return m.advancer.summarise(c), true
 	}
 	return metric.Record{}, false
 }
@@ -95,7 +95,7 @@ func (m *Monitor) Close() error {
 // ticks it reads the cgroups that have just begun or ended. It returns nil.
 func (m *Monitor) Run(ctx context.Context) error {
 	defer m.outboxes.close()
-	defer m.runs.stop()
+	defer m.advancer.stop()
 	woken, stopWatching := m.reader.watch()
 	defer stopWatching()
 	// The first sample opens everything and can be slow. The second must still
@@ -127,7 +127,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 		case <-m.inbox.arrived:
 			m.applyInventory()
 			m.readDue()
-			m.reader.startYARNTrees(m.containers.all, m.runs.journal)
+			m.reader.startYARNTrees(m.containers.all, m.advancer.journal)
 		case slots := <-woken:
 			m.containers.wake(slots)
 			m.readDue()
@@ -140,13 +140,13 @@ func (m *Monitor) Run(ctx context.Context) error {
 // applyInventory brings the containers in line with the inventory that waits, if any.
 func (m *Monitor) applyInventory() {
 	if inventory, skipped := m.inbox.take(); inventory != nil {
-		if full := m.containers.apply(inventory, skipped, m.runs.relaunch); full {
+		if full := m.containers.apply(inventory, skipped, m.advancer.relaunch); full {
 			m.faults.reportExcess(m.opts.MaxContainers, m.containers.omitted)
 		}
 	}
 }
 
-// readDue reads the cgroups that are due between two ticks. That takes no rates.
+// readDue reads the cgroups that are due between two ticks. It computes no rates.
 func (m *Monitor) readDue() {
-	m.runs.advance(m.reader.readBetweenTicks(m.containers.schedule.takeDue(), m.containers))
+	m.advancer.advance(m.reader.readBetweenTicks(m.containers.schedule.takeDue(), m.containers))
 }

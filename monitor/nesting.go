@@ -65,7 +65,7 @@ func (c *container) origin(resource cgroup.Resource) metric.Origin {
 		return c.current.Source.CPU
 	case resource == cgroup.MemoryUse:
 		return c.current.Source.Memory
-	case c.instance == 0, resource == cgroup.Tasks && stats != nil && stats.Threads == metric.Absent(metric.Unsupported):
+	case !c.hasCgroup(), resource == cgroup.Tasks && stats != nil && stats.Threads == metric.Absent(metric.Unsupported):
 		return metric.FromProcfs
 	}
 	return metric.FromCgroup
@@ -82,7 +82,7 @@ func (g *registry) cgroupParent(c *container, resource cgroup.Resource, owners f
 		}
 	}
 	// A path says nothing of a hierarchy that the cgroup is not in.
-	elsewhere := hosts != nil && c.instance != 0 && c.origin(resource) == metric.FromProcfs
+	elsewhere := hosts != nil && c.hasCgroup() && c.origin(resource) == metric.FromProcfs
 	outer := g.byID[c.target.Parent]
 	for depth := 0; outer != nil && depth < maxNesting; outer, depth = g.byID[outer.target.Parent], depth+1 {
 		if origin := outer.origin(resource); origin == metric.FromProcfs || origin == metric.FromCgroup && !elsewhere {
@@ -173,14 +173,14 @@ func (c *container) showParents() {
 const maxNesting = 32
 
 // nestIn notes that a container's CPU time is part of another's.
-func (l *lifetime) nestIn(parent *container) {
+func (l *runStats) nestIn(parent *container) {
 	if parent != nil && parent.life != nil && parent.life != l {
 		l.outer, l.parent = parent.life, parent.target.ID
 	}
 }
 
 // outers yields the lifetimes around l, the nearest first.
-func (l *lifetime) outers(yield func(*lifetime) bool) {
+func (l *runStats) outers(yield func(*runStats) bool) {
 	for outer, depth := l.outer, 0; outer != nil && depth < maxNesting && yield(outer); depth++ {
 		outer = outer.outer
 	}
@@ -188,10 +188,10 @@ func (l *lifetime) outers(yield func(*lifetime) bool) {
 
 // uncounted returns the part of a finished lifetime's CPU time that no record
 // within or around it has had, in whatever order they end.
-func (l *lifetime) uncounted(cpu float64) float64 {
+func (l *runStats) uncounted(cpu float64) float64 {
 	cpu = max(0, cpu-l.nestedCPU)
 	for outer := range l.outers {
-		if !outer.phase.HasRun() {
+		if !outer.phase.OwesRecord() {
 			return 0
 		}
 		outer.nestedCPU += cpu

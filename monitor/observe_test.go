@@ -40,7 +40,7 @@ func TestRecordWaitsForItsLookups(t *testing.T) {
 	}{
 		"until they answer":     {func(r *rig, l *lateName) { l.name = "web"; r.after(time.Second) }, "web"},
 		"ten seconds at most":   {func(r *rig, _ *lateName) { r.after(8 * time.Second) }, ""},
-		"until the agent stops": {func(r *rig, _ *lateName) { r.runs.stop() }, ""},
+		"until the agent stops": {func(r *rig, _ *lateName) { r.advancer.stop() }, ""},
 		"apart from a new cgroup at its path": {func(r *rig, l *lateName) {
 			r.use("/c", time.Hour)
 			r.after(time.Second)

@@ -30,11 +30,11 @@ type hostPaths [cgroup.ResourceCount][]string
 
 // A placement is what is known of where one container's processes are.
 type placement struct {
-	probe    placementProbe
-	hosts    *hostPaths // nil if unknown
-	instance int        // of its cgroup, when that was last taken for new
-	due      time.Time
-	wait     time.Duration
+	probe      placementProbe
+	hosts      *hostPaths // nil if unknown
+	generation int        // of its cgroup, when that was last taken for new
+	due        time.Time
+	wait       time.Duration
 }
 
 // A placementProbe is the part of a placement that the sweeper's worker touches.
@@ -62,8 +62,8 @@ func (r *reader) place(g *registry) {
 	treeOwners := sync.OnceValue(g.treeOwners)
 	// A new cgroup may have been made for a process that is in a tree.
 	for _, c := range g.all {
-		if stats, _ := c.probe.result(); stats != nil && len(stats.PIDs) > 0 && c.placement.instance != c.probe.instance {
-			c.placement.instance, c.placement.due, c.placement.wait = c.probe.instance, time.Time{}, 0
+		if stats, _ := c.probe.result(); stats != nil && len(stats.PIDs) > 0 && c.placement.generation != c.probe.generation {
+			c.placement.generation, c.placement.due, c.placement.wait = c.probe.generation, time.Time{}, 0
 			for tree := range r.tracker.TreesOf(stats.PIDs[0]) {
 				if owner := treeOwners()[tree]; owner != nil {
 					owner.placement.due, owner.placement.wait = time.Time{}, 0

@@ -17,8 +17,8 @@ type probe struct {
 	full, watch bool
 
 	group *cgroup.Group
-	// instance counts the cgroups that have been found at the path.
-	instance int
+	// generation counts the cgroups that have been found at the path.
+	generation int
 	// A v1 cgroup is removed one hierarchy at a time. What is left of the last
 	// instance is a remnant, which counts as a new instance only if it is in use.
 	last    *cgroup.Group
@@ -80,7 +80,7 @@ func (r *reader) readProbe(p *probe, cr *cgroup.Reader) {
 	if p.remnant && !p.inUse(stats) {
 		return
 	}
-	p.instance++
+	p.generation++
 	p.stats, p.last, p.remnant = stats, nil, false
 	p.parentKills.update(p.group, cr, stats.Memory.OOMKills, true)
 	r.date(p, cr)

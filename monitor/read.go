@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"jiffymon/cgroup"
@@ -20,14 +21,15 @@ type reader struct {
 	cgroups *cgroup.FS // nil on a host without cgroups
 	// pidsAgree says that the pids in cgroups are those under the proc root. The
 	// pids in a copied cgroup tree would name other processes in the live /proc.
-	pidsAgree      bool
-	exitAccounting error
+	pidsAgree         bool
+	exitAccountingErr error // nil if exits are followed
 
 	sweeper   kernel.Sweeper[scratch]
 	tracker   *procfs.Tracker
 	watcher   *cgroup.Watcher // nil unless Run watches the cgroups
 	node      nodeProbe
 	nodeKills metric.Value // the node's count of OOM kills
+	totals    []Totals     // not claimed yet
 
 	probes   []*probe  // reused
 	readings []reading // reused
@@ -78,7 +80,7 @@ func newReader(opts *Options, faults *faults) (*reader, error) {
 	}
 	r.sweeper.Patience = opts.readTimeout()
 	r.tracker = r.proc.NewTracker(opts.readTimeout())
-	r.exitAccounting = r.followExits()
+	r.exitAccountingErr = r.followExits()
 	r.node.reader = r.proc.NewNodeReader()
 	return r, nil
 }
@@ -104,7 +106,7 @@ func (r *reader) readTick(tick *collect.Tick, g *registry, journal *lifecycle.Jo
 	slowTurn := func(c *container) bool { return tick.Turn(collect.SlowPace, c.slot) }
 	for _, c := range g.all {
 		c.wakes.count = 0
-		c.wakes.urgent = c.wakes.urgent || slowTurn(c)
+		c.wakes.wantFullRead = c.wakes.wantFullRead || slowTurn(c)
 	}
 	r.readCgroups(g.all, g)
 	for _, c := range g.all {
@@ -138,8 +140,8 @@ func (r *reader) readCgroups(containers []*container, g *registry) {
 			// A tree that stands in for a controller needs the cgroup's processes.
 			standIn := c.current.Source.CPU == metric.FromProcfs || c.current.Source.Memory == metric.FromProcfs
 			// The count of an OOM kill goes with the victim's cgroup, so look for it at once.
-			p.full = c.wakes.urgent || standIn || p.parentKills.node != r.nodeKills
-			p.watch, c.wakes.urgent = r.watcher != nil && c.wakes.count < maxWakes, false
+			p.full = c.wakes.wantFullRead || standIn || p.parentKills.node != r.nodeKills
+			p.watch, c.wakes.wantFullRead = r.watcher != nil && c.wakes.count < maxWakes, false
 			p.parentKills.node = r.nodeKills
 		}
 		r.probes = append(r.probes, p)
@@ -150,22 +152,26 @@ func (r *reader) readCgroups(containers []*container, g *registry) {
 		r.readProbe(p, &s.cgroups)
 		p.watched = p.watch && p.stats != nil && p.group.Watch(r.watcher, p.token)
 	})
-	r.readFinalTotals(g.all)
+	r.readFinalTotals()
 }
 
-// readFinalTotals comes after the reads, so that a cgroup which they found
-// removed has its totals already.
-func (r *reader) readFinalTotals(containers []*container) {
-	if r.opts.FinalTotals == nil {
-		return
+// readFinalTotals comes after the reads, so that a cgroup which they found removed
+// has its totals already. Totals wait a minute for discovery to list their cgroup.
+func (r *reader) readFinalTotals() {
+	if r.opts.FinalTotals != nil {
+		r.totals = slices.DeleteFunc(append(r.totals, r.opts.FinalTotals()...), func(t Totals) bool { return time.Since(t.End) > time.Minute })
 	}
-	byPath := map[string]*Totals{}
-	for _, totals := range r.opts.FinalTotals() {
-		byPath[totals.CgroupPath] = &totals
+}
+
+// claimTotals returns the totals of a container's cgroup that was last read, or
+// else of another one at its path.
+func (r *reader) claimTotals(c *container, lastRead bool) (totals Totals, ok bool) {
+	i := slices.IndexFunc(r.totals, func(t Totals) bool { return t.CgroupPath == c.target.CgroupPath && lastRead == (t.Inode == c.inode) })
+	if i >= 0 {
+		totals = r.totals[i]
+		r.totals = slices.Delete(r.totals, i, i+1)
 	}
-	for _, c := range containers {
-		c.totals = cmp.Or(byPath[c.target.CgroupPath], c.totals)
-	}
+	return totals, i >= 0
 }
 
 func (r *reader) results(containers []*container, onTick bool) []reading {

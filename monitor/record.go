@@ -9,32 +9,32 @@ import (
 )
 
 // record makes the record of a run that is over.
-func (s *runs) record(c *container) {
-	rec := s.summarise(c)
-	s.finished.containers++
+func (a *advancer) record(c *container) {
+	rec := a.summarise(c)
+	a.finished.containers++
 	if cpu, ok := rec.Metrics.CPUSeconds.Float(); ok {
-		s.finished.cpuSeconds += c.life.uncounted(cpu)
+		a.finished.cpuSeconds += c.life.uncounted(cpu)
 	}
 	c.life.phase = lifecycle.Gone
 	c.life, c.recordedPID = nil, c.target.PID
-	s.journal.Finished(rec)
+	a.journal.Finished(rec)
 }
 
 // addCounts sets the node's counters that outlive containers.
-func (s *runs) addCounts(f *metric.NodeMetrics) {
-	f.ContainersOOMKills = metric.Of(s.kills.total)
-	f.FinishedContainers, f.FinishedCPUSeconds = metric.Of(s.finished.containers), metric.Of(s.finished.cpuSeconds)
+func (a *advancer) addCounts(f *metric.NodeMetrics) {
+	f.ContainersOOMKills = metric.Of(a.kills.total)
+	f.FinishedContainers, f.FinishedCPUSeconds = metric.Of(a.finished.containers), metric.Of(a.finished.cpuSeconds)
 }
 
 // summarise returns the record of a container's run so far.
-func (s *runs) summarise(c *container) metric.Record {
+func (a *advancer) summarise(c *container) metric.Record {
 	l, run := c.life, &c.state.Run
 	rec := run.Record()
-	rec.Node, rec.Identity, rec.Source = s.opts.NodeName, c.target.Identity, c.current.Source
+	rec.Node, rec.Identity, rec.Source = a.opts.NodeName, c.target.Identity, c.current.Source
 	rec.Parent = cmp.Or(l.parent, rec.Parent)
 	f := &rec.Metrics
 	if run.Instance == "" { // it was never read
-		rec.Source = s.reader.sources(c, nil)
+		rec.Source = a.reader.sources(c, nil)
 	} else {
 		l.memory.Summarise(f)
 	}
@@ -44,7 +44,7 @@ func (s *runs) summarise(c *container) metric.Record {
 	f.ExitCode = c.target.ExitCode.Or(run.Last.ExitCode)
 	f.AllocatedVCores = c.target.AllocatedVCores.Or(f.AllocatedVCores)
 	f.AllocatedMemoryBytes = c.target.AllocatedMemoryBytes.Or(f.AllocatedMemoryBytes)
-	f.CPUVCoreSeconds = f.CPUSeconds.Mul(s.scale.vcoresPerCore(c.target.Runtime))
+	f.CPUVCoreSeconds = f.CPUSeconds.Mul(a.scale.vcoresPerCore(c.target.Runtime))
 
 	// A run that no tick caught has its mean for both.
 	f.CPUP95Percent, f.CPUPeakPercent = f.CPUMeanPercent, f.CPUMeanPercent

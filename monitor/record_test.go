@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,7 +69,17 @@ func TestACheckpointsDraftDoesNotSpoilARunThatGoesOn(t *testing.T) {
 }
 
 func TestFinalTotalsCompleteTheRecordOfACgroupThatWasRemovedAtOnce(t *testing.T) {
-	for name, readFirst := range map[string]bool{"read before": true, "never opened": false} {
+	for name, c := range map[string]struct {
+		script   string
+		records  int
+		complete bool
+	}{
+		"read before":              {"create list tick remove totals", 1, true},
+		"never opened":             {"list totals", 1, true},
+		"before discovery":         {"totals tick list", 1, true},
+		"twice between two reads":  {"create list tick remove totals totals", 2, true},
+		"after its record is made": {"list tick totals", 1, false},
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var pending []Totals
@@ -76,17 +87,29 @@ func TestFinalTotalsCompleteTheRecordOfACgroupThatWasRemovedAtOnce(t *testing.T)
 					totals, pending = pending, nil
 					return totals
 				}})
-				inode := uint64(1)
-				if r.track(group("/job")); readFirst {
-					r.use("/job", time.Second)
-					r.Sample()
-					inode = r.containers.byID["/job"].inode
-					r.groups.Remove("job")
+				target, inode := group("/job"), uint64(1)
+				target.Fresh = true
+				for step := range strings.FieldsSeq(c.script + " tick tick tick") {
+					switch step {
+					case "create":
+						r.use("/job", time.Second)
+					case "list":
+						r.track(target)
+					case "tick":
+						r.after(time.Second)
+					case "remove":
+						inode = r.containers.byID["/job"].inode
+						r.groups.Remove("job")
+					case "totals":
+						pending = append(pending, Totals{CgroupPath: "/job", Inode: inode, End: time.Now(), CPU: metric.CountOf(1.5e9), OOMKills: metric.Of(1), ExitCode: metric.Of(137)})
+						inode++
+					}
 				}
-				pending = []Totals{{CgroupPath: "/job", Inode: inode, End: time.Now(), CPU: metric.CountOf(1.5e9), OOMKills: metric.Of(1), ExitCode: metric.Of(137)}}
-				r.after(time.Second)
-				r.after(time.Second)
-				checkRecord(t, r.records, 1, true, want{"cpu_seconds": "1.5", "cpu_complete": "1", "oom_kills": "1", "exit_code": "137"})
+				figures := want{"cpu_seconds": "1.5", "cpu_complete": "1", "oom_kills": "1", "exit_code": "137"}
+				if !c.complete {
+					figures = want{"cpu_seconds": "gone"}
+				}
+				checkRecord(t, r.records, c.records, c.complete, figures)
 			})
 		})
 	}

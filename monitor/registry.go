@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"jiffymon/cgroup"
-	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 	"jiffymon/procfs"
 )
@@ -33,9 +32,9 @@ func newRegistry(limit int) *registry {
 	}
 }
 
-// apply takes in an inventory, after the targets that only skipped ones listed.
-// It calls relaunch before it updates a container, and reports whether targets
-// were left out for lack of room.
+// apply takes in an inventory. It first accepts the skipped targets, which were
+// only in inventories that were replaced before the loop took them. It calls
+// relaunch before it updates a container, and reports whether room ran out.
 func (g *registry) apply(inventory *Inventory, skipped []Target, relaunch func(*container, *Target)) (full bool) {
 	g.epoch++
 	g.inventory, g.omitted = *inventory, 0
@@ -91,8 +90,8 @@ func (g *registry) accept(t *Target, relaunch func(*container, *Target)) *contai
 	if old != nil {
 		c.meter.Restart()
 		// A pid that comes after its cgroup has run is owed no second record.
-		if phase := old.state.Phase; phase != lifecycle.New && phase != lifecycle.Waiting && old.target.PID == 0 && t.CgroupPath == "" {
-			c.state.Phase = lifecycle.Gone
+		if old.target.PID == 0 && t.CgroupPath == "" {
+			c.state = old.state.Handover()
 		}
 	}
 	g.all, g.slots, g.unsorted = append(g.all, c), g.slots+1, true

@@ -206,7 +206,7 @@ func checkRecord(t *testing.T, j *memoryStore, n int, complete bool, want want) 
 // restart replaces the rig's monitor with one that has its last checkpoint.
 func (r *rig) restart(t *testing.T, targets ...Target) {
 	t.Helper()
-	r.runs.stop()
+	r.advancer.stop()
 	saved, err := r.records.checkpoint()
 	if err != nil {
 		t.Fatal(err)

@@ -13,29 +13,29 @@ import (
 // questions about what the last one saved.
 
 // save ends a tick.
-func (s *runs) save() {
-	s.journal.SettleUnclaimed(s.reader.lookUp)
-	s.saveTrees()
-	if s.journal.CheckpointDue(len(s.containers.all)) {
-		s.journal.Checkpoint(s.fillCheckpoint)
+func (a *advancer) save() {
+	a.journal.SettleUnclaimed(a.reader.lookUp)
+	a.saveTrees()
+	if a.journal.CheckpointDue(len(a.containers.all)) {
+		a.journal.Checkpoint(a.fillCheckpoint)
 	}
 }
 
 // stop makes the records that were waiting, and a last checkpoint.
-func (s *runs) stop() {
-	for _, c := range s.containers.all {
-		s.step(c, lifecycle.Observation{Event: lifecycle.Stopping})
+func (a *advancer) stop() {
+	for _, c := range a.containers.all {
+		a.step(c, lifecycle.Observation{Event: lifecycle.Stopping})
 	}
-	s.journal.SettleUnclaimed(s.reader.lookUp)
-	s.journal.Checkpoint(s.fillCheckpoint)
+	a.journal.SettleUnclaimed(a.reader.lookUp)
+	a.journal.Checkpoint(a.fillCheckpoint)
 }
 
-func (s *runs) fillCheckpoint(next *lifecycle.Checkpoint) {
-	for _, c := range s.containers.all {
+func (a *advancer) fillCheckpoint(next *lifecycle.Checkpoint) {
+	for _, c := range a.containers.all {
 		switch l := c.life; {
 		case l != nil && c.state.Run.Instance != "":
 			saved := lifecycle.SavedRun{
-				Path: []byte(c.target.CgroupPath), Record: s.summarise(c), CPU: l.cpu.Clone(), Memory: l.memory, Quota: c.quota.save(),
+				Path: []byte(c.target.CgroupPath), Record: a.summarise(c), CPU: l.cpu.Clone(), Memory: l.memory, Quota: c.quota.save(),
 			}
 			if c.tree != nil {
 				saved.Tree = c.tree.Save()
@@ -53,14 +53,14 @@ type treesDigest struct {
 	cpu, io, processes float64
 }
 
-func (s *runs) saveTrees() {
+func (a *advancer) saveTrees() {
 	var digest treesDigest
 	add := func(sum *float64, v metric.Value) {
 		if n, ok := v.Float(); ok {
 			*sum += n
 		}
 	}
-	for _, c := range s.containers.all {
+	for _, c := range a.containers.all {
 		if f := &c.current.Metrics; c.countsByTree() {
 			digest.trees++
 			add(&digest.cpu, f.CPUSeconds)
@@ -68,15 +68,15 @@ func (s *runs) saveTrees() {
 			add(&digest.processes, f.Processes)
 		}
 	}
-	if digest != s.saved && s.journal.SaveTrees(s.reader.sweeper.Patience, s.fillTrees) {
-		s.saved = digest
+	if a.journal.SaveTrees(digest != a.saved, a.reader.sweeper.Patience, a.fillTrees) {
+		a.saved = digest
 	}
 }
 
-func (s *runs) fillTrees(byID map[string]lifecycle.SavedTree) {
-	for _, c := range s.containers.all {
+func (a *advancer) fillTrees(byID map[string]lifecycle.SavedTree) {
+	for _, c := range a.containers.all {
 		if c.countsByTree() {
-			byID[c.target.ID] = lifecycle.SavedTree{BootID: s.journal.BootID, Anchor: c.state.Run.Anchor, PID: c.target.PID, Tree: c.tree.Save()}
+			byID[c.target.ID] = lifecycle.SavedTree{BootID: a.journal.BootID, Anchor: c.state.Run.Anchor, PID: c.target.PID, Tree: c.tree.Save()}
 		}
 	}
 }
@@ -112,7 +112,7 @@ func (q *quotaShare) save() *lifecycle.SavedQuotaShare {
 	}
 	s := &lifecycle.SavedQuotaShare{Added: lifecycle.SavedThrottling{q.periods, q.throttledPeriods, q.seconds}, Own: save(q.own), Usage: q.usage.Value()}
 	for _, a := range q.ancestors {
-		if a.Quota.Available() {
+		if a.Periods.Value().Available() {
 			s.Ancestors = append(s.Ancestors, lifecycle.SavedQuota{Path: []byte(a.Path), Throttling: save(a.Throttling), Usage: a.Usage.Value()})
 		}
 	}
@@ -120,17 +120,20 @@ func (q *quotaShare) save() *lifecycle.SavedQuotaShare {
 }
 
 func (q *quotaShare) restore(s *lifecycle.SavedQuotaShare) {
+	own := restoreQuota(lifecycle.SavedQuota{Throttling: s.Own, Usage: s.Usage})
+	q.periods, q.throttledPeriods, q.seconds, q.own, q.usage = s.Added[0], s.Added[1], s.Added[2], own.Throttling, own.Usage
+	for _, a := range s.Ancestors {
+		q.ancestors = append(q.ancestors, restoreQuota(a))
+	}
+}
+
+func restoreQuota(s lifecycle.SavedQuota) cgroup.Ancestor {
 	count := func(v metric.Value) metric.Count {
 		if f, ok := v.Float(); ok && f >= 0 {
 			return metric.CountOf(uint64(f))
 		}
 		return metric.Count{}
 	}
-	restore := func(t lifecycle.SavedThrottling) cgroup.Throttling {
-		return cgroup.Throttling{Periods: count(t[0]), ThrottledPeriods: count(t[1]), Throttled: count(t[2])}
-	}
-	q.periods, q.throttledPeriods, q.seconds, q.own, q.usage = s.Added[0], s.Added[1], s.Added[2], restore(s.Own), count(s.Usage)
-	for _, a := range s.Ancestors {
-		q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: string(a.Path), Throttling: restore(a.Throttling), Usage: count(a.Usage)})
-	}
+	t := cgroup.Throttling{Periods: count(s.Throttling[0]), ThrottledPeriods: count(s.Throttling[1]), Throttled: count(s.Throttling[2])}
+	return cgroup.Ancestor{Path: string(s.Path), Throttling: t, Usage: count(s.Usage)}
 }

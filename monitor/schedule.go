@@ -25,9 +25,9 @@ type readSchedule struct {
 
 // wakes are the watcher's events for one container.
 type wakes struct {
-	count  int // since the last tick
-	last   time.Time
-	urgent bool // the next read is to be a full one
+	count        int // since the last tick
+	last         time.Time
+	wantFullRead bool // the next read is to be a full one
 }
 
 // add asks for a read of c at a time, or at once if that is zero.
@@ -69,7 +69,7 @@ func (s *readSchedule) followUp(c *container, now time.Time) {
 	since := c.born
 	switch w := &c.wakes; {
 	case !c.probe.watched && w.count < maxWakes && now.Sub(w.last) < lifecycle.YoungAge:
-		since, w.urgent = w.last, true
+		since, w.wantFullRead = w.last, true
 	case !c.target.Fresh || c.born.IsZero() || now.Sub(c.born) >= lifecycle.YoungAge:
 		return
 	}
@@ -80,7 +80,7 @@ func (s *readSchedule) followUp(c *container, now time.Time) {
 func (g *registry) wake(slots []uint64) {
 	for _, slot := range slots {
 		if c := g.bySlot[slot]; c != nil && c.wakes.count < maxWakes {
-			c.wakes = wakes{count: c.wakes.count + 1, last: time.Now(), urgent: true}
+			c.wakes = wakes{count: c.wakes.count + 1, last: time.Now(), wantFullRead: true}
 			g.schedule.add(c, time.Time{})
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 // A quotaShare is a container's part of its ancestors' throttling.
 type quotaShare struct {
-	instance int // of the probe
+	generation int // of the probe
 
 	// The reading up to which the throttling has been divided.
 	usage     metric.Count
@@ -27,6 +27,7 @@ type quotaShare struct {
 	// What is added to the counters of its own cgroup. Unsupported while it has
 	// never been below a quota.
 	periods, throttledPeriods, seconds metric.Value
+	backlog                            *metric.Backlog
 }
 
 // countMembers counts the containers below each quota.
@@ -52,7 +53,7 @@ func (c *container) sharesQuota(a *cgroup.Ancestor, stats *cgroup.Stats, o *limi
 func (l *limits) countThrottling(c *container, stats *cgroup.Stats) {
 	q, cpu, f := &c.quota, &stats.CPU, &c.current.Metrics
 	f.CPUPeriods, f.CPUThrottledPeriods, f.CPUThrottledSeconds = cpu.Periods.Value(), cpu.ThrottledPeriods.Value(), derive.Seconds(cpu.Throttled)
-	withPast := q.instance != c.probe.instance && l.startQuotaShare(c, stats)
+	withPast := q.generation != c.probe.generation && l.startQuotaShare(c, stats)
 	if l.advanceQuotaShare(c, stats) {
 		q.usage, q.own, q.ancestors = cpu.Usage, cpu.Throttling, append(q.ancestors[:0], stats.Ancestors...)
 	}
@@ -73,25 +74,25 @@ func (l *limits) countThrottling(c *container, stats *cgroup.Stats) {
 	} else {
 		add(&f.CPUThrottledSeconds, q.seconds)
 	}
-	// An agent that keeps no state divides the past otherwise than the last one did,
-	// and Prometheus would take the difference for a burst.
-	if withPast && q.periods.Available() && l.journal.Stateless() {
-		c.current.Backlog = &metric.Backlog{CPUPeriods: f.CPUPeriods, CPUThrottledPeriods: f.CPUThrottledPeriods}
+	// The last agent may have divided the past otherwise, and Prometheus would take
+	// the difference for a burst.
+	if withPast && q.periods.Available() && l.journal.HasStore() {
+		q.backlog = &metric.Backlog{CPUPeriods: f.CPUPeriods, CPUThrottledPeriods: f.CPUThrottledPeriods}
 		if !cpu.ThrottledLocal.Value().Available() {
-			c.current.Backlog.CPUThrottledSeconds = f.CPUThrottledSeconds
+			q.backlog.CPUThrottledSeconds = f.CPUThrottledSeconds
 		}
 	}
 }
 
 // startQuotaShare sets where a new instance's share starts from. It reports
-// whether that is the ancestors' own start, so that the share includes their past.
+// whether the share includes throttling from before the agent started.
 func (l *limits) startQuotaShare(c *container, stats *cgroup.Stats) (withPast bool) {
 	q, f := &c.quota, &c.current.Metrics
-	*q = quotaShare{instance: c.probe.instance}
-	c.current.Backlog = nil
+	*q = quotaShare{generation: c.probe.generation}
 	switch saved := l.journal.Saved(c.target.ID, c.anchor()); {
 	case saved != nil && saved.Quota != nil:
 		q.restore(saved.Quota)
+		return true
 	case c.state.Baseline != (lifecycle.Baseline{}): // its next run starts from the counters that an earlier agent had
 		surplus := func(before, own metric.Value) metric.Value {
 			return metric.Value{}.Or(before.Sub(own.Or(metric.Of(0))).Max(metric.Of(0)))
@@ -103,7 +104,11 @@ func (l *limits) startQuotaShare(c *container, stats *cgroup.Stats) (withPast bo
 		zero := metric.CountOf(0)
 		q.usage, q.own = zero, cgroup.Throttling{Periods: zero, ThrottledPeriods: zero, Throttled: zero}
 		for _, a := range stats.Ancestors {
-			q.ancestors = append(q.ancestors, cgroup.Ancestor{Path: a.Path, Throttling: q.own, Usage: zero})
+			from := cgroup.Ancestor{Path: a.Path, Throttling: q.own, Usage: zero}
+			if saved, ok := l.journal.SavedQuota(a.Path); ok { // its neighbours have what came before
+				from = restoreQuota(saved)
+			}
+			q.ancestors = append(q.ancestors, from)
 		}
 		return true
 	}
@@ -148,7 +153,7 @@ func (l *limits) advanceQuotaShare(c *container, stats *cgroup.Stats) bool {
 		return true
 	}
 	used := worst.Usage.Since(before.Usage)
-	wait := worst.Periods == before.Periods || used == metric.Of(0)
+	wait := worst.Periods == before.Periods || used == metric.Of(0) && worst.Usage != metric.CountOf(0)
 	part, known := stats.CPU.Usage.Since(q.usage).Div(used).Min(metric.Of(1)).Float()
 	switch owner := l.owners[worst.Path]; {
 	case wait:

@@ -11,14 +11,14 @@ import (
 func (m *Monitor) Sample() *metric.Snapshot {
 	start := time.Now()
 	if m.seq++; m.seq == 1 {
-		m.runs.journal.Since = start
+		m.advancer.journal.Since = start
 	}
 	m.applyInventory()
 	m.containers.tidy()
 	tick := &collect.Tick{Seq: m.seq, Interval: m.opts.Interval, Timeout: m.reader.sweeper.Patience, YARN: m.containers.inventory.YARN}
 
-	node, readings := m.reader.readTick(tick, m.containers, m.runs.journal)
-	running := m.runs.advanceTick(tick, node, readings)
+	node, readings := m.reader.readTick(tick, m.containers, m.advancer.journal)
+	running := m.advancer.advanceTick(tick, node, readings)
 	snap := m.derive(tick, node, running)
 	snap.Sampler.TickSeconds = snap.Time.Sub(start).Seconds()
 	m.publish(snap)
@@ -28,12 +28,12 @@ func (m *Monitor) Sample() *metric.Snapshot {
 // derive makes the snapshot of a tick from the readings of the node and of the
 // containers that run.
 func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*reading) *metric.Snapshot {
-	began, scale := m.runs.journal.Since, &m.runs.scale
+	began, scale := m.advancer.journal.Since, &m.advancer.scale
 	snap := &metric.Snapshot{
 		Version: metric.Version, Seq: m.seq, IntervalSeconds: m.opts.Interval.Seconds(),
 		Node: m.node.derive(node, began, m.opts.Interval), Containers: make([]metric.Container, 0, len(m.containers.all)),
 	}
-	snap.Node.Name, snap.Node.BootID = m.opts.NodeName, m.runs.journal.BootID
+	snap.Node.Name, snap.Node.BootID = m.opts.NodeName, m.advancer.journal.BootID
 
 	tick.Containers = make([]*collect.Container, len(running))
 	for i, r := range running {
@@ -43,13 +43,13 @@ func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*readi
 		tick.Containers[i] = r.forCollectors(m.reader.pidsAgree)
 	}
 	(&nesting{m.containers, m.reader.tracker, m.reader.pidsAgree}).findParents()
-	snap.Limits, snap.OOMKills = m.runs.limits.bind(), m.runs.kills.nameVictims()
+	snap.Limits, snap.OOMKills = m.advancer.limits.bind(), m.advancer.kills.nameVictims()
 
 	f := &snap.Node.Metrics
 	f.YARNCPULimitPercent, f.VCores = scale.limitPercent, scale.vcores
 	sumContainers(f, tick.Containers, scale)
 	m.containers.addCounts(f)
-	m.runs.addCounts(f)
+	m.advancer.addCounts(f)
 
 	tick.Time, tick.Node, tick.CPUs, tick.NodeUserSystemPercent = time.Now(), f, scale.cpus, m.node.tasks.Percent
 	if node != nil {
@@ -70,7 +70,7 @@ func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*readi
 // all sampling. They come last because they read only the containers that run,
 // and may build on any other figure.
 func (m *Monitor) runCollectors(tick *collect.Tick) metric.Sampler {
-	s := metric.Sampler{MissedTicks: m.missedTicks, StuckReads: m.reader.stuck()}
+	s := metric.Sampler{MissedTicks: m.missedTicks, StuckReads: m.reader.stuck() + m.advancer.journal.Stuck()}
 	for _, collector := range m.collectors {
 		health := collector.Collect(tick)
 		if s.StuckReads += health.Stuck; health.Failing > 0 {
@@ -88,7 +88,7 @@ func (m *Monitor) runCollectors(tick *collect.Tick) metric.Sampler {
 // publish hands a snapshot to its readers. The state behind it is saved first,
 // so that no reader sees a counter that a restart could set back.
 func (m *Monitor) publish(snap *metric.Snapshot) {
-	m.runs.save()
+	m.advancer.save()
 	m.latest.Store(snap)
 	m.outboxes.send(snap)
 }

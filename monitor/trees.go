@@ -104,7 +104,7 @@ func (r *reader) hasAnchor(c *container, a lifecycle.Anchor) bool {
 // has gone. Its exits then give its CPU time. Without exit accounting, a reading
 // this early would only say that it has used next to none.
 func (r *reader) startYARNTrees(containers []*container, journal *lifecycle.Journal) {
-	if r.exitAccounting != nil {
+	if r.exitAccountingErr != nil {
 		return
 	}
 	started := false

@@ -21,7 +21,7 @@ const (
 // A victim is a container whose count of kills has risen.
 type victim struct {
 	container *container
-	life      *lifetime
+	life      *runStats
 	seq       uint64  // the last tick before the rise was seen
 	named     float64 // kills for which it has been named
 	killed    time.Time

@@ -125,7 +125,7 @@ func TestRealYARNContainerBetweenTwoTicksHasItsCPUTime(t *testing.T) {
 	c.Runtime = metric.YARN
 	m.SetInventory(Inventory{Targets: []Target{c}})
 	m.applyInventory()
-	m.reader.startYARNTrees(m.containers.all, m.runs.journal)
+	m.reader.startYARNTrees(m.containers.all, m.advancer.journal)
 	w.Resume()
 	kernel := w.Wait().Seconds()
 	nodetest.WaitFor(t, "its record", func() bool { m.Sample(); return len(records.all()) > 0 })

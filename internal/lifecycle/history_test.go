@@ -92,7 +92,7 @@ func (h *history) step(o Observation) {
 	h.state, effects = h.journal.Step(h.state, &o)
 	h.log = append(h.log, fmt.Sprintf("(%v: %v)", o.Event, h.state.Phase))
 	rec := h.draft()
-	if cpu, ok := rec.Metrics.CPUSeconds.Float(); ok && h.state.Phase.HasRun() {
+	if cpu, ok := rec.Metrics.CPUSeconds.Float(); ok && h.state.Phase.OwesRecord() {
 		if cpu < h.shown[rec.Instance] {
 			h.t.Fatalf("the counter fell from %v to %v: %v", h.shown[rec.Instance], cpu, h.log)
 		}
@@ -133,7 +133,7 @@ func (h *history) tick() {
 		if !h.tree || h.observed != h.anchor || h.state.Phase == Running {
 			h.step(o)
 		}
-		if h.state.Phase.HasRun() {
+		if h.state.Phase.OwesRecord() {
 			h.current().seen = h.current().used
 		}
 		h.step(Observation{Event: Timer})
@@ -153,7 +153,7 @@ func (h *history) checkpoint() {
 		return Running
 	})
 	h.journal.Checkpoint(func(next *Checkpoint) {
-		if h.state.Phase.HasRun() {
+		if h.state.Phase.OwesRecord() {
 			next.AddRun(&h.state.Run, SavedRun{Record: h.draft()})
 		} else if h.state.Phase == Idle {
 			next.AddIdle("c", h.observed.Inode, &h.state.Baseline)

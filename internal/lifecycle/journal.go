@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"log/slog"
+	"strings"
 	"time"
 
 	"jiffymon/metric"
@@ -49,7 +50,7 @@ func (j *Journal) Step(s State, o *Observation) (State, Effects) {
 	if effects.Has(Resume) {
 		delete(j.past.runs, o.ID)
 	}
-	j.changed = j.changed || effects.Has(Name)
+	j.changed = j.changed || effects.Has(Named)
 	return s, effects
 }
 
@@ -59,6 +60,9 @@ func (j *Journal) Finished(rec metric.Record) {
 		rec.Instance = j.name(rec.ID, rand.Text())
 	}
 	markIncomplete(&rec)
+	if tree := j.past.trees[rec.ID]; tree.Anchor.Inode != 0 && strings.HasPrefix(rec.Instance, j.name(rec.ID, tree.Anchor)) {
+		delete(j.past.trees, rec.ID) // a later run in the same cgroup must not go on from it
+	}
 	j.changed = true
 	if j.store != nil && j.recorded.add(&rec) {
 		j.store.Finished(rec)
@@ -73,9 +77,12 @@ func markIncomplete(rec *metric.Record) {
 	}
 }
 
-// Stateless reports whether records are kept, but nothing outlasts the agent.
-// Counters must then not look to Prometheus as if they had leapt at a restart.
-func (j *Journal) Stateless() bool { return j.store != nil && j.trees == nil }
+// HasStore reports whether this is an agent, whose counters Prometheus may have
+// scraped from a predecessor.
+func (j *Journal) HasStore() bool { return j.store != nil }
+
+// SavesTrees reports whether the counters of process trees outlast the agent.
+func (j *Journal) SavesTrees() bool { return j.trees != nil }
 
 // CheckpointDue reports whether it is time for a checkpoint of so many containers.
 func (j *Journal) CheckpointDue(containers int) bool {

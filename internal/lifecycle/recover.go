@@ -22,6 +22,8 @@ type past struct {
 	runs    map[string]*SavedRun      // by ID
 	idle    map[string]*savedBaseline // by ID
 	records map[string][]pastRecord   // by the name of their cgroup
+	trees   map[string]SavedTree      // by ID
+	quotas  map[string]SavedQuota     // of this boot, by path
 }
 
 // A pastRecord is the part of a record that the next run of its cgroup depends on.
@@ -36,7 +38,7 @@ type pastRecord struct {
 // there. A damaged checkpoint is logged and skipped. One from a later release is
 // an error, so that it is left for that release.
 func (j *Journal) Recover(store Store) error {
-	j.past = past{map[string]*SavedRun{}, map[string]*savedBaseline{}, map[string][]pastRecord{}}
+	j.past = past{runs: map[string]*SavedRun{}, idle: map[string]*savedBaseline{}, records: map[string][]pastRecord{}, quotas: map[string]SavedQuota{}}
 	data, err := store.Recover(func(rec *metric.Record) {
 		j.recorded.add(rec)
 		if len(rec.Instance) > nameLength { // else it is a process tree, which runs once
@@ -56,13 +58,19 @@ func (j *Journal) Recover(store Store) error {
 		}
 	}
 	for i := range last.Containers {
-		j.past.runs[last.Containers[i].Record.ID] = &last.Containers[i]
+		s := &last.Containers[i]
+		j.past.runs[s.Record.ID] = s
+		if s.Quota != nil && s.BootID == j.BootID {
+			for _, quota := range s.Quota.Ancestors {
+				j.past.quotas[string(quota.Path)] = quota
+			}
+		}
 	}
 	for i := range last.Idle {
 		j.past.idle[last.Idle[i].Base.ID] = &last.Idle[i]
 	}
 	if j.store = store; store.Dir() != "" {
-		j.trees = openTrees(store.Dir())
+		j.trees, j.past.trees = openTrees(store.Dir())
 	}
 	return nil
 }
@@ -73,6 +81,13 @@ func (j *Journal) Saved(id string, a Anchor) *SavedRun {
 		return s
 	}
 	return nil
+}
+
+// SavedQuota returns the reading up to which the last agent divided the
+// throttling of a cgroup's quota.
+func (j *Journal) SavedQuota(path string) (SavedQuota, bool) {
+	quota, ok := j.past.quotas[path]
+	return quota, ok
 }
 
 // recoverBaseline returns how much of a cgroup's counters is in records already,

@@ -74,8 +74,8 @@ func (r *Run) Record() metric.Record {
 	return rec
 }
 
-// count adds the observation's figures to the run.
-func (t *step) count() {
+// takeReading identifies the run, and updates its figures from the observation.
+func (t *step) takeReading() {
 	t.identify()
 	r, o := &t.Run, t.o
 	// Kills from before the agent started are not new.
@@ -95,7 +95,8 @@ func (t *step) count() {
 	r.Last, r.Source = merge(&r.Last, &o.Figures), o.Source
 }
 
-// carry keeps the CPU time from before a counter was set back, as cgroup v1 allows.
+// carry handles a counter that was set back, as cgroup v1 allows. It subtracts the
+// old value from the base, so that Last − Base still includes it.
 func carry(base *metric.Value, before, now metric.Value) {
 	if fall, ok := before.Sub(now).Float(); ok && fall > 0 {
 		*base = base.Or(metric.Of(0)).Sub(before)
@@ -127,7 +128,7 @@ func (t *step) identify() {
 	}
 	if r.Start.IsZero() && !t.Has(Begin) { // it was listed before it could be read
 		r.Start, r.Witnessed = o.Born, t.agent.Witnessed(o.Born)
-		t.Actions |= Date
+		t.Actions |= Dated
 	}
 	if o.Saved != nil {
 		*r, t.Actions = o.Saved.run(), t.Actions|Resume
@@ -139,7 +140,7 @@ func (t *step) identify() {
 	if o.Anchor.Inode != 0 {
 		r.Instance += t.agent.name(o.ID, []any{o.At.UnixNano(), o.CPU})
 	}
-	t.Actions |= Name
+	t.Actions |= Named
 }
 
 // nameLength is the length of what name returns.

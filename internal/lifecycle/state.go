@@ -11,8 +11,8 @@ import (
 	"jiffymon/metric"
 )
 
-// A Phase is where a container is in its life. A process tree runs once. A
-// cgroup that is kept can run many times.
+// A Phase is the named part of a [State]: where a container is in its life.
+// A process tree runs once. A cgroup that is kept can run many times.
 type Phase uint8
 
 // The phases.
@@ -31,17 +31,26 @@ func (p Phase) String() string {
 	return [...]string{"New", "Waiting", "Running", "Emptied", "Ended", "Idle", "Gone", "Released"}[p]
 }
 
-// HasRun reports whether there is a run that has no record yet.
-func (p Phase) HasRun() bool { return p == Running || p.Over() }
+// OwesRecord reports whether there is a run that has no record yet.
+func (p Phase) OwesRecord() bool { return p == Running || p.AwaitsRecord() }
 
-// Over reports whether a run has ended and its record is waiting.
-func (p Phase) Over() bool { return p == Emptied || p == Ended }
+// AwaitsRecord reports whether a run has ended and its record is waiting.
+func (p Phase) AwaitsRecord() bool { return p == Emptied || p == Ended }
 
 // State is all that is remembered of a container's life. The zero State is [New].
 type State struct {
 	Phase    Phase
 	Run      Run      // the current run, or else the last one
 	Baseline Baseline // in the phases Waiting, Emptied and Idle
+}
+
+// Handover returns the first state of a container that is the same launch as this
+// one under another description. If this one has run, the other owes no record.
+func (s *State) Handover() State {
+	if s.Phase == New || s.Phase == Waiting {
+		return State{}
+	}
+	return State{Phase: Gone}
 }
 
 // A Baseline is the reading of an empty cgroup. The next run's counters start from it.
@@ -77,9 +86,9 @@ type Observation struct {
 	Event Event
 	At    time.Time
 	ID    string
-	// Announced says that discovery saw the container being created. It then gets
+	// SeenCreated says that discovery saw the container being created. It then gets
 	// a record even if it is gone before the first read.
-	Announced bool
+	SeenCreated bool
 	// Born is when the cgroup was created or the tree's root started, and
 	// FirstProcess when the cgroup's first process did. Each is zero if unknown.
 	Born, FirstProcess time.Time
@@ -106,15 +115,15 @@ type Waits struct {
 	Read      bool // the read of its cgroup has not returned yet
 }
 
-// Actions is a set of things that a step has done, for its caller to follow.
+// Actions is a set of decisions that a step has made, for its caller to carry out.
 type Actions uint8
 
 // The actions.
 const (
 	Begin   Actions = 1 << iota // a run began
-	Date                        // a run that had no start time got one
+	Dated                       // a run that had no start time got one
 	Resume                      // the run is [Observation.Saved], and goes on from there
-	Name                        // the run got a new instance name
+	Named                       // the run got a new instance name
 	Discard                     // what looked like a run was none
 	Record                      // the run is due its record
 	Release                     // the container can be forgotten

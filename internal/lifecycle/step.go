@@ -16,6 +16,8 @@ const (
 	// code, and for names.
 	ExitCodeWait, LookupWait = 10 * time.Second, 10 * time.Second
 
+	// lastSlice is the most CPU time that is charged to a cgroup after it has emptied.
+	lastSlice   = 20 * time.Millisecond
 	lookupEvery = 250 * time.Millisecond
 	// startWait is how long a new cgroup can wait for its process on a crowded
 	// node. One that is removed within that time may have run, and gets a record.
@@ -89,7 +91,7 @@ func (t *step) busy() {
 		return // what runs now is the next run, which begins after this one's record
 	}
 	t.beginIfNeeded()
-	t.count()
+	t.takeReading()
 	r := &t.Run
 	t.Phase, r.End, r.Complete = Running, time.Time{}, false // it may have been empty for only a moment
 	r.Seen, r.seenBy, r.seenCPU = t.o.At, thisAgent, r.Last.CPUSeconds.Sub(r.Base.CPUSeconds).Or(r.Last.CPUSeconds)
@@ -100,7 +102,7 @@ func (t *step) empty() {
 	switch {
 	case t.Phase == Ended:
 		return
-	case t.Phase.HasRun():
+	case t.Phase.OwesRecord():
 	case t.usedCPU() && (t.hasBaseline() || t.agent.Witnessed(o.Born)):
 		t.beginIfNeeded() // it ran between two reads
 	case o.Saved != nil:
@@ -113,11 +115,11 @@ func (t *step) empty() {
 	default:
 		t.Phase = Idle
 	}
-	if t.Phase.HasRun() {
-		t.count()
+	if t.Phase.OwesRecord() {
+		t.takeReading()
 	}
 	switch r := &t.Run; {
-	case t.Phase == Running && o.Announced && o.CPU == metric.CountOf(0):
+	case t.Phase == Running && o.SeenCreated && o.CPU == metric.CountOf(0):
 		// It was half created, and so did not read as empty. Nothing has run yet.
 		t.Phase, t.Actions = Waiting, t.Actions|Discard
 	case t.Phase == Running:
@@ -135,7 +137,7 @@ func (t *step) exited() {
 		return
 	}
 	t.beginIfNeeded()
-	t.count()
+	t.takeReading()
 	if t.o.Exact {
 		t.endNow(Ended, true)
 	} else {
@@ -145,7 +147,7 @@ func (t *step) exited() {
 
 func (t *step) vanished() {
 	switch {
-	case t.Phase == New && t.o.Announced:
+	case t.Phase == New && t.o.SeenCreated:
 		t.begin(time.Time{})
 	case t.mayYetStart():
 		t.begin(t.o.Born) // it may have run since it was seen empty
@@ -163,9 +165,9 @@ func (t *step) vanished() {
 func (t *step) final() {
 	switch {
 	case t.Phase == Ended:
-	case t.Phase.HasRun() || t.usedCPU():
+	case t.Phase.OwesRecord() || t.usedCPU():
 		t.beginIfNeeded()
-		t.count()
+		t.takeReading()
 		end := t.o.At
 		if t.Phase == Emptied {
 			end = t.Run.End
@@ -186,7 +188,7 @@ func (t *step) relaunched() {
 }
 
 func (t *step) timer() {
-	if t.Phase.Over() {
+	if t.Phase.AwaitsRecord() {
 		if due := t.recordDue(); t.o.At.Before(due) {
 			t.Due = due
 			return
@@ -234,7 +236,7 @@ func (t *step) begin(start time.Time) {
 
 func (t *step) beginIfNeeded() {
 	switch {
-	case t.Phase.HasRun():
+	case t.Phase.OwesRecord():
 	case t.hasBaseline() && t.o.Anchor.Inode != 0:
 		t.begin(t.restartTime())
 		t.Run.Base = t.Baseline.Figures
@@ -248,7 +250,7 @@ func (t *step) beginIfNeeded() {
 func (t *step) restartTime() time.Time {
 	o, empty := t.o, t.Baseline.At
 	switch {
-	case o.Announced && !o.Born.IsZero() && !empty.IsZero() && empty.Sub(o.Born) < YoungAge:
+	case o.SeenCreated && !o.Born.IsZero() && !empty.IsZero() && empty.Sub(o.Born) < YoungAge:
 		return empty
 	case o.Event != Busy:
 		return time.Time{}
@@ -283,10 +285,10 @@ func (t *step) hasBaseline() bool { return t.Phase == Waiting || t.Phase == Idle
 func (t *step) usedCPU() bool {
 	now, _ := t.o.CPU.Uint()
 	before, _ := t.Baseline.CPU.Uint()
-	return before == 0 && now > 0 || now > before+uint64(EmptyGrace)
+	return before == 0 && now > 0 || now > before+uint64(lastSlice)
 }
 
 // mayYetStart reports whether a new cgroup was last seen waiting for its process.
 func (t *step) mayYetStart() bool {
-	return t.Phase == Waiting && t.o.Announced && !t.o.Born.IsZero() && t.Baseline.At.Sub(t.o.Born) < startWait
+	return t.Phase == Waiting && t.o.SeenCreated && !t.o.Born.IsZero() && t.Baseline.At.Sub(t.o.Born) < startWait
 }

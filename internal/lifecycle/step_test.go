@@ -69,7 +69,7 @@ func outcomes(from State, event Event) (all []string) {
 	for variant := range 32 {
 		has := func(bit int) bool { return variant>>bit&1 == 1 }
 		o := cgroupAt(event, 4, time.Duration(variant&1)*time.Minute)
-		o.Announced, o.Waits.Withdrawn, o.Waits.Lookups = has(1), has(2), has(3)
+		o.SeenCreated, o.Waits.Withdrawn, o.Waits.Lookups = has(1), has(2), has(3)
 		if has(4) {
 			o.Baseline = &Baseline{}
 		}

@@ -39,7 +39,7 @@ type savedTrees struct {
 type treesFile struct {
 	dir       string
 	seq       uint64
-	unclaimed map[string]SavedTree // the last agent's
+	unclaimed int // how many of the last agent's trees the newest file holds
 	failing   bool
 	sweeper   kernel.Sweeper[struct{}]
 
@@ -54,15 +54,15 @@ type treesFile struct {
 // then whatever a longer one has left.
 const treesHeader = 8
 
-func openTrees(dir string) *treesFile {
-	f := &treesFile{dir: dir}
+func openTrees(dir string) (f *treesFile, trees map[string]SavedTree) {
+	f = &treesFile{dir: dir}
 	for turn := range uint64(2) {
 		// A file that is missing or torn leaves the other, and the checkpoint.
 		if saved, err := readTrees(f.name(turn)); err == nil && saved.Seq > f.seq {
-			f.seq, f.unclaimed = saved.Seq, saved.ByID
+			f.seq, f.unclaimed, trees = saved.Seq, len(saved.ByID), saved.ByID
 		}
 	}
-	return f
+	return f, trees
 }
 
 func (f *treesFile) name(seq uint64) string { return filepath.Join(f.dir, fmt.Sprint("trees.", seq%2)) }
@@ -110,25 +110,20 @@ func (j *Journal) ClaimTree(id string, pid int, same func(Anchor) bool) (latest 
 	if s := j.past.runs[id]; s != nil {
 		consider(SavedTree{s.BootID, s.Anchor, s.Record.PID, s.Tree})
 	}
-	if j.trees != nil {
-		consider(j.trees.unclaimed[id])
-		delete(j.trees.unclaimed, id)
-	}
+	consider(j.past.trees[id])
+	delete(j.past.trees, id)
 	return latest
 }
 
-// SaveTrees stores the trees that fill adds, by ID. It waits for the disk for
-// about timeout, and reports whether they were stored.
-func (j *Journal) SaveTrees(timeout time.Duration, fill func(map[string]SavedTree)) bool {
+// SaveTrees stores the trees that fill adds, by ID, if those or the unclaimed ones
+// have changed. It waits for the disk for about timeout, and reports whether it stored them.
+func (j *Journal) SaveTrees(changed bool, timeout time.Duration, fill func(map[string]SavedTree)) bool {
 	f := j.trees
-	if f == nil || f.Busy() {
+	if f == nil || f.Busy() || !changed && len(j.past.trees) == f.unclaimed {
 		return false
 	}
-	if time.Since(j.Since) > ClaimWait {
-		f.unclaimed = nil
-	}
 	saved := savedTrees{Seq: f.seq + 1, ByID: map[string]SavedTree{}}
-	maps.Copy(saved.ByID, f.unclaimed)
+	maps.Copy(saved.ByID, j.past.trees)
 	fill(saved.ByID)
 	err := f.encode(saved)
 	if f.path, f.sweeper.Patience = f.name(saved.Seq), timeout; err == nil {
@@ -138,10 +133,18 @@ func (j *Journal) SaveTrees(timeout time.Duration, fill func(map[string]SavedTre
 		err = f.err
 	}
 	if err == nil {
-		f.seq = saved.Seq
+		f.seq, f.unclaimed = saved.Seq, len(j.past.trees)
 	} else if !f.failing {
 		j.Log.Warn("cannot store the counters of process trees", "error", err)
 	}
 	f.failing = err != nil
 	return err == nil
+}
+
+// Stuck returns the number of writes that hang.
+func (j *Journal) Stuck() int {
+	if j.trees == nil {
+		return 0
+	}
+	return j.trees.sweeper.Stuck()
 }
