@@ -9,7 +9,7 @@ import (
 	"jiffymon/metric"
 )
 
-// This file reads the limits that a group shares with its neighbours.
+// This file reads the limits that a group's ancestors set.
 
 // An ancestor is one round's reading of a cgroup above some groups.
 type ancestor struct {
@@ -64,8 +64,8 @@ func (f *FS) readAncestor(r *Reader, name string) *ancestor {
 // unused returns a limit whose use has not been read.
 func unused(limit metric.Value) SharedLimit { return SharedLimit{limit, limit, limit, limit} }
 
-// setOthers takes a cgroup's own use out of the limit's. Where it lacks the
-// controller, its use cannot be told from the rest, and stays in.
+// setOthers sets Others to Used minus a cgroup's own use. If the cgroup lacks the
+// controller, its use is unknown and nothing is subtracted.
 func (l *SharedLimit) setOthers(own metric.Value) {
 	l.Others = l.Used.Sub(cmp.Or(own, metric.Of(0))).Max(metric.Of(0))
 }
@@ -76,8 +76,8 @@ func (g *Group) readAncestors(r *Reader) (tightest limits) {
 	s.Ancestors = s.Ancestors[:0]
 	for a := g.fs.parent(r, g.path); a != nil; a = a.parent {
 		shared, l := a.Ancestor, a.limits
-		// A cgroup that is not in a controller's hierarchy has its processes
-		// somewhere else there, so its would-be ancestors say nothing.
+		// If the cgroup is not in a controller's hierarchy, its processes are in another
+		// cgroup there, and the limits along this path do not apply.
 		if !g.in(cpu) {
 			shared.Quota, l.bandwidth = metric.Value{}, Bandwidth{}
 		}

@@ -61,8 +61,8 @@ func (f *FS) readThrottling(r *Reader, file *kernel.File, dir, name string) (_ T
 	return Throttling{v[0], v[1], v[2].Times(unit)}, v[3].Times(microsecond)
 }
 
-// withholdUnaccountedCPU withdraws a CPU time of zero that says nothing, because
-// the group's processes have not joined it in the hierarchy that counts.
+// withholdUnaccountedCPU makes a CPU time of zero unsupported if the group's processes
+// have joined it only in hierarchies other than cpuacct.
 func (g *Group) withholdUnaccountedCPU() {
 	s := &g.stats
 	elsewhere := !s.Empty && s.Processes == metric.Of(0)

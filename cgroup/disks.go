@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// This file asks sysfs how block devices are stacked. One that it does not
-// know is taken for a disk of its own.
+// This file asks sysfs how block devices are stacked. A device that sysfs does not
+// list counts as a plain disk.
 
 type deviceNumber struct{ major, minor int }
 
@@ -18,7 +18,7 @@ type deviceNumber struct{ major, minor int }
 type stack struct {
 	below   []deviceNumber // whole devices, at any depth
 	striped bool           // each write goes to one of them
-	partial bool           // sysfs names more, but not their numbers, as in a copy of it
+	partial bool           // some lower devices have no readable number, as in a copied sysfs
 }
 
 // disks is where sysfs and procfs are mounted.
@@ -33,8 +33,8 @@ func (f *FS) WithDisks(sysRoot, procRoot string) *FS {
 	return &clone
 }
 
-// stackAge is how long a reader trusts what it has learnt of a device. The
-// kernel gives a removed device's number to the next.
+// stackAge is how long a device's stack is cached. The kernel reuses the numbers of
+// removed devices.
 const stackAge = 30 * time.Second
 
 type stackCache struct {
@@ -50,7 +50,7 @@ func (c *stackCache) get(d *disks, number deviceNumber) stack {
 	if known {
 		return s
 	}
-	c.stacks[number] = s // ends a circle
+	c.stacks[number] = s // stops the recursion at a cycle
 	lower, partial := d.lowerDevices(number)
 	level := d.read(number, "md/level")
 	s.striped, s.partial = len(lower) == 1 || level == "raid0" || level == "linear", partial
@@ -97,8 +97,8 @@ func (d *disks) lowerDevices(number deviceNumber) (lower []deviceNumber, partial
 	return lower, partial
 }
 
-// wholeDevice returns the device that the kernel charges for the one at a
-// directory of sysfs. For a partition that is its disk.
+// wholeDevice takes a device's directory in sysfs, and returns the device that the
+// kernel charges its I/O to. For a partition that is its disk.
 func wholeDevice(dir string) (deviceNumber, bool) {
 	if _, err := os.Stat(dir + "/partition"); err == nil {
 		dir += "/.." // the path goes through a link, so it must not be cleaned
@@ -108,8 +108,8 @@ func wholeDevice(dir string) (deviceNumber, bool) {
 	return deviceNumber{major, minor}, ok
 }
 
-// deviceHolding returns the device of the host's deepest mount above a file. It
-// goes by names, because a stat could hang on a network file system.
+// deviceHolding returns the device of the host's deepest mount above a file. It only
+// compares paths, because a stat could hang on a network file system.
 func (d *disks) deviceHolding(file string) (holder deviceNumber) {
 	mounts, _ := os.ReadFile(d.proc + "/1/mountinfo")
 	deepest := 0

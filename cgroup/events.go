@@ -20,7 +20,7 @@ func (g *Group) readEvents(r *Reader) {
 		// Without a limit the count stands still, so the file need not be held.
 		if m.OwnLimit.Available() {
 			m.LimitHits = g.localLimitHits(r)
-		} else if !g.primed {
+		} else if !g.readInFull {
 			m.LimitHits = g.localLimitHits(r)
 			g.files[memoryHitsFile].Close()
 		}
@@ -72,39 +72,39 @@ func (f *FS) readMemoryEvents(r *Reader, file *kernel.File, dir string) (kills, 
 		groups = f.root.ReadCount(&setting, dir, "memory.oom.group", &r.buf).Value()
 		setting.Close()
 	}
-	// A victim that exits at once is not met again, but each group kill has one.
+	// A victim that exits at once is counted only once, but each group kill has a victim.
 	return kills.Sub(groups).Max(groups.Min(kills)).Or(kills), v[2].Value()
 }
 
 // A descendantSum adds up a count that the kernel keeps only in the cgroup where
-// the event happened, and forgets with that cgroup.
+// the event happened, and discards with that cgroup.
 type descendantSum struct {
-	byDir kernel.Sum[string]
-	total uint64
+	last, next map[string]uint64 // by directory; zeros are left out
+	total      uint64
 }
 
-// subtreeCount returns such a count for the group and all that was ever seen below it.
+// subtreeCount returns such a count for the group and every descendant ever seen.
 func (g *Group) subtreeCount(r *Reader, below *descendantSum, slot file, h hierarchy, name, key string) metric.Value {
 	own := g.key(r, slot, h, name, key).Value()
 	if !own.Available() {
 		return own
 	}
-	below.byDir.Begin()
+	clear(below.next)
+	var rise uint64
 	err := r.descend(g.dirs[h], 0, func(dir string) error {
 		var v [1]metric.Count
-		err := g.fs.root.ReadOnce(dir, name, &r.buf, func(data []byte) bool {
-			return kernel.ParseKeys(data, []string{key}, v[:])
-		})
-		if n, _ := v[0].Uint(); n > 0 && !below.byDir.Add(dir, kernel.Counters{n}) {
-			return errTooLarge
+		err := g.readOptional(r, dir, name, func(data []byte) bool { return kernel.ParseKeys(data, []string{key}, v[:]) })
+		if n, _ := v[0].Uint(); n > 0 {
+			if below.next == nil {
+				below.next = map[string]uint64{}
+			}
+			below.next[dir] = n
+			rise += n - min(n, below.last[dir])
 		}
-		if err != nil && !kernel.Absent(err) {
-			return err
-		}
-		return nil
+		return err
 	})
-	if err == nil { // else what was seen before stands
-		below.total = below.byDir.Total()[0]
+	if err == nil { // else the last sum stands
+		below.last, below.next, below.total = below.next, below.last, below.total+rise
 	}
 	return own.Add(metric.Of(below.total))
 }

@@ -60,9 +60,9 @@ const (
 	fileCount
 )
 
-// A Group is one instance of a cgroup: once that is removed, the Group never
-// reads a successor at the same path. It holds its files open while the
-// open-file limit allows. It is for one goroutine at a time.
+// A Group is one instance of a cgroup. It never reads a later cgroup at the same
+// path. It holds its files open while the open-file limit allows. It is for one
+// goroutine at a time.
 type Group struct {
 	fs   *FS
 	path string
@@ -84,11 +84,11 @@ type Group struct {
 	traffic                   traffic
 	killsBelow, refusalsBelow descendantSum
 
-	stats     Stats
-	primed    bool // stats holds a full reading
-	listed    listing
-	occupancy occupancy
-	watch     watch
+	stats      Stats
+	readInFull bool // stats holds a full reading
+	listed     listing
+	occupancy  occupancy
+	watch      watch
 }
 
 // Group opens the cgroup at a path below the root, such as "/docker/4f2a". The
@@ -108,8 +108,8 @@ func (f *FS) Group(name string, r *Reader) (*Group, error) {
 	return g, nil
 }
 
-// locate looks for the cgroup in the hierarchies where it has not been seen.
-// The error is that of the most telling failure.
+// locate looks for the cgroup in the hierarchies where it has not been seen. The
+// error is ENOENT unless a lookup failed for another reason.
 func (g *Group) locate(r *Reader) error {
 	var failure error = errNoFile
 	for h, mount := range g.fs.mounts {
@@ -138,7 +138,7 @@ func (g *Group) Inode() uint64 { return g.inodes[g.anchor] }
 // RemnantOf reports whether g is what is left, in other hierarchies, of an
 // earlier group at the same path.
 func (g *Group) RemnantOf(earlier *Group) bool {
-	// The earlier one may not have been looked for there since it arrived.
+	// The earlier group may have been created in that hierarchy after its last lookup.
 	return g.anchor > earlier.anchor && (g.Inode() == earlier.inodes[g.anchor] || earlier.dirs[g.anchor] == "")
 }
 
@@ -175,7 +175,7 @@ func (g *Group) Close() {
 // values from the last full read. So does emptiness if [Group.Watch] has
 // succeeded since the last Read.
 func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
-	full = full || !g.primed
+	full = full || !g.readInFull
 	opens := r.buf.Opens
 	if full || !g.anchored {
 		_ = g.locate(r) // the anchor was found before; the rest are optional
@@ -205,7 +205,7 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 	g.readMemory(r, ran || full)
 	if full {
 		g.readSlowFigures(r)
-		g.primed = true
+		g.readInFull = true
 	}
 	if ran || full {
 		g.readReclaimsV1(r, cache, full)

@@ -236,6 +236,15 @@ func TestV1KillsOutlastTheCgroupsThatTheyWereIn(t *testing.T) {
 	check(t, read(t, g), want{"kills": "3"})
 }
 
+func TestV1KillsOfDescendantsNeverFallOrRepeat(t *testing.T) {
+	tree := captured(t, "v1-kubelet")
+	g := openGroup(t, tree.Root, "/c")
+	for _, step := range [][3]string{{"1", "10", "11"}, {"2", "junk", "11"}, {"2", "20", "22"}, {"1", "0", "22"}, {"1", "30", "52"}} {
+		tree.Write("memory/c", files{"a/memory.oom_control": "oom_kill " + step[0], "b/memory.oom_control": "oom_kill " + step[1]})
+		check(t, read(t, g), want{"kills": step[2]})
+	}
+}
+
 func TestLayoutComesFromWhatLiesUnderTheRoot(t *testing.T) {
 	for want, content := range map[string]files{
 		"none []":                      nil,

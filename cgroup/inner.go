@@ -11,13 +11,13 @@ import (
 // limits are set there, and the kernel counts throttling nowhere else.
 const innerName = "container"
 
-// An inner is such a child, of a cgroup that holds nothing else.
+// An inner is that child, if its parent holds no other process or child.
 type inner struct {
 	dirs       [hierarchyCount]string // all empty if there is none
 	limitFiles limitFiles
 	statFile   kernel.File
 
-	// These outlast the child, which is removed just before its parent.
+	// These are kept after the child is removed, which happens just before its parent is.
 	limits     limits
 	throttling Throttling
 }
@@ -66,8 +66,8 @@ func (t *Throttling) raise(to Throttling) {
 	raise(&t.Throttled, to.Throttled)
 }
 
-// onlyInnerCopied reports whether a copied tree has the files of a group's
-// inner and not its own, as one that was made by following a process does.
+// onlyInnerCopied reports whether only the group's inner has files. That happens in
+// a copy that was made from the paths in /proc/PID/cgroup.
 func (g *Group) onlyInnerCopied(r *Reader) bool {
 	if _, err := r.buf.Stat(g.Dir(), "cgroup.procs"); err == nil {
 		return false
@@ -76,7 +76,8 @@ func (g *Group) onlyInnerCopied(r *Reader) bool {
 	return err == nil
 }
 
-// raise lifts a count that is known, or that does not exist, to at least to.
+// raise lifts a count to at least to. An unsupported count is replaced, and one that
+// is unavailable for another reason is left.
 func raise(c *metric.Count, to metric.Count) {
 	if *c == metric.NoCount(metric.Unsupported) && to.Value().Available() || to.Since(*c).Available() {
 		*c = to

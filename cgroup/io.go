@@ -8,6 +8,9 @@ import (
 	"jiffymon/metric"
 )
 
+// maxDevices bounds the block devices of one group.
+const maxDevices = 4096
+
 func (g *Group) readIO(r *Reader) {
 	io := &g.stats.IO
 	io.Devices = io.Devices[:0]
@@ -55,12 +58,7 @@ func (g *Group) readV1IO(r *Reader, slot file, name string, fields columns) erro
 	if err := g.fs.root.ReadList(&g.files[slot], g.dirs[blkio], name, &r.buf, parse); err != nil {
 		return err
 	}
-	return r.descend(g.dirs[blkio], 0, func(dir string) error {
-		if err := g.fs.root.ReadOnce(dir, name, &r.buf, parse); err != nil && !kernel.Absent(err) {
-			return err
-		}
-		return nil
-	})
+	return r.descend(g.dirs[blkio], 0, func(dir string) error { return g.readOptional(r, dir, name, parse) })
 }
 
 // parseV2 parses lines such as "8:0 rbytes=1 wbytes=2 rios=3 wios=4". A device
@@ -148,7 +146,7 @@ func (io *IO) device(name []byte) (_ *Device, room bool) {
 			return &io.Devices[i], true
 		}
 	}
-	if len(io.Devices) == kernel.MaxParts {
+	if len(io.Devices) == maxDevices {
 		return nil, false
 	}
 	io.Devices = append(io.Devices, Device{Major: major, Minor: minor})

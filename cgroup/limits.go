@@ -24,8 +24,8 @@ func (l *limitFiles) close() {
 
 func (g *Group) readLimits(r *Reader) {
 	own := g.fs.readLimits(r, &g.limitFiles, &g.dirs)
-	// The kernel has applied the ancestors' cpusets already. They are no bound
-	// either: a partition's CPUs are missing from the sets of those above it.
+	// The kernel has already applied the ancestors' cpusets. They are not even an upper
+	// bound: a partition's CPUs are missing from its ancestors' sets.
 	cpus, inner := own.cpuset, g.innerLimits(r)
 	own = own.within(inner)
 	all := own.within(g.readAncestors(r))
@@ -39,8 +39,8 @@ func (g *Group) readLimits(r *Reader) {
 // in reports whether the group is in the hierarchy that has a controller.
 func (g *Group) in(controller hierarchy) bool { return g.dirs[g.fs.home(controller)] != "" }
 
-// effectiveCpuset returns the number of CPUs that the group may run on, given
-// what its own file says, and the highest cgroup that has no more of them.
+// effectiveCpuset takes the CPU count from the group's own file. It returns how many
+// CPUs the group may run on, and the highest ancestor with that same count.
 func (g *Group) effectiveCpuset(r *Reader, cpus metric.Value) (_ metric.Value, owner string) {
 	if !g.in(cpuset) {
 		return metric.Absent(metric.Unsupported), ""
@@ -67,8 +67,8 @@ func (l limits) within(outer limits) limits {
 	return l
 }
 
-// tighter returns the lower of two limits. One that is not set, or cannot be,
-// yields to the other. One that could not be read might have been the lower.
+// tighter returns the lower of two limits, ignoring one that is unlimited or
+// unsupported. If either is unreadable, so is the result.
 func tighter(inner, outer metric.Value) metric.Value {
 	unset := func(v metric.Value) bool {
 		return v == metric.Absent(metric.Unlimited) || v == metric.Absent(metric.Unsupported)

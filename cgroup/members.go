@@ -12,7 +12,7 @@ import (
 	"jiffymon/metric"
 )
 
-// Bounds on the subtree of one group, whose owner may be free to shape it.
+// Bounds on the subtree of one group. A container may be able to create cgroups.
 const (
 	maxDepth       = 32
 	maxDescendants = 10_000
@@ -69,16 +69,14 @@ func (g *Group) populated(r *Reader, thorough bool) (populated, known bool) {
 // milliseconds, during which the newest directory is empty.
 func (g *Group) joinedElsewhere(r *Reader) (joined bool) {
 	look := func(dir string) error {
-		// A list that cannot be read shows no process.
-		_ = g.fs.root.ReadOnce(dir, "cgroup.procs", &r.buf, func(data []byte) bool {
+		return g.readOptional(r, dir, "cgroup.procs", func(data []byte) bool {
 			joined = joined || len(data) > 0
 			return true
 		})
-		return nil
 	}
 	for _, dir := range g.dirs {
 		if dir != "" && dir != g.Dir() && !joined {
-			_ = cmp.Or(look(dir), r.descend(dir, 0, look))
+			_ = cmp.Or(look(dir), r.descend(dir, 0, look)) // a list that cannot be read shows no process
 		}
 	}
 	return joined
@@ -144,10 +142,7 @@ func (g *Group) listProcesses(r *Reader) error {
 			child, _, _ := strings.Cut(dir[len(g.Dir())+1:], "/")
 			onlyInner, hasInner = onlyInner && child == innerName, hasInner || child == innerName
 			// A threaded cgroup refuses the read. Its domain lists its processes.
-			if err := g.fs.root.ReadOnce(dir, procs, &r.buf, collect); err != nil && !kernel.Absent(err) {
-				return err
-			}
-			return nil
+			return g.readOptional(r, dir, procs, collect)
 		})
 	}
 	// An empty group keeps its inner, for the sake of its last figures.
@@ -160,6 +155,14 @@ func (g *Group) listProcesses(r *Reader) error {
 		return errHidden
 	}
 	return err
+}
+
+// readOptional reads a file of a descendant. Its absence is no error.
+func (g *Group) readOptional(r *Reader, dir, name string, parse func([]byte) bool) error {
+	if err := g.fs.root.ReadOnce(dir, name, &r.buf, parse); err != nil && !kernel.Absent(err) {
+		return err
+	}
+	return nil
 }
 
 // descend calls visit for each cgroup below dir, which is at the given depth

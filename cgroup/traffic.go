@@ -67,7 +67,7 @@ func (t *traffic) index(number deviceNumber) int {
 func (t *traffic) find(number deviceNumber) *usedDevice {
 	i := t.index(number)
 	if i < 0 {
-		if i = len(t.devices); i == kernel.MaxParts {
+		if i = len(t.devices); i == maxDevices {
 			return nil
 		}
 		t.devices = append(t.devices, usedDevice{number: number})
@@ -75,8 +75,8 @@ func (t *traffic) find(number deviceNumber) *usedDevice {
 	return &t.devices[i]
 }
 
-// restack learns what lies below each device. What lay there once stays, as its
-// counters still hold what came from above.
+// restack looks up the devices below each device. A former lower device stays in the
+// list, as its counters still include the traffic from above.
 func (t *traffic) restack(disks *disks, cache *stackCache) {
 	if len(t.devices) < 2 || disks == nil {
 		return
@@ -91,7 +91,7 @@ func (t *traffic) restack(disks *disks, cache *stackCache) {
 			}
 		}
 	}
-	// A device has more below it than any device below it has.
+	// An upper device has more devices below it, so this sorts each stack from the top.
 	slices.SortStableFunc(t.devices, func(a, b usedDevice) int { return cmp.Compare(len(b.below), len(a.below)) })
 }
 
@@ -99,11 +99,11 @@ func (t *traffic) restack(disks *disks, cache *stackCache) {
 // adds only what the devices above it cannot explain, such as the traffic to a
 // partition beside an LVM volume.
 func (t *traffic) distinct(direction int) (total uint64) {
-	// The bytes that entered the stack at a device, and how many of those have not
-	// been met yet on a device at the bottom.
+	// An entry holds the bytes that entered the stack at a device and have not yet
+	// been matched on a device at the bottom.
 	type entry struct {
 		*usedDevice
-		unmet uint64
+		unmatched uint64
 	}
 	var above []entry
 	var least uint64
@@ -114,13 +114,13 @@ func (t *traffic) distinct(direction int) (total uint64) {
 			least = max(least, own)
 			continue
 		}
-		for j := range slices.Backward(above) { // first those that have the fewest places to go
+		for j := range slices.Backward(above) { // the nearest first, since it has the fewest devices below it
 			if upper := &above[j]; slices.Contains(upper.below, d.number) {
-				passed := min(own, upper.unmet)
+				passed := min(own, upper.unmatched)
 				own -= passed
 				// A read comes from one disk. A write may go to each, as in a mirror.
 				if len(d.below) == 0 && (direction == reads || upper.striped) {
-					upper.unmet -= passed
+					upper.unmatched -= passed
 				}
 			}
 		}

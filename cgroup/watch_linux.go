@@ -70,7 +70,7 @@ type watch struct {
 	events bool // cgroup.events is registered
 	pid    int  // the process behind pidfd, or 0
 	pidfd  int
-	armed  bool // the watcher will tell of what happens after the last read
+	armed  bool // the watcher will report any change after the last read
 }
 
 func (w *watch) close() {
@@ -82,7 +82,7 @@ func (w *watch) close() {
 
 // Watch has w report token when the group may have emptied. Call it after each
 // Read. It returns false if the group holds processes and cannot be watched,
-// for want of descriptors, of pidfds (Linux 5.3) or of a visible process.
+// because descriptors, pidfds (Linux 5.3) or a visible process are lacking.
 //
 // The unified hierarchy has an event for this, which also fires when the group
 // fills. v1 has none, but a group is not empty before each of its processes has

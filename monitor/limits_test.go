@@ -232,7 +232,7 @@ func livePod(t *testing.T, paths ...string) (*nodetest.Cgroups, *Monitor) {
 		nodetest.Skip(t, "needs the cpu, memory and pids controllers")
 	}
 	m, _ := start(t, Options{CgroupRoot: live.Root, Interval: collect.SlowPace}, nil)
-	m.reader.sweeper.Patience = time.Minute
+	m.reader.sweeper.Timeout = time.Minute
 	var targets []Target
 	for _, path := range paths {
 		live.Create(path)

@@ -17,7 +17,7 @@ func TestRealRatesAddUpToTheKernelsCount(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
 		w := live.Shell("/c", `for i in $(seq 20); do work spin 50ms; done; work hold 32`)
 		m, _ := start(t, Options{CgroupRoot: live.Root, Interval: 2 * time.Millisecond}, nil)
-		m.reader.sweeper.Patience = time.Minute
+		m.reader.sweeper.Timeout = time.Minute
 		m.SetInventory(Inventory{Targets: []Target{group("/c")}})
 		first, _ := find(t, m.Sample(), "/c").Metrics.CPUSeconds.Float()
 
@@ -72,7 +72,7 @@ func BenchmarkTick(b *testing.B) {
 func TestRealCgroupJoinedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
 		m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-		m.reader.sweeper.Patience = time.Minute
+		m.reader.sweeper.Timeout = time.Minute
 		linger := func() {
 			m.Sample()
 			time.Sleep(2 * lifecycle.EmptyGrace)
@@ -103,7 +103,7 @@ func TestRealCgroupJoinedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 			t.Fatalf("%v, and %d records", err, len(records.all()))
 		}
 		m, records = start(t, m.opts, saved)
-		m.reader.sweeper.Patience = time.Minute
+		m.reader.sweeper.Timeout = time.Minute
 		m.SetInventory(Inventory{Targets: []Target{group("/c")}})
 		linger()
 
@@ -118,7 +118,7 @@ func TestRealCgroupJoinedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 func TestRealCgroupRemovedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
 		m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-		m.reader.sweeper.Patience = time.Minute
+		m.reader.sweeper.Timeout = time.Minute
 		m.Sample()
 		time.Sleep(20 * time.Millisecond) // a directory's time is coarse, and must show it as new
 		w := live.Shell("/c", `work spin 10ms`)
@@ -141,7 +141,7 @@ func TestRealCgroupRemovedHierarchyByHierarchyHasOneRecord(t *testing.T) {
 func TestRealRunDuringAPauseOfTheAgentHasNoDuration(t *testing.T) {
 	live := nodetest.NewCgroups(t)
 	m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-	m.reader.sweeper.Patience = time.Minute
+	m.reader.sweeper.Timeout = time.Minute
 	m.Sample()
 	m.advancer.journal.Since = m.advancer.journal.Since.Add(-time.Hour)
 	w := live.Shell("/c", `work spin 10ms`)
@@ -159,7 +159,7 @@ func TestRealRunDuringAPauseOfTheAgentHasNoDuration(t *testing.T) {
 func TestRealCgroupThatStartsLateAndGoesUnseenIsRecorded(t *testing.T) {
 	live := nodetest.NewCgroups(t)
 	m, records := start(t, Options{CgroupRoot: live.Root}, nil)
-	m.reader.sweeper.Patience = time.Minute
+	m.reader.sweeper.Timeout = time.Minute
 	live.Create("/c")
 	fresh := group("/c")
 	fresh.Fresh = true
@@ -182,7 +182,7 @@ func TestRealHostLeavesItsContainersNetworkToIt(t *testing.T) {
 	}
 	live.Shell("/service/own", ``) // later, so its pid is the higher
 	m, _ := start(t, Options{CgroupRoot: live.Root}, nil)
-	m.reader.sweeper.Patience = time.Minute
+	m.reader.sweeper.Timeout = time.Minute
 	inner := group("/service/c")
 	inner.Parent = "/service"
 	m.SetInventory(Inventory{Targets: []Target{group("/service"), inner}})

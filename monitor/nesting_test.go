@@ -113,7 +113,7 @@ func TestRealTreeIsInsideTheCgroupThatHoldsIt(t *testing.T) {
 		live.Shell("/service", ``)
 		job := live.Shell("/service/sub", ``)
 		m, _ := start(t, Options{CgroupRoot: live.Root}, nil)
-		m.reader.sweeper.Patience = time.Minute
+		m.reader.sweeper.Timeout = time.Minute
 		targets := []Target{group("/service"), tree("job", job.PID), tree("stranger", nodetest.Shell(t, ``).PID)}
 		m.SetInventory(Inventory{Targets: targets})
 		snap := m.Sample()
@@ -152,7 +152,7 @@ func TestRealMemoryThatStaysInTheServiceCountsOnce(t *testing.T) {
 		job.Line()
 
 		m, _ := start(t, Options{CgroupRoot: live.Root}, nil)
-		m.reader.sweeper.Patience = time.Minute
+		m.reader.sweeper.Timeout = time.Minute
 		m.SetInventory(Inventory{Targets: []Target{group("/service"), group("/yarn/c")}})
 		snap := m.Sample()
 		if c := find(t, snap, "/yarn/c"); c.Parents.CPU != "" || c.Parents.Memory != "/service" || number(t, c.Metrics.MemoryFootprintBytes) < 64<<20 {

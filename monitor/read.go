@@ -78,7 +78,7 @@ func newReader(opts *Options, faults *faults) (*reader, error) {
 	case opts.CgroupRoot != "":
 		return nil, err
 	}
-	r.sweeper.Patience = opts.readTimeout()
+	r.sweeper.Timeout = opts.readTimeout()
 	r.tracker = r.proc.NewTracker(opts.readTimeout())
 	r.exitAccountingErr = r.followExits()
 	r.node.reader = r.proc.NewNodeReader()

@@ -68,7 +68,7 @@ func (a *advancer) saveTrees() {
 			add(&digest.processes, f.Processes)
 		}
 	}
-	if a.journal.SaveTrees(digest != a.saved, a.reader.sweeper.Patience, a.fillTrees) {
+	if a.journal.SaveTrees(digest != a.saved, a.reader.sweeper.Timeout, a.fillTrees) {
 		a.saved = digest
 	}
 }

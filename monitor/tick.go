@@ -15,7 +15,7 @@ func (m *Monitor) Sample() *metric.Snapshot {
 	}
 	m.applyInventory()
 	m.containers.tidy()
-	tick := &collect.Tick{Seq: m.seq, Interval: m.opts.Interval, Timeout: m.reader.sweeper.Patience, YARN: m.containers.inventory.YARN}
+	tick := &collect.Tick{Seq: m.seq, Interval: m.opts.Interval, Timeout: m.reader.sweeper.Timeout, YARN: m.containers.inventory.YARN}
 
 	node, readings := m.reader.readTick(tick, m.containers, m.advancer.journal)
 	running := m.advancer.advanceTick(tick, node, readings)

@@ -71,7 +71,7 @@ func TestHadoopMemoryVerdictSparesNewProcesses(t *testing.T) {
 
 func TestRealYARNFiguresCountSharedPagesInEachProcess(t *testing.T) {
 	m, _ := start(t, Options{}, nil)
-	m.reader.sweeper.Patience = time.Minute
+	m.reader.sweeper.Timeout = time.Minute
 	w := nodetest.Shell(t, `exec perl -e '$| = 1; $x .= "x" x 65536 for 1..1024; fork; fork; print "ready\n"; sleep 300'`)
 	w.Resume()
 	for range 4 {

@@ -9,16 +9,16 @@ import (
 
 // This file keeps a tree's counters.
 //
-// When a process is reaped, the kernel adds all that it ever used to its
-// reaper's "children" counters. Those are the only trace of a child that lived
-// between two updates, but they also repeat what we have counted for a child
-// that we did see. So a member that departs leaves a debt of what was counted
-// for it, and its reaper's gain pays the debt before the rest is credited. A
-// debt that nobody pays was reaped outside the tree or not at all, and lapses.
+// When a process is reaped, the kernel adds all that it ever used to its reaper's
+// "children" counters. Those are the only trace of a child that lived between two
+// updates, but they repeat what was already counted for a child that we did see.
+// So when a member departs, what was counted for it becomes a deduction, which is
+// taken off its reaper's gain before that is added to the total. If no gain covers
+// a deduction, the process was reaped outside the tree or not at all.
 //
 // Only a reaper's counters have all of a process's time: our last reading lacks
-// its end, and even its exit event lacks up to a scheduler tick. So a debt that
-// lapses also shows that the tree's CPU time is no longer exact.
+// its end, and even its exit event lacks up to a scheduler tick. So an uncovered
+// deduction also shows that the tree's CPU time is no longer exact.
 
 // A tally is a set of cumulative counters.
 type tally [5]uint64
@@ -63,22 +63,22 @@ type account struct {
 	// reaped holds the counters that grow when the member reaps a child. The
 	// kernel does not split I/O, so all of that is here.
 	reaped tally
-	// gain is this round's rise of reaped, less the debts that it has paid.
+	// gain is this round's rise of reaped, less the deductions applied to it.
 	gain tally
-	// prepaid is debt that waits for the member's next gain.
-	prepaid tally
-	booked  bool // it has had a reading
-	// paidOnAGuess is set if this round's gain has paid for a process that an
+	// deferred is to be deducted from the member's next gain.
+	deferred tally
+	counted  bool // it has had a reading
+	// guessed is set if this round's gain was reduced for a process that an
 	// ancestor may have reaped instead.
-	paidOnAGuess bool
+	guessed bool
 }
 
-// A debt is what has been counted for a member that has departed.
-type debt struct {
+// A deduction is what has been counted for a member that has departed.
+type deduction struct {
 	*member
 	amount tally
-	// displaced says that another debt may have taken this one's gain, and left
-	// its own with an ancestor.
+	// displaced says that another deduction may have used up the gain that covers
+	// this one. The gain that covers the other is then an ancestor's.
 	displaced bool
 }
 
@@ -92,38 +92,39 @@ func (t *Tree) settle() {
 		if !m.gone {
 			return false
 		}
-		owed := debt{member: m, amount: m.own}
-		owed.amount.add(m.reaped)
-		owed.amount.add(m.prepaid)
-		t.debts = append(t.debts, owed)
-		// A parent that is still here to be read has collected all the rest.
+		d := deduction{member: m, amount: m.own}
+		d.amount.add(m.reaped)
+		d.amount.add(m.deferred)
+		t.deductions = append(t.deductions, d)
+		// If the parent is still a member, its counters have the child's last moments.
 		lostRunning = lostRunning || !m.ended && !m.exited && (m.parent == nil || m.parent.gone)
 		t.release(m)
 		return true
 	})
-	t.collectDebts()
+	t.applyDeductions()
 	for _, m := range t.members {
 		t.total.add(m.gain)
-		m.gain, m.paidOnAGuess = tally{}, false
+		m.gain, m.guessed = tally{}, false
 	}
 	t.summarise(lostRunning)
 }
 
-// collectDebts keeps only the debts that the next round may yet pay.
-func (t *Tree) collectDebts() {
+// applyDeductions takes the deductions off this round's gains, and keeps only those
+// that the next round's gains may cover.
+func (t *Tree) applyDeductions() {
 	tick := t.tracker.fs.nanosPerTick()
-	// What is certainly in this round's gains has the first claim on them.
+	// Members that were certainly reaped before this round's reads go first.
 	for _, late := range [...]bool{false, true} {
-		for i := range t.debts {
-			if d := &t.debts[i]; d.mayBeLate() == late {
-				d.collect(d.parent)
+		for i := range t.deductions {
+			if d := &t.deductions[i]; d.mayBeLate() == late {
+				d.apply(d.parent)
 			}
 		}
 	}
-	var kept []debt
-	for _, d := range t.debts {
-		if d.displaced = d.displaced || d.parent != nil && d.parent.paidOnAGuess; d.displaced {
-			d.collect(d.parent.parent)
+	var kept []deduction
+	for _, d := range t.deductions {
+		if d.displaced = d.displaced || d.parent != nil && d.parent.guessed; d.displaced {
+			d.apply(d.parent.parent)
 		}
 		switch {
 		case d.mayBeLate():
@@ -137,13 +138,13 @@ func (t *Tree) collectDebts() {
 			d.carry(tick)
 		}
 	}
-	for _, d := range t.debts {
+	for _, d := range t.deductions {
 		d.late = false
 	}
-	t.debts = kept
+	t.deductions = kept
 }
 
-// accept books a member's reading, which may show it to have vanished.
+// accept counts a member's reading, which may show that it has vanished.
 func (t *Tree) accept(m *member) {
 	if m.unread = !m.Fresh() || m.err != nil && !kernel.Absent(m.err); m.unread {
 		return
@@ -160,7 +161,7 @@ func (t *Tree) accept(m *member) {
 		return
 	}
 	m.unseen = false
-	m.ended, m.neglected = s.Ended(), m.ended
+	m.ended, m.stillZombie = s.Ended(), m.ended
 	t.tracker.noteSession(t, m.process.pid, lineage{session: s.Session, start: s.Start})
 	if !m.exited || m.ended { // else its exit is later than this reading
 		t.relink(m)
@@ -172,29 +173,29 @@ func (t *Tree) accept(m *member) {
 		cpuTime: (s.ChildUser + s.ChildSystem) * tick, systemTime: s.ChildSystem * tick, faults: s.ChildFaults,
 		bytesRead: orZero(m.io[0]), bytesWritten: orZero(m.io[1]),
 	})
-	if !t.hollow || m != t.root {
+	if !t.omitRoot || m != t.root {
 		t.total.add(own)
-	} else if !m.booked {
+	} else if !m.counted {
 		m.gain = tally{}
 	}
-	m.booked = true
-	m.prepaid.offset(&m.gain)
+	m.counted = true
+	m.deferred.offset(&m.gain)
 }
 
-// orZero is safe for raise, to which zero means no news.
+// orZero returns 0 for an unavailable count, which raise then ignores.
 func orZero(c metric.Count) uint64 {
 	n, _ := c.Uint()
 	return n
 }
 
-// ancestor returns the one with that pid, which may have departed, or nil. Only
-// an ancestor can adopt an orphan.
+// ancestor returns m's ancestor with a pid, or nil. It may have departed. Only an
+// ancestor can adopt an orphan.
 func (m *member) ancestor(pid int) *member {
-	elder := m.parent
-	for elder != nil && elder.process.pid != pid {
-		elder = elder.parent
+	a := m.parent
+	for a != nil && a.process.pid != pid {
+		a = a.parent
 	}
-	return elder
+	return a
 }
 
 // relink follows an orphan to its new parent.
@@ -207,39 +208,39 @@ func (t *Tree) relink(m *member) {
 
 func (m *member) setParent(parent *member) {
 	m.parent = parent
-	for elder := m.parent; elder != nil; elder = elder.parent {
-		if elder == m { // no kernel says so, but a damaged copy may
+	for a := m.parent; a != nil; a = a.parent {
+		if a == m { // a cycle, which only a damaged copy can show
 			m.parent = nil
 			return
 		}
 	}
 }
 
-// collect has the debt paid by whoever may have reaped the member. While its
-// parent runs that can only be the parent. Otherwise it is the reaper of the
+// apply takes the deduction off the gain of whoever may have reaped the member. While
+// its parent runs, that can only be the parent. Otherwise it is the reaper of the
 // parent, or any ancestor that adopts orphans.
-func (d *debt) collect(first *member) {
-	for elder := first; elder != nil; elder = elder.parent {
+func (d *deduction) apply(first *member) {
+	for a := first; a != nil; a = a.parent {
 		switch {
-		case elder.gone:
-		case elder.unread:
-			elder.prepaid.add(d.amount)
+		case a.gone:
+		case a.unread:
+			a.deferred.add(d.amount)
 			d.amount = tally{}
 			return
 		default:
-			owed := d.amount
-			d.amount.offset(&elder.gain)
-			if elder == d.parent && !elder.ended {
+			before := d.amount
+			d.amount.offset(&a.gain)
+			if a == d.parent && !a.ended {
 				return
 			}
-			elder.paidOnAGuess = elder.paidOnAGuess || d.amount != owed
+			a.guessed = a.guessed || d.amount != before
 		}
 	}
 }
 
-// mayBeLate reports whether the member, or a parent that took its time along,
+// mayBeLate reports whether the member, or a departed parent that had reaped it,
 // may have been reaped after its reaper was read.
-func (d *debt) mayBeLate() bool {
+func (d *deduction) mayBeLate() bool {
 	for m := d.member; m != nil && m.gone; m = m.parent {
 		if m.late {
 			return d.parent.survivor() != nil
@@ -248,17 +249,17 @@ func (d *debt) mayBeLate() bool {
 	return false
 }
 
-// unreaped reports whether more is unpaid than a reaper's two counters can have
-// rounded away.
-func (d *debt) unreaped(tick uint64) bool {
+// unreaped reports whether more is uncovered than the rounding of a reaper's two
+// counters can explain.
+func (d *deduction) unreaped(tick uint64) bool {
 	return d.parent.survivor() == nil || d.amount[faults] > 0 || d.amount[cpuTime] > 2*tick
 }
 
-// carry keeps what the reaper's counters have rounded away of an amount from an
-// exit event, since that will show in a later gain.
-func (d *debt) carry(tick uint64) {
+// carry defers the part of an exit event's exact time that the reaper's counters
+// have rounded away, since it will show in a later gain.
+func (d *deduction) carry(tick uint64) {
 	reaper := d.parent.survivor()
 	for _, i := range [...]int{cpuTime, systemTime} {
-		reaper.prepaid[i] = max(reaper.prepaid[i], min(reaper.prepaid[i]+d.amount[i], 2*tick))
+		reaper.deferred[i] = max(reaper.deferred[i], min(reaper.deferred[i]+d.amount[i], 2*tick))
 	}
 }

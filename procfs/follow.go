@@ -61,8 +61,8 @@ func (f *follower) stop() {
 	}
 }
 
-// follow applies the events up to now. It comes after the round's reads, so it
-// knows of every process whose time those can have found in a parent.
+// follow applies the events up to now. It runs after the round's reads, so it has
+// the exit of every process whose time those reads found in a parent.
 func (t *Tracker) follow() {
 	f, whole := &t.follower, false
 	if f.started {
@@ -70,7 +70,7 @@ func (t *Tracker) follow() {
 		defer clear(f.departed)
 	}
 	if !whole {
-		t.loseTrack()
+		t.eventsLost()
 		return
 	}
 	var ended []*process
@@ -80,7 +80,7 @@ func (t *Tracker) follow() {
 	}
 	for _, e := range f.events {
 		if room < 0 {
-			t.loseTrack()
+			t.eventsLost()
 			break
 		}
 		if e.Kind == kernel.Fork {
@@ -89,8 +89,8 @@ func (t *Tracker) follow() {
 			ended = append(ended, p)
 		}
 	}
-	// What was born and has ended since the listing is reaped by now, perhaps
-	// before its parent was read, or else it is a zombie for the next round.
+	// A process that started and ended since the listing has either been reaped,
+	// perhaps before its parent was read, or is a zombie that the next round reads.
 	for _, p := range ended {
 		if t.processes[p.pid] != p {
 			continue
@@ -102,11 +102,11 @@ func (t *Tracker) follow() {
 	}
 }
 
-// loseTrack marks every tree as a lower bound, and drops the members that are
-// known from events alone: their pids may have passed to strangers unnoticed.
-func (t *Tracker) loseTrack() {
+// eventsLost marks every tree as a lower bound, and drops the members that are
+// known from events alone: other processes may have reused their pids unnoticed.
+func (t *Tracker) eventsLost() {
 	for _, tree := range t.trees {
-		tree.leaky = true
+		tree.missedExits = true
 		for _, m := range tree.members {
 			if m.unseen && !m.gone {
 				t.vanish(m.process, true)
@@ -115,8 +115,8 @@ func (t *Tracker) loseTrack() {
 	}
 }
 
-// kin returns the members that a pid stands for at this point in the events.
-func (t *Tracker) kin(pid int) ([]*member, *process) {
+// membersAt returns the members that a pid stands for at this point in the events.
+func (t *Tracker) membersAt(pid int) ([]*member, *process) {
 	if members, ok := t.follower.departed[pid]; ok {
 		return members, nil
 	}
@@ -126,14 +126,14 @@ func (t *Tracker) kin(pid int) ([]*member, *process) {
 	return nil, nil
 }
 
-// forked books a fork, and returns the number of trees that the child is in.
+// forked applies a fork, and returns the number of trees that the child is in.
 func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
-	elders, _ := t.kin(parent)
+	parents, _ := t.membersAt(parent)
 	departed := t.follower.departed
 	p := t.processes[pid]
 	switch {
 	case p != nil && p.known && p.lineage.start*t.fs.nanosPerTick() > sinceBoot:
-		// The listing saw a later owner of the pid. This one had ended by then.
+		// The listing saw a later process with this pid, so the child had ended by then.
 		p = &process{pid: pid}
 		defer t.vanish(p, false)
 	case p != nil && p.exited:
@@ -142,26 +142,26 @@ func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
 		p = nil
 	}
 	delete(departed, pid)
-	if p == nil && len(elders) > 0 {
+	if p == nil && len(parents) > 0 {
 		p = &process{pid: pid}
 		t.processes[pid] = p
 	}
-	for _, elder := range elders {
-		switch m := p.memberOf(elder.tree); {
-		case elder.tree.closed:
+	for _, from := range parents {
+		switch m := p.memberOf(from.tree); {
+		case from.tree.closed:
 		case m == nil:
-			m = elder.tree.join(p)
-			m.parent, m.unseen = elder, true
-		case m.parent == nil && !m.booked: // its parent had gone by the listing
-			m.setParent(elder)
+			m = from.tree.join(p)
+			m.parent, m.unseen = from, true
+		case m.parent == nil && !m.counted: // its parent had gone by the listing
+			m.setParent(from)
 		}
 	}
-	return len(elders)
+	return len(parents)
 }
 
-// exited books an exit, and returns the process if that is still listed.
+// exited applies an exit, and returns the process if it is still listed.
 func (t *Tracker) exited(e kernel.Event) *process {
-	members, p := t.kin(int(e.PID))
+	members, p := t.membersAt(int(e.PID))
 	for _, m := range members {
 		// A second thread with this id belongs to some other process.
 		if !m.exited || e.Kind == kernel.GroupExit {
@@ -177,12 +177,12 @@ func (t *Tracker) exited(e kernel.Event) *process {
 	return p
 }
 
-// noteLastParent gives a member the parent that it had at its exit, which is
-// none if it was adopted from outside the tree. A parent that is a member but no
-// ancestor has ended since, and a later reading has shown the adopter.
+// noteLastParent gives a member the parent that it had at its exit, or none if that
+// parent is outside the tree. If the pid is a member but no longer an ancestor, it
+// has ended since, and the adopter that a later reading showed is kept.
 func (t *Tracker) noteLastParent(m *member, pid int) {
 	parent := m.ancestor(pid)
-	others, _ := t.kin(pid)
+	others, _ := t.membersAt(pid)
 	if parent != nil || !slices.ContainsFunc(others, func(other *member) bool { return other.tree == m.tree }) {
 		m.parent = parent
 	}

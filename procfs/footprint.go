@@ -15,14 +15,14 @@ import (
 // the page tables may be read, walk.go measures by how much that is off, and the
 // correction is carried until the next walk. All sizes are in pages.
 
-// copySlack is the doubt, in bytes, that never makes a footprint unavailable.
+// copySlack is the uncertainty, in bytes, below which an estimate is always reported.
 const copySlack = 32 << 20
 
 // A footprint is a tree's state between walks.
 type footprint struct {
 	wanted bool
-	// correction is what the last walk found less the estimate at that time, or
-	// the reason that there has been no walk.
+	// correction is the last walk's result minus the estimate at that time. Without
+	// a walk it holds the reason.
 	correction metric.Value
 	resident   uint64 // the members' sum at the last walk
 	round      uint64 // of the last attempt
@@ -31,9 +31,9 @@ type footprint struct {
 
 // memory is what a footprint keeps of one member.
 type memory struct {
-	dated     bool   // inherited has been set
-	inherited uint64 // the part of its anonymous memory that it was forked with
-	walked    memoryMark
+	hasInherited bool   // inherited has been set
+	inherited    uint64 // the part of its anonymous memory that it was forked with
+	walked       memoryMark
 }
 
 // A memoryMark holds the figures of a member whose change outdates a walk.
@@ -46,7 +46,7 @@ func (m *member) mark() memoryMark { return memoryMark{m.statm, m.inherited, m.s
 
 // holdsMemory reports whether a member is part of its tree's memory figures.
 func (m *member) holdsMemory() bool {
-	return m != nil && !m.gone && !m.unseen && !m.ended && (!m.tree.hollow || m != m.tree.root)
+	return m != nil && !m.gone && !m.unseen && !m.ended && (!m.tree.omitRoot || m != m.tree.root)
 }
 
 // WantFootprint has the next update work out [Usage.FootprintBytes].
@@ -57,16 +57,16 @@ func (m *member) inherit() {
 	switch {
 	case !m.stat.Forked:
 		m.inherited = 0
-	case !m.dated:
-		// What it has not faulted in, it was born with, though its parent may have
-		// freed that since. But one fault can bring a huge page, so this counts only
-		// as far as the parent's own faults bear it out.
+	case !m.hasInherited:
+		// Pages that the child did not fault in were inherited, even if the parent has freed
+		// them since. But one fault can bring a huge page, so the parent's own number of
+		// faults is the upper bound.
 		m.inherited = excess(m.statm.anonymous(), m.stat.Faults)
 		if p := m.parent; p.holdsMemory() {
 			m.inherited = max(min(m.inherited, p.stat.Faults), p.statm.anonymous())
 		}
 	}
-	m.dated, m.inherited = true, min(m.inherited, m.statm.anonymous())
+	m.hasInherited, m.inherited = true, min(m.inherited, m.statm.anonymous())
 }
 
 // An estimate is what stat and statm say of a tree's footprint.
@@ -121,7 +121,7 @@ func (t *Tree) footprintBytes(e estimate) metric.Value {
 	pageSize := t.tracker.fs.pageSize
 	pages := float64(e.pages)
 	if correction, walked := t.footprint.correction.Float(); walked {
-		// The correction goes with the memory that it was measured on.
+		// The correction shrinks in step with the memory that it was measured on.
 		pages += correction * float64(e.kept) / float64(max(1, t.footprint.resident))
 	} else if e.copies > max(e.pages/2, copySlack/pageSize) {
 		return t.footprint.correction // only a walk can tell

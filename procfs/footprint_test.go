@@ -72,7 +72,7 @@ func TestRealSharedPagesCountOnce(t *testing.T) {
 				defer tracker.Close()
 				want := c.walked
 				if !mayWalk {
-					tracker.walker.repaid, want = time.Now().Add(time.Hour), c.estimated
+					tracker.walker.withinBudget, want = time.Now().Add(time.Hour), c.estimated
 				}
 				tree := tracker.NewTree()
 				tree.Add(w.PID)
@@ -102,7 +102,7 @@ func TestRealForksAndExitsGiveNoFalsePeak(t *testing.T) {
 	var peak, peakRSS float64
 	w.Resume()
 	w.Until(time.Millisecond, func() {
-		tracker.walker.repaid = time.Time{} // every walk is a chance to go wrong
+		tracker.walker.withinBudget = time.Time{} // every walk is a chance to go wrong
 		tree.WantFootprint()
 		tracker.Update()
 		if bytes, ok := tree.Usage().FootprintBytes.Float(); ok {
@@ -122,7 +122,7 @@ func TestRealTreeIsWalkedAgainOnlyWhenItsSharingChanges(t *testing.T) {
 	for _, blocks := range []float64{1, 2, 1} {
 		w.Resume()
 		event := w.Line()
-		tracker.walker.repaid = time.Time{}
+		tracker.walker.withinBudget = time.Time{}
 		var walked uint64
 		for i := range 3 {
 			tree.WantFootprint()
@@ -198,7 +198,7 @@ func TestCorrectionIsCarriedWhileTheBudgetIsSpent(t *testing.T) {
 	own := nodetest.Files{"smaps_rollup": mapping(1000, 1000, 1000)}
 	a, b, c := mapper{100, 1, false, 0, 1000, own}, mapper{200, 100, false, 0, 1000, own}, mapper{300, 100, false, 0, 1000, own}
 	got := r.footprint(a, b, c)
-	r.tracker.walker.repaid = time.Now().Add(time.Hour)
+	r.tracker.walker.withinBudget = time.Now().Add(time.Hour)
 	b.anonymous = 500
 	got += " " + r.footprint(b)
 	r.Reap(200, 300)
@@ -214,7 +214,7 @@ func TestWalksKeepToTheirShareOfTheTime(t *testing.T) {
 		const each = 40 * time.Millisecond
 		begin := time.Now()
 		for range 3600 {
-			for start := time.Now(); w.affords(start); start = time.Now() {
+			for start := time.Now(); w.allows(start); start = time.Now() {
 				time.Sleep(each)
 				spent += each
 				w.charge(start)
@@ -230,7 +230,7 @@ func TestWalksKeepToTheirShareOfTheTime(t *testing.T) {
 func TestWalkThatHangsOrIsTooLargeCostsNoFigure(t *testing.T) {
 	for anonymous, stuck := range map[uint64]int{100: 1, maxWalkedProcess >> 10: 0} {
 		r := newRig(t)
-		r.tracker.walker.sweeper.Patience = 200 * time.Millisecond
+		r.tracker.walker.sweeper.Timeout = 200 * time.Millisecond
 		r.Write("", nodetest.Files{"100/smaps_rollup": ""})
 		r.Hang("100/smaps_rollup")
 		for range 2 {

@@ -1,9 +1,9 @@
 // Package procfs reads Linux's /proc: single processes, whole process trees
 // and the node.
 //
-// It only reads, and touches nothing outside the root that it is given. It
-// never opens cmdline or environ, which can hang on a busy process and hold that
-// process up in turn. So can smaps, which it reads rarely and within a budget.
+// It only reads, and touches nothing outside the root that it is given. It never
+// opens cmdline or environ: such a read can hang on a busy process, and block that
+// process too. So can a read of smaps, so those are rare and have a budget.
 package procfs
 
 import (
@@ -49,6 +49,9 @@ func (f *FS) WithFaults(report func(metric.Reason, *fs.PathError)) *FS {
 
 // Live reports whether the root is the kernel's, not a copy.
 func (f *FS) Live() bool { return f.root.Live() }
+
+// ReserveDescriptors keeps n more of the open-file limit free of held files.
+func (f *FS) ReserveDescriptors(n int) { f.root.Reserve(n) }
 
 // IsOwn reports whether the root shows this process's own pid namespace.
 func (f *FS) IsOwn() bool {
@@ -103,21 +106,24 @@ func (f *FS) Name(pid int) (name string, err error) {
 
 func (f *FS) readProcess(pid int, parse func([]byte) bool) error {
 	var buf kernel.Buffer
-	err := f.root.ReadOnce(f.dir(pid), "stat", &buf, parse)
+	return readError(f.dir(pid)+"/stat", f.root.ReadOnce(f.dir(pid), "stat", &buf, parse))
+}
+
+// readError adds the path to an error, which may be nil.
+func readError(path string, err error) error {
 	if err == nil {
 		return nil
 	}
 	if kernel.Absent(err) {
 		err = fs.ErrNotExist
 	}
-	return &fs.PathError{Op: "read", Path: f.dir(pid) + "/stat", Err: err}
+	return &fs.PathError{Op: "read", Path: path, Err: err}
 }
 
-// StartTime places a process's start on the wall clock as that stands now. A
-// step of the clock moves the answer, so it is no part of a process's identity:
-// ask once and keep it.
+// StartTime converts a process's start to wall-clock time. The answer changes when
+// the clock is stepped, so ask once, and do not use it to identify the process.
 func (f *FS) StartTime(s Stat) (time.Time, bool) {
-	buf := kernel.Buffer{Impatient: true}
+	buf := kernel.Buffer{NonBlocking: true}
 	var uptime metric.Value
 	err := f.root.ReadOnce(f.root.Path, "uptime", &buf, func(data []byte) bool {
 		word, _ := kernel.Word(data)
@@ -133,7 +139,7 @@ func (f *FS) StartTime(s Stat) (time.Time, bool) {
 
 // BootID returns the id that the kernel draws at each boot, or "".
 func (f *FS) BootID() (id string) {
-	buf := kernel.Buffer{Impatient: true}
+	buf := kernel.Buffer{NonBlocking: true}
 	_ = f.root.ReadOnce(f.root.Path, "sys/kernel/random/boot_id", &buf, func(data []byte) bool {
 		id = string(bytes.TrimSpace(data))
 		return true

@@ -148,7 +148,7 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 			switch {
 			case now[0] < last[0] || now[1] < last[1] || now[2] < last[2] || now[0] != now[1]+now[2]:
 				t.Fatalf("total, user and system went from %v to %v", last, now)
-			case u.Complete && (!followed || w.escaped) && len(r.tree.debts) == 0, !u.Complete && followed && settled:
+			case u.Complete && (!followed || w.escaped) && len(r.tree.deductions) == 0, !u.Complete && followed && settled:
 				t.Fatalf("complete = %v, with exits followed %v and escapes %v", u.Complete, followed, w.escaped)
 			case now[0] > w.used || exact && now[0] != w.used:
 				t.Fatalf("counted %d of %d", now[0], w.used)

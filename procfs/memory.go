@@ -11,15 +11,10 @@ type statm struct {
 func (s *statm) anonymous() uint64 { return excess(s.resident, s.mapped) }
 
 func (s *statm) parse(data []byte) bool {
-	for _, field := range [...]*uint64{&s.size, &s.resident, &s.mapped} {
-		var word []byte
-		var ok bool
-		word, data = kernel.Word(data)
-		if *field, ok = kernel.Uint(word); !ok {
-			return false
-		}
-	}
-	return true
+	var n [3]uint64
+	ok := kernel.Uints(data, n[:])
+	*s = statm{size: n[0], resident: n[1], mapped: n[2]}
+	return ok
 }
 
 // readStatm returns zeros for a process that has gone, and otherwise fallback

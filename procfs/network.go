@@ -46,10 +46,15 @@ func (r *NetworkReader) Namespace(pid int) metric.Count {
 // zero value is ready.
 type NetworkSum struct {
 	last, links []link
-	total       kernel.Counters
+	total       linkCounters
 }
 
-// The order of a link's counters.
+// maxLinks bounds the interfaces of one namespace.
+const maxLinks = 4096
+
+// linkCounters are an interface's counters, in the order of the constants below.
+type linkCounters [6]uint64
+
 const (
 	receivedBytes = iota
 	receivedPackets
@@ -98,20 +103,15 @@ func appendLinks(links []link, data []byte) (_ []link, ok bool) {
 		name, columns, _ := bytes.Cut(line, []byte(":"))
 		name = bytes.TrimSpace(name)
 		var n [12]uint64
-		valid := true
-		for i := 0; i < len(n) && valid; i++ {
-			var word []byte
-			word, columns = kernel.Word(columns)
-			n[i], valid = kernel.Uint(word)
-		}
-		l := link{counters: kernel.Counters{n[0], n[1], n[3], n[8], n[9], n[11]}}
+		valid := kernel.Uints(columns, n[:])
+		l := link{counters: linkCounters{n[0], n[1], n[3], n[8], n[9], n[11]}}
 		if namedLikeCard(name) {
 			l.traits = nicName
 		}
 		if !valid || string(name) == "lo" || l.silent() && l.traits != nicName {
 			continue
 		}
-		if len(links) == kernel.MaxParts {
+		if len(links) == maxLinks {
 			return links, false
 		}
 		copy(l.name[:], name)
@@ -121,11 +121,11 @@ func appendLinks(links []link, data []byte) (_ []link, ok bool) {
 }
 
 // countersOf returns the counters of the link with a name, or zeros.
-func countersOf(links []link, name interfaceName) kernel.Counters {
+func countersOf(links []link, name interfaceName) linkCounters {
 	if i := slices.IndexFunc(links, func(l link) bool { return l.name == name }); i >= 0 {
 		return links[i].counters
 	}
-	return kernel.Counters{}
+	return linkCounters{}
 }
 
 // add adds what the uplinks have carried since the last reading to the totals.

@@ -145,7 +145,7 @@ func (r *NodeReader) readMemory() NodeMemory {
 // DiskNames returns the names of the block devices by major and minor number.
 func (f *FS) DiskNames() map[[2]int]string {
 	names := map[[2]int]string{}
-	buf := kernel.Buffer{Impatient: true}
+	buf := kernel.Buffer{NonBlocking: true}
 	// Without the file, devices go by their numbers.
 	_ = f.root.ReadOnce(f.root.Path, "partitions", &buf, func(data []byte) bool {
 		for line := range bytes.Lines(data) {

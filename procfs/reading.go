@@ -53,8 +53,8 @@ func (f *FS) readMember(r *reading, buf *kernel.Buffer) {
 	if r.transient {
 		defer r.close()
 	}
-	// io goes first. If it is opened by name, the start time in the stat that
-	// follows vouches for it too.
+	// io is read first, so that the start time in stat shows whether it came from
+	// the same process.
 	if r.wantIO {
 		f.root.ReadKeys(&r.ioFile, r.dir, "io", buf, []string{"read_bytes:", "write_bytes:"}, r.io[:])
 	}
@@ -63,7 +63,7 @@ func (f *FS) readMember(r *reading, buf *kernel.Buffer) {
 		return
 	}
 	if r.thread = 0; r.stat.State == 'Z' && !r.stat.Ended() {
-		f.borrowMemory(r, buf)
+		f.readThreadMemory(r, buf)
 	}
 	s, last := &r.stat, &r.statmFor
 	if r.wantStatm && (!last.read || last.forked != s.Forked || distance(last.rssPages, s.RSSPages) > statmStep) {
@@ -72,9 +72,9 @@ func (f *FS) readMember(r *reading, buf *kernel.Buffer) {
 	}
 }
 
-// borrowMemory takes the memory figures from a live thread. When the first
+// readThreadMemory takes the memory figures from a live thread. When the first
 // thread exits ahead of the others, the process's stat shows no memory.
-func (f *FS) borrowMemory(r *reading, buf *kernel.Buffer) {
+func (f *FS) readThreadMemory(r *reading, buf *kernel.Buffer) {
 	tids, _ := listNumbers(r.dir+"/task", buf) // none, if it has ended meanwhile
 	for _, tid := range tids {
 		var thread Stat

@@ -16,7 +16,7 @@ type savedMember struct {
 	Parent  int    `json:"parent,omitzero"`
 	Own     tally  `json:"own,omitzero"`
 	Reaped  tally  `json:"reaped,omitzero"`
-	Prepaid tally  `json:"prepaid,omitzero"`
+	Prepaid tally  `json:"prepaid,omitzero"` // account.deferred; gob stores the name of the field
 }
 
 // Before reports whether s is certainly an earlier state of its tree than other.
@@ -29,16 +29,16 @@ func (t *Tree) Save() *SavedTree {
 	}
 	saved := &SavedTree{Root: savedMember{PID: t.root.process.pid, Start: t.root.start}, Total: t.total, User: t.user, Escaped: t.escaped}
 	saved.Members = make([]savedMember, 0, len(t.members))
-	owed := map[*member]tally{}
-	for _, d := range t.debts {
-		if payer := d.parent.survivor(); payer != nil {
-			d.amount.add(owed[payer])
-			owed[payer] = d.amount
+	byReaper := map[*member]tally{}
+	for _, d := range t.deductions {
+		if reaper := d.parent.survivor(); reaper != nil {
+			d.amount.add(byReaper[reaper])
+			byReaper[reaper] = d.amount
 		}
 	}
 	for _, m := range t.members {
-		s := savedMember{PID: m.process.pid, Start: m.start, Own: m.own, Reaped: m.reaped, Prepaid: m.prepaid}
-		s.Prepaid.add(owed[m])
+		s := savedMember{PID: m.process.pid, Start: m.start, Own: m.own, Reaped: m.reaped, Prepaid: m.deferred}
+		s.Prepaid.add(byReaper[m])
 		if parent := m.parent.survivor(); parent != nil {
 			s.Parent = parent.process.pid
 		}
@@ -55,17 +55,16 @@ func (m *member) survivor() *member {
 	return m
 }
 
-// RestoreTree returns a tree that goes on from a saved one at the next update.
-// What its members did in between counts, as far as the kernel remembers it.
+// RestoreTree returns a tree that continues a saved one at the next update. It counts
+// what its members used in between, as far as /proc still shows that.
 func (t *Tracker) RestoreTree(saved *SavedTree) *Tree {
 	tree := t.NewTree()
-	tree.leaky, tree.escaped = true, saved.Escaped
+	tree.missedExits, tree.escaped = true, saved.Escaped
 	tree.saved, tree.total, tree.user = saved, saved.Total, min(saved.User, saved.Total[cpuTime])
 	return tree
 }
 
-// resume takes up the saved members. Those that are no longer there depart in
-// the usual way.
+// resume restores the saved members. Those that no longer exist depart in the usual way.
 func (t *Tree) resume() {
 	saved := t.saved
 	t.saved = nil
@@ -79,7 +78,7 @@ func (t *Tree) resume() {
 		}
 		m := t.join(p)
 		m.gone, m.parent = !present, byPID[s.Parent]
-		m.account = account{own: s.Own, reaped: s.Reaped, prepaid: s.Prepaid}
+		m.account = account{own: s.Own, reaped: s.Reaped, deferred: s.Prepaid}
 		if byPID[s.PID] = m; present && s.PID == saved.Root.PID && s.Start == saved.Root.Start {
 			t.root = m
 		}

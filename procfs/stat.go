@@ -96,7 +96,7 @@ func (s *Stat) parse(data []byte) bool {
 // ignoresChildren reports whether a process is known to ignore SIGCHLD.
 func (f *FS) ignoresChildren(pid int) (ignores bool) {
 	const ignoredField, sigchld = 33, 1 << (17 - 1)
-	buf := kernel.Buffer{Impatient: true}
+	buf := kernel.Buffer{NonBlocking: true}
 	_ = f.root.ReadOnce(f.dir(pid), "stat", &buf, func(data []byte) bool {
 		_, word, rest, _ := splitStat(data)
 		for range ignoredField - 2 {

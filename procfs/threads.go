@@ -3,7 +3,6 @@ package procfs
 import (
 	"bytes"
 	"cmp"
-	"io/fs"
 	"strconv"
 	"time"
 
@@ -39,7 +38,7 @@ func (f *FS) Threads(id int) ([]Thread, error) {
 	dir := f.dir(id) + "/task"
 	tids, err := listNumbers(dir, &buf)
 	if err != nil {
-		return nil, threadsError(dir, err)
+		return nil, readError(dir, err)
 	}
 	pid, inner := f.readIDs(f.dir(id), &buf) // /proc lists only processes, but answers to any thread's id
 	nested := inner != 0 && inner != id
@@ -53,17 +52,10 @@ func (f *FS) Threads(id int) ([]Thread, error) {
 		case err == nil:
 			threads = append(threads, t)
 		case !kernel.Absent(err): // else it has ended since the listing
-			return nil, threadsError(dir, err)
+			return nil, readError(dir, err)
 		}
 	}
 	return threads, nil
-}
-
-func threadsError(dir string, err error) error {
-	if kernel.Absent(err) {
-		err = fs.ErrNotExist
-	}
-	return &fs.PathError{Op: "read", Path: dir, Err: err}
 }
 
 // readIDs returns, for the thread at dir, its process and its id in its own pid
@@ -83,7 +75,7 @@ func (f *FS) readIDs(dir string, buf *kernel.Buffer) (pid, inner int) {
 }
 
 func (f *FS) readThread(t *Thread, dir string, buf *kernel.Buffer) error {
-	// schedstat goes first, so that the start time in stat vouches for it too.
+	// schedstat is read first, so that the start time in stat applies to it too.
 	if err := f.root.ReadOnce(dir, "schedstat", buf, t.parseSchedstat); err != nil {
 		t.Run = metric.NoCount(kernel.Reason(err))
 		t.Wait = t.Run
@@ -106,13 +98,8 @@ func (f *FS) readThread(t *Thread, dir string, buf *kernel.Buffer) error {
 // has the accounting switched off writes three zeros.
 func (t *Thread) parseSchedstat(data []byte) bool {
 	var n [3]uint64
-	for i := range n {
-		var word []byte
-		var ok bool
-		word, data = kernel.Word(data)
-		if n[i], ok = kernel.Uint(word); !ok {
-			return false
-		}
+	if !kernel.Uints(data, n[:]) {
+		return false
 	}
 	if n != [3]uint64{} {
 		t.Run, t.Wait = metric.CountOf(n[0]), metric.CountOf(n[1])

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxProcesses bounds the memory of a tracker, at about 1 kB for each. On a
-	// node with more, every tree is stale. If the trees have more between two
-	// updates, their fork and exit events are lost.
+	// maxProcesses bounds the memory of a tracker, at about 1 kB for each. On a node
+	// with more processes, every tree is stale. If more than that join the trees between
+	// two updates, the fork and exit events of that update are dropped.
 	maxProcesses = 65_536
 	// maxHolding bounds the members whose files stay open, at about 11 kB of kernel
 	// memory for each. Those of the rest are opened for each read.
@@ -26,8 +26,8 @@ const (
 var errTooManyProcesses = fmt.Errorf("more than %d processes: %w", maxProcesses, syscall.ENOMEM)
 
 // A Tracker follows any number of process trees with one pass over /proc per
-// update. It reads a process outside the trees once, when it first appears:
-// what does not descend from a tree then never will. It is for one goroutine.
+// update. It reads a process outside the trees only when it first appears, since
+// a process cannot become a descendant later. It is for one goroutine.
 type Tracker struct {
 	fs      *FS
 	sweeper kernel.Sweeper[kernel.Buffer]
@@ -51,14 +51,14 @@ type Tracker struct {
 // A process is what the latest listing of /proc shows at one pid.
 type process struct {
 	pid int
-	// inode is that of /proc/PID. The kernel numbers it anew for a new process,
-	// so the listing alone shows a pid that was reused.
+	// inode is that of /proc/PID. A new process gets a new inode, so the listing
+	// alone shows that a pid was reused.
 	inode          uint64
-	listed, placed uint64 // the latest rounds in which it was
+	listed, placed uint64 // the latest rounds in which it was listed and placed
 
-	lookup  *reading // under way, or failed
-	known   bool     // lineage is this process's
-	exited  bool     // an event says so
+	lookup  *reading // the read of its lineage, while that hangs or fails
+	known   bool     // lineage has been read for this process
+	exited  bool     // its exit event has arrived
 	lineage lineage
 	members []*member // one for each tree that it is in
 }
@@ -68,22 +68,22 @@ type lineage struct {
 	start           uint64
 }
 
-// A session can be entered only by being born into it, so it proves descent
-// from its founder even for an orphan that was never seen with its parent.
+// A process can enter a session only by being forked in it. So a session proves
+// descent from its leader, even for an orphan that was never seen with its parent.
 type session struct {
-	start uint64 // of the founder
+	start uint64 // of the leader
 	trees []*Tree
 	used  uint64 // the latest round in which a member was in it
 }
 
-// NewTracker returns a tracker that gives up on a read after about patience.
-// That makes only the tree of the process concerned stale.
-func (f *FS) NewTracker(patience time.Duration) *Tracker {
+// NewTracker returns a tracker that gives up on a read after about timeout. Only
+// the tree of that process is then stale.
+func (f *FS) NewTracker(timeout time.Duration) *Tracker {
 	return &Tracker{
 		fs:        f,
 		limit:     maxProcesses,
-		sweeper:   kernel.Sweeper[kernel.Buffer]{Patience: patience},
-		walker:    walker{sweeper: kernel.Sweeper[kernel.Buffer]{Patience: patience}},
+		sweeper:   kernel.Sweeper[kernel.Buffer]{Timeout: timeout},
+		walker:    walker{sweeper: kernel.Sweeper[kernel.Buffer]{Timeout: timeout}},
 		processes: map[int]*process{},
 		sessions:  map[int]*session{},
 	}
@@ -131,7 +131,7 @@ func (t *Tracker) Update() {
 	t.failing = false
 	t.identify()
 	for _, tree := range t.trees {
-		tree.plant()
+		tree.addRoots()
 	}
 	for _, p := range t.newcomers {
 		t.place(p)
@@ -187,7 +187,7 @@ func (t *Tracker) list() error {
 		if tree.saved != nil {
 			since = min(since, tree.saved.Root.Start)
 		}
-		for _, pid := range tree.seeds {
+		for _, pid := range tree.pendingRoots {
 			if p := t.processes[pid]; p != nil {
 				since = min(since, p.lineage.start)
 			}
@@ -261,8 +261,8 @@ func (t *Tracker) identify() {
 	clear(t.readings)
 }
 
-// vanish notes that a process is no more, though its pid may be in use. It is
-// late if that may have happened after the round's reads began.
+// vanish notes that a process is gone, though its pid may be in use. late says that
+// it may have gone after the round's reads began.
 func (t *Tracker) vanish(p *process, late bool) {
 	for _, m := range p.members {
 		m.gone, m.late = true, late
@@ -279,7 +279,7 @@ func (t *Tracker) place(p *process) {
 		return
 	}
 	p.placed = t.round
-	// Pids wrap, so a child can be listed before its elders. They go first.
+	// Pids wrap, so a child can be listed before its ancestors. Place those first.
 	parent := t.processes[p.lineage.parent]
 	t.place(parent)
 	t.place(t.processes[p.lineage.session])

@@ -9,23 +9,23 @@ import (
 	"jiffymon/metric"
 )
 
-// A Tree is one or more root processes and all their descendants. A process
-// that was once a member stays one, though it detach or outlive its root.
+// A Tree is one or more root processes and all their descendants. A member stays
+// in the tree even if it detaches or outlives its root.
 //
 // Its counters never fall, and count each ended process once. Without
 // [Tracker.FollowExits] they are a lower bound: /proc keeps no trace of what a
-// process used since the last update if nobody in the tree waits for it.
+// process used since the last update if no member waits for it.
 type Tree struct {
-	tracker *Tracker
-	closed  bool
-	leaky   bool      // there was a time when its exits were not followed
-	escaped uint64    // members that ended and that no member reaped
-	seeds   []int     // roots that have not been found yet
-	root    *member   // the first that was
-	hollow  bool      // see OmitRoot
-	members []*member // parents before their children
-	debts   []debt
-	saved   *SavedTree // to be resumed at the next update
+	tracker      *Tracker
+	closed       bool
+	missedExits  bool      // there was a time when its exits were not followed
+	escaped      uint64    // members that ended and that no member reaped
+	pendingRoots []int     // roots that have not been found yet
+	root         *member   // the first root that was found
+	omitRoot     bool      // see OmitRoot
+	members      []*member // parents before their children
+	deductions   []deduction
+	saved        *SavedTree // to be resumed at the next update
 
 	total  tally
 	user   uint64 // the part of total's CPU time that was reported as user time
@@ -46,15 +46,15 @@ type member struct {
 	account
 	memory
 
-	gone      bool // reaped, or its pid was reused
-	late      bool // it went during this round's reads, perhaps after its reaper's
-	unread    bool // this round has no reading of it
-	ended     bool // a zombie
-	neglected bool // and was one at the reading before
+	gone        bool // reaped, or its pid was reused
+	late        bool // it went during this round's reads, perhaps after its reaper's
+	unread      bool // this round has no reading of it
+	ended       bool // a zombie
+	stillZombie bool // it was a zombie at the previous reading too
 
 	unseen bool         // known from its fork alone, and not read yet
-	exited bool         // its exit has been booked
-	status metric.Value // from that
+	exited bool         // its exit event has been applied
+	status metric.Value // from its exit event
 }
 
 // NewTree returns a tree without members.
@@ -69,13 +69,13 @@ func (t *Tracker) NewTree() *Tree {
 // Add makes the process that has this pid at the next update a root.
 func (t *Tree) Add(pid int) {
 	if t.tracker.processes[pid].memberOf(t) == nil {
-		t.seeds = append(t.seeds, pid)
+		t.pendingRoots = append(t.pendingRoots, pid)
 	}
 }
 
 // OmitRoot leaves out the first root itself, which only starts and reaps the
 // rest: its own use, and the children that it had reaped by the first update.
-func (t *Tree) OmitRoot() { t.hollow = true }
+func (t *Tree) OmitRoot() { t.omitRoot = true }
 
 // WantIO has the next update read I/O too, which doubles its cost.
 func (t *Tree) WantIO() { t.wantIO = true }
@@ -131,7 +131,7 @@ func (t *Tree) Close() {
 	for _, m := range t.members {
 		t.release(m)
 	}
-	t.closed, t.members, t.debts, t.seeds = true, nil, nil, nil
+	t.closed, t.members, t.deductions, t.pendingRoots = true, nil, nil, nil
 }
 
 func (t *Tree) release(m *member) {
@@ -139,23 +139,23 @@ func (t *Tree) release(m *member) {
 	t.tracker.sweeper.Retire(m, m.close)
 }
 
-// plant turns the seeds into members. One that exists but could not be read
-// stays for the next round.
-func (t *Tree) plant() {
+// addRoots turns the pending roots into members. A root that exists but could not
+// be read stays pending.
+func (t *Tree) addRoots() {
 	if t.saved != nil {
 		t.resume()
 	}
-	if len(t.seeds) == 0 {
+	if len(t.pendingRoots) == 0 {
 		return
 	}
 	var roots []*process
-	slices.Sort(t.seeds)
-	t.seeds = slices.DeleteFunc(slices.Compact(t.seeds), func(pid int) bool {
+	slices.Sort(t.pendingRoots)
+	t.pendingRoots = slices.DeleteFunc(slices.Compact(t.pendingRoots), func(pid int) bool {
 		if p := t.tracker.processes[pid]; p != nil && p.known {
 			roots = append(roots, p)
 			return true
 		}
-		_, pending := t.obstacle(pid)
+		_, pending := t.rootFailure(pid)
 		return !pending
 	})
 	// Roots may descend from each other, and parents have to come first.
@@ -165,9 +165,9 @@ func (t *Tree) plant() {
 	}
 }
 
-// obstacle says why a seed could not be identified, unless that is because it
-// does not exist.
-func (t *Tree) obstacle(pid int) (metric.Reason, bool) {
+// rootFailure says why a pending root could not be identified. It returns false if
+// the process does not exist.
+func (t *Tree) rootFailure(pid int) (metric.Reason, bool) {
 	switch p := t.tracker.processes[pid]; {
 	case p == nil:
 		return metric.Denied, t.tracker.fs.HidesProcesses()
@@ -196,11 +196,11 @@ func (t *Tree) join(p *process) *member {
 	return m
 }
 
-// plan appends the reads of this round. Their order matters: a child that is
-// read after its parent, and found, is not in that reading of the parent.
+// plan appends the reads of this round, parents first. If a child is then found
+// alive, its time cannot be in that reading of its parent.
 func (t *Tree) plan(reads []*reading) []*reading {
-	// A reaped child's I/O has moved to its parent, and must be met there.
-	t.wantIO = t.wantIO || len(t.debts) > 0 || slices.ContainsFunc(t.members, func(m *member) bool { return m.gone })
+	// A reaped child's I/O has moved to its parent's counters, so those must be read.
+	t.wantIO = t.wantIO || len(t.deductions) > 0 || slices.ContainsFunc(t.members, func(m *member) bool { return m.gone })
 	for _, m := range t.members {
 		if m.gone {
 			continue
@@ -214,8 +214,8 @@ func (t *Tree) plan(reads []*reading) []*reading {
 	return reads
 }
 
-// interrupted reports whether we were held up between two of this round's reads,
-// so that no one time fits them all.
+// interrupted reports whether we were delayed between two of this round's reads, so
+// that no single time is right for all of them.
 func (t *Tree) interrupted() bool {
 	var previous time.Time
 	for _, m := range t.members {

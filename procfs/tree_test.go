@@ -181,7 +181,7 @@ func TestBadFileCostsOnlyItsOwnFigures(t *testing.T) {
 
 func TestFilesThatCanHangAreNeverOpened(t *testing.T) {
 	r := newRig(t)
-	r.tracker.sweeper.Patience = time.Second
+	r.tracker.sweeper.Timeout = time.Second
 	for _, name := range []string{"100/cmdline", "100/environ", "100/smaps", "100/smaps_rollup"} {
 		r.Write("", nodetest.Files{name: ""})
 		r.Hang(name)

@@ -17,11 +17,11 @@ type interfaceName [16]byte // IFNAMSIZ
 // A link is a network interface.
 type link struct {
 	name     interfaceName
-	counters kernel.Counters
+	counters linkCounters
 	traits   trait
 }
 
-func (l *link) silent() bool { return l.counters == kernel.Counters{} }
+func (l *link) silent() bool { return l.counters == linkCounters{} }
 
 // A trait is something that is known of a link.
 type trait uint8

@@ -10,8 +10,8 @@ import (
 // Usage is a reading of a tree.
 type Usage struct {
 	At time.Time // when the tree's own processes were read
-	// Ended is true when no member runs. Exact is true if, besides, the end of
-	// each was seen, and what that can have missed is negligible.
+	// Ended is true when no member runs. Exact is true if, in addition, each member's
+	// end was seen and the CPU time that may be missing is negligible.
 	Ended, Exact bool
 	// Complete is true if the CPU time since the tree was first updated is known
 	// to be exact: every process that ended was reaped by a member.
@@ -50,7 +50,7 @@ func (t *Tree) summarise(lostRunning bool) {
 		case m.unread:
 			t.fail(kernel.Reason(m.err))
 			return
-		case !m.ended && t.hollow && m == t.root:
+		case !m.ended && t.omitRoot && m == t.root:
 			running++
 			omitted++
 		case !m.ended:
@@ -61,8 +61,8 @@ func (t *Tree) summarise(lostRunning bool) {
 		}
 		at = m.at
 	}
-	if len(t.seeds) > 0 {
-		reason, _ := t.obstacle(t.seeds[0])
+	if len(t.pendingRoots) > 0 {
+		reason, _ := t.rootFailure(t.pendingRoots[0])
 		t.fail(reason)
 		return
 	}
@@ -72,15 +72,15 @@ func (t *Tree) summarise(lostRunning bool) {
 		return
 	}
 
-	// The kernel's own split is a scaled guess. Neither part may fall.
+	// The kernel only estimates the split into user and system time. Neither part may fall.
 	t.user = max(t.user, t.total[cpuTime]-min(t.total[systemTime], t.total[cpuTime]))
 	u := &t.usage
 	u.At = at
-	// Each can lack a tick. Beside the root's, those may add up to 1%.
+	// Each unreaped process can lack a tick. Allow the root's, plus 1% of the total.
 	unreaped := t.unreaped(running == omitted)
 	negligible := unreaped <= 1+t.total[cpuTime]/100/t.tracker.fs.nanosPerTick()
 	u.Exact = running == 0 && (u.Exact || !u.Ended && !lostRunning && negligible)
-	u.Ended, u.Complete, u.ExitStatus = running == 0, !t.leaky && unreaped == 0, t.root.status
+	u.Ended, u.Complete, u.ExitStatus = running == 0, !t.missedExits && unreaped == 0, t.root.status
 	u.CPU = metric.CountOf(t.total[cpuTime])
 	u.User, u.System = metric.CountOf(t.user), metric.CountOf(t.total[cpuTime]-t.user)
 	u.RSSBytes = metric.CountOf(pages).Times(t.tracker.fs.pageSize).Value()
@@ -91,16 +91,16 @@ func (t *Tree) summarise(lostRunning bool) {
 	}
 }
 
-// unreaped counts the processes that have ended and whose last moments no reaper
-// in the tree has shown. While the tree runs, a reaper gets a round to do so.
+// unreaped counts the ended processes whose final time is in no member's counters.
+// While the tree runs, a parent has one round to reap a zombie.
 func (t *Tree) unreaped(ended bool) uint64 {
 	n := t.escaped
 	for _, m := range t.members {
-		if m != t.root && (ended || m.neglected || m.ended && m.parent == nil) {
+		if m != t.root && (ended || m.stillZombie || m.ended && m.parent == nil) {
 			n++
 		}
 	}
-	for _, d := range t.debts {
+	for _, d := range t.deductions {
 		if ended && d.unreaped(t.tracker.fs.nanosPerTick()) {
 			n++
 		}
@@ -108,7 +108,7 @@ func (t *Tree) unreaped(ended bool) uint64 {
 	return n
 }
 
-// ioCount returns an I/O counter, unless a member withholds its share.
+// ioCount returns an I/O counter, unless a member's io file could not be read.
 func (t *Tree) ioCount(field, counter int) metric.Count {
 	for _, m := range t.members {
 		// A zombie's file belongs to root. Its parent's will show the rest.

@@ -14,7 +14,7 @@ import (
 // meanwhile. So a tree is walked only when its sharing may have changed, and all
 // walks share a budget.
 const (
-	// Walks may take a 200th of the time, and save up to walkBurst of that.
+	// Walks may take a 200th of the time. Up to walkBurst of unused time accumulates.
 	walkShare = 200
 	walkBurst = 300 * time.Millisecond
 
@@ -22,14 +22,13 @@ const (
 	maxWalkedProcess = 8 << 30
 	maxWalkedTree    = 64 << 30
 
-	// A footprint may be off by a 50th, or by leastTolerance bytes, before that
-	// is worth a walk.
+	// A walk is due when the footprint may be off by a 50th and by leastTolerance bytes.
 	toleranceShare = 50
 	leastTolerance = 1 << 20
 )
 
-// A walk is the reading of one member's page tables. It has a gate of its own,
-// so that one that hangs costs no other figure.
+// A walk is the reading of one member's page tables. It has its own gate, so a walk
+// that hangs makes no other figure stale.
 type walk struct {
 	kernel.Gate
 	dir   string
@@ -41,17 +40,17 @@ type walk struct {
 // A walker is a tracker's state for walks.
 type walker struct {
 	sweeper kernel.Sweeper[kernel.Buffer]
-	// repaid is when the walks so far will be within their share of the time.
-	repaid time.Time
+	// withinBudget is when the walks so far will be within their share of the time.
+	withinBudget time.Time
 }
 
-func (w *walker) affords(now time.Time) bool { return w.repaid.Sub(now) < walkShare*walkBurst }
+func (w *walker) allows(now time.Time) bool { return w.withinBudget.Sub(now) < walkShare*walkBurst }
 
 func (w *walker) charge(start time.Time) {
-	if w.repaid.Before(start) {
-		w.repaid = start
+	if w.withinBudget.Before(start) {
+		w.withinBudget = start
 	}
-	w.repaid = w.repaid.Add(walkShare * time.Since(start))
+	w.withinBudget = w.withinBudget.Add(walkShare * time.Since(start))
 }
 
 // updateFootprints sets the footprint of each tree that wants one.
@@ -73,7 +72,7 @@ func (t *Tracker) updateFootprints() {
 	slices.SortStableFunc(due, func(a, b *Tree) int { return cmp.Compare(a.footprint.round, b.footprint.round) })
 	for _, tree := range due {
 		start := time.Now()
-		if !t.walker.affords(start) {
+		if !t.walker.allows(start) {
 			return
 		}
 		tree.walk()
@@ -115,8 +114,8 @@ func (t *Tree) walk() {
 	}
 	t.footprint.walks = nil
 
-	// A page that one process gave up during the walk may have counted for it,
-	// and again for the next. Such a walk is void.
+	// A page that one process unmapped during the walk may have been counted for it and
+	// again for the next process. Such a walk is discarded.
 	var moved uint64
 	for m, w := range walks {
 		moved += distance(m.statm.mapped, w.after.mapped) + excess(m.statm.anonymous(), w.after.anonymous())
@@ -144,9 +143,9 @@ func (t *Tree) correct(correction metric.Value) {
 	}
 }
 
-// union returns the bytes that the walked members map between them. Their
-// proportional shares give that exactly, unless a page is shared with a process
-// outside the tree. What any one of them shares counts in full all the same.
+// union returns the bytes that the walked members map between them. The sum of their
+// PSS is exact unless a page is shared with a process outside the tree. To cover that
+// case, the shared part is at least the largest shared RSS of any member.
 func union(walks map[*member]*walk) metric.Value {
 	var private, shares, mostShared uint64
 	for m, w := range walks {
@@ -165,9 +164,9 @@ func union(walks map[*member]*walk) metric.Value {
 	return metric.Of(private + max(shares, mostShared))
 }
 
-// vforked reports whether a member runs in its parent's address space, as
-// between vfork and exec. Then each shows all of it as private. A fork differs
-// from its parent from the start, since it gets no page tables for files.
+// vforked reports whether a member runs in its parent's address space, as between
+// vfork and exec. Both then show all of it as private. A plain fork never matches,
+// since it inherits no page tables for files.
 func (m *member) vforked() bool {
 	const fewFaults = 100
 	return m.stat.Forked && m.stat.Faults < fewFaults && m.parent.holdsMemory() &&

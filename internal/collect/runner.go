@@ -112,7 +112,7 @@ func (r *runner[R]) read(t *Tick) {
 		return c.seq != t.Seq
 	})
 
-	r.sweeper.Patience = t.Timeout
+	r.sweeper.Timeout = t.Timeout
 	kernel.Sweep(&r.sweeper, due, func(s *subject[R], _ *struct{}) {
 		value, err := s.read()
 		s.read, s.result = nil, Reading[R]{value, statusOf(err)}

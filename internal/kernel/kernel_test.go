@@ -113,7 +113,7 @@ func readItem(it *item, _ *struct{}) {
 
 func TestSweepLeavesAHangingReadBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &kernel.Sweeper[struct{}]{Patience: time.Second}
+		s := &kernel.Sweeper[struct{}]{Timeout: time.Second}
 		first, stuck, last := &item{}, &item{hang: make(chan struct{})}, &item{}
 		start := time.Now()
 		for range 3 {
@@ -142,7 +142,7 @@ func TestStuckThreadsAreBounded(t *testing.T) { nodetest.Capped(t, 32, sweepWhil
 
 func sweepWhileEveryReadHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &kernel.Sweeper[struct{}]{Patience: time.Second}
+		s := &kernel.Sweeper[struct{}]{Timeout: time.Second}
 		hang := make(chan struct{})
 		items := make([]*item, 100_000)
 		for i := range items {
@@ -151,7 +151,7 @@ func sweepWhileEveryReadHangs(t *testing.T) {
 		start := time.Now()
 		kernel.Sweep(s, items, readItem)
 		kernel.Sweep(s, items, readItem)
-		if s.Stuck() != kernel.MaxStuck || time.Since(start) > 4*s.Patience {
+		if s.Stuck() != kernel.MaxStuck || time.Since(start) > 4*s.Timeout {
 			t.Errorf("%d reads hang, after %v", s.Stuck(), time.Since(start))
 		}
 		close(hang)

@@ -38,6 +38,18 @@ func Uint(word []byte) (n uint64, ok bool) {
 	return n, len(word) > 0
 }
 
+// Uints fills numbers from the first words of data.
+func Uints(data []byte, numbers []uint64) (ok bool) {
+	for i := range numbers {
+		var word []byte
+		word, data = Word(data)
+		if numbers[i], ok = Uint(word); !ok {
+			return false
+		}
+	}
+	return true
+}
+
 // Int parses a number that the kernel keeps in a non-negative C int.
 func Int(word []byte) (n int, ok bool) {
 	u, ok := Uint(word)

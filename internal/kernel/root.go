@@ -38,8 +38,8 @@ func Reason(err error) metric.Reason {
 	return metric.Malformed
 }
 
-// Absent reports whether err says that a file or process is not there, which
-// is an everyday answer and no fault.
+// Absent reports whether err says that a file or process does not exist. That is
+// normal, and is not reported as a fault.
 func Absent(err error) bool {
 	r := Reason(err)
 	return r == metric.Gone || r == metric.Unsupported
@@ -55,8 +55,8 @@ type Root struct {
 	Path string
 	// SeesAll is true if the root's lists of processes leave none out.
 	SeesAll bool
-	// Fault, if set, hears of each file that turns unreadable, once until it
-	// recovers. It may be called from any goroutine.
+	// Fault, if set, is called when a file turns unreadable, and not again until it
+	// has recovered. It may be called from any goroutine.
 	Fault func(metric.Reason, *fs.PathError)
 
 	live        bool // the files are the kernel's own, not copies
@@ -66,9 +66,6 @@ type Root struct {
 // OpenRoot checks that dir is a directory. The root is live if dir, or one of
 // the given directories inside it, is on procfs or cgroupfs.
 func OpenRoot(dir string, inside ...string) (Root, error) {
-	if err := supported(); err != nil {
-		return Root{}, err
-	}
 	abs, err := filepath.Abs(dir)
 	if err != nil {
 		return Root{}, fmt.Errorf("resolve %s: %w", dir, err)
@@ -98,7 +95,7 @@ type File struct {
 	fd      int32
 	held    bool
 	failing bool
-	// Watched marks a file that events are awaited on. It is held before others.
+	// Watched marks a file that is polled for events. It is held in preference to others.
 	Watched bool
 }
 
@@ -115,12 +112,12 @@ func (f *File) Close() {
 
 // A Buffer is one goroutine's scratch space. The zero Buffer is ready.
 type Buffer struct {
-	// Opens counts the files that were looked up by name. Unlike a held
-	// descriptor, a name can lead to a successor of what it named before.
+	// Opens counts the files that were looked up by name. Unlike a held descriptor,
+	// a name can lead to a new cgroup or process at the same path.
 	Opens int
-	// Impatient makes a FIFO an error instead of a wait. It is for reading,
-	// outside a [Sweeper], files whose real counterparts cannot hang.
-	Impatient bool
+	// NonBlocking makes a FIFO in a copied tree an error instead of a hang. Set it
+	// outside a [Sweeper], for files that cannot hang in the kernel.
+	NonBlocking bool
 
 	data, path []byte
 }
@@ -162,7 +159,7 @@ func (r *Root) read(f *File, dir, name string, buf *Buffer, parse func([]byte) b
 func (r *Root) fetch(f *File, dir, name string, buf *Buffer, list bool) ([]byte, error) {
 	if !f.held {
 		buf.Opens++
-		fd, err := open(buf.join(dir, name), buf.Impatient)
+		fd, err := open(buf.join(dir, name), buf.NonBlocking)
 		if err != nil {
 			return nil, err
 		}
@@ -240,7 +237,7 @@ func (r *Root) Identify(buf *Buffer, dir, name string) (uint64, error) {
 // List calls visit for each subdirectory of dir. The name is valid only until
 // visit returns, and visit must not use b.
 func (b *Buffer) List(dir string, visit func(name []byte, inode uint64)) error {
-	fd, err := open(b.join(dir, ""), b.Impatient)
+	fd, err := open(b.join(dir, ""), b.NonBlocking)
 	if err != nil {
 		return err
 	}

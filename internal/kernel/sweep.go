@@ -10,11 +10,11 @@ import (
 // Each pins a thread, and no deadline frees a thread that sleeps in the kernel.
 const MaxStuck = 64
 
-const leastPatience = 5 * time.Millisecond
+const minTimeout = 5 * time.Millisecond
 
-// A Gate guards an item that a [Sweeper] reads. Embed it. What the read
-// touches belongs to the sweeper's caller only while the gate is not busy, and
-// holds a result only when it is fresh.
+// A Gate guards an item that a [Sweeper] reads. Embed it. The caller may touch what
+// the read writes only while the gate is not busy, and finds a result there only
+// when the gate is fresh.
 type Gate struct {
 	busy   atomic.Bool
 	fresh  bool
@@ -32,18 +32,17 @@ func (g *Gate) gate() *Gate { return g }
 // Gated is a pointer to a struct that embeds a [Gate].
 type Gated interface{ gate() *Gate }
 
-// A Sweeper reads items one after another on a worker goroutine, which has a
-// scratch value S to itself. When a read hangs, the sweeper leaves that worker
-// behind and goes on with another, and skips the item until the read returns.
-// Its methods are for one goroutine.
+// A Sweeper reads items one after another on a worker goroutine, which has its own
+// scratch value S. When a read hangs, the sweeper abandons that worker, starts
+// another, and skips the item until the read returns. Its methods are for one goroutine.
 type Sweeper[S any] struct {
-	// Patience is how long one read may take. A read is given up after between
-	// one and two times this, and each further one of the same sweep sooner.
-	Patience time.Duration
+	// Timeout is how long one read may take. A read is abandoned after between one
+	// and two times this. Each further hanging read of a sweep gets less time.
+	Timeout time.Duration
 
 	mu      sync.Mutex
 	scratch *S
-	current *Gate // being read by the worker in charge
+	current *Gate // being read by the active worker
 	next    int   // index of the item after it
 	stuck   int
 }
@@ -76,7 +75,7 @@ func Sweep[T Gated, S any](s *Sweeper[S], items []T, read func(T, *S)) {
 		item.gate().fresh = false
 	}
 	done := make(chan struct{})
-	hire := func() {
+	startWorker := func() {
 		if s.stuck >= MaxStuck {
 			close(done)
 			return
@@ -88,13 +87,13 @@ func Sweep[T Gated, S any](s *Sweeper[S], items []T, read func(T, *S)) {
 	}
 	s.mu.Lock()
 	s.next = 0
-	hire()
+	startWorker()
 	s.mu.Unlock()
 
-	patience := s.Patience
-	timer := time.NewTimer(patience)
+	timeout := s.Timeout
+	timer := time.NewTimer(timeout)
 	defer timer.Stop()
-	for suspect := (*Gate)(nil); ; timer.Reset(patience) {
+	for suspect := (*Gate)(nil); ; timer.Reset(timeout) {
 		select {
 		case <-done:
 			return
@@ -104,9 +103,9 @@ func Sweep[T Gated, S any](s *Sweeper[S], items []T, read func(T, *S)) {
 		if suspect != nil && suspect == s.current {
 			s.current, s.scratch = nil, nil
 			s.stuck++
-			hire()
+			startWorker()
 			// One cause often hangs many reads, and the rest must not wait for each.
-			patience = max(patience/4, min(patience, leastPatience))
+			timeout = max(timeout/4, min(timeout, minTimeout))
 		}
 		suspect = s.current
 		s.mu.Unlock()

@@ -12,8 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func supported() error { return nil }
-
 // Tick returns the unit of the CPU times in /proc and cpuacct.stat, which the
 // kernel tells every process in its auxiliary vector.
 func Tick() (time.Duration, error) {
@@ -59,9 +57,9 @@ func descriptorLimit() int {
 
 const workingDirectory = ^uintptr(-unix.AT_FDCWD - 1)
 
-func open(path []byte, impatient bool) (int, error) {
+func open(path []byte, nonBlocking bool) (int, error) {
 	flags := uintptr(unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_LARGEFILE)
-	if impatient {
+	if nonBlocking {
 		flags |= unix.O_NONBLOCK
 	}
 	for {

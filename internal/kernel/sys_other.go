@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// No Root can be opened here, so nothing below supported is reached.
+// Readers call Tick before they open a Root, so the other functions are not reached.
 
-func supported() error { return errors.New("sampling needs Linux, and this is " + runtime.GOOS) }
+func unsupported() error { return errors.New("sampling needs Linux, and this is " + runtime.GOOS) }
 
 // Tick fails outside Linux.
-func Tick() (time.Duration, error) { return 0, supported() }
+func Tick() (time.Duration, error) { return 0, unsupported() }
 
 // SeesAllProcesses is false outside Linux.
 func SeesAllProcesses() bool { return false }
@@ -21,8 +21,8 @@ func SeesAllProcesses() bool { return false }
 func onKernelFS(string) bool                                  { return false }
 func descriptorLimit() int                                    { return 0 }
 func birth(string) uint64                                     { return 0 }
-func open([]byte, bool) (int, error)                          { return -1, supported() }
-func stat([]byte) (Info, error)                               { return Info{}, supported() }
-func pread(int, []byte, int64) (int, error)                   { return 0, supported() }
+func open([]byte, bool) (int, error)                          { return -1, unsupported() }
+func stat([]byte) (Info, error)                               { return Info{}, unsupported() }
+func pread(int, []byte, int64) (int, error)                   { return 0, unsupported() }
 func closeFD(int)                                             {}
-func listDirectories(int, []byte, func([]byte, uint64)) error { return supported() }
+func listDirectories(int, []byte, func([]byte, uint64)) error { return unsupported() }

@@ -2,8 +2,8 @@ package kernel
 
 import "time"
 
-// MaxSkew is how far a counter's reading may lie from the time given to it. At
-// an interval of a second that is an error of 0.4%.
+// MaxSkew is how far a counter's timestamp may be from its reading. At an interval
+// of a second that is an error of 0.4%.
 const MaxSkew = 4 * time.Millisecond
 
 // Timed reads a counter and returns when. If we were preempted, throttled or

@@ -126,7 +126,7 @@ func (j *Journal) SaveTrees(changed bool, timeout time.Duration, fill func(map[s
 	maps.Copy(saved.ByID, j.past.trees)
 	fill(saved.ByID)
 	err := f.encode(saved)
-	if f.path, f.sweeper.Patience = f.name(saved.Seq), timeout; err == nil {
+	if f.path, f.sweeper.Timeout = f.name(saved.Seq), timeout; err == nil {
 		if kernel.Sweep(&f.sweeper, []*treesFile{f}, (*treesFile).write); !f.Fresh() {
 			return false
 		}

@@ -18,7 +18,7 @@ type Tree struct {
 	Root string
 
 	t      testing.TB
-	stats  map[int]string // by pid
+	starts map[int]string // by pid
 	aside  string         // holds the directories of reaped processes
 	reaped int
 }
@@ -27,7 +27,7 @@ type Tree struct {
 func NewTree(t testing.TB, files Files) *Tree {
 	t.Helper()
 	NeedLinux(t)
-	tree := &Tree{Root: t.TempDir(), t: t, stats: map[int]string{}}
+	tree := &Tree{Root: t.TempDir(), t: t, starts: map[int]string{}}
 	tree.Write("", files)
 	return tree
 }
@@ -105,15 +105,12 @@ func (tree *Tree) Set(processes ...Process) {
 // start time gets a new directory.
 func (tree *Tree) SetStat(pid int, stat string) {
 	tree.t.Helper()
-	start := func(stat string) string {
-		const startField = 22 - 3 // of those after the name
-		fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-		return strings.Join(fields[min(startField, len(fields)):min(startField+1, len(fields))], "")
-	}
-	if old := tree.stats[pid]; old != "" && start(old) != start(stat) {
+	const startField = 22 - 3 // counted from the field after the name
+	start := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])[startField]
+	if old, exists := tree.starts[pid]; exists && old != start {
 		tree.Reap(pid)
 	}
-	tree.stats[pid] = stat
+	tree.starts[pid] = start
 	tree.Write(strconv.Itoa(pid), Files{"stat": stat})
 }
 
@@ -125,7 +122,7 @@ func (tree *Tree) Reap(pids ...int) {
 		if tree.reaped++; tree.aside == "" {
 			tree.aside = tree.t.TempDir()
 		}
-		delete(tree.stats, pid)
+		delete(tree.starts, pid)
 		err := os.Rename(filepath.Join(tree.Root, strconv.Itoa(pid)), filepath.Join(tree.aside, strconv.Itoa(tree.reaped)))
 		if !os.IsNotExist(err) {
 			must(tree.t, err)
