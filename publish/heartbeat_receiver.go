@@ -17,6 +17,7 @@ import (
 
 	"jiffymon/internal/credential"
 	"jiffymon/internal/httpclient"
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -67,7 +68,7 @@ func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 func (r *receiver) run(ctx context.Context) {
 	defer func() { r.client.CloseIdleConnections() }()
 	// Agents that start together spread themselves over the interval.
-	for pause := rand.N(r.sender.opts.Interval); sleep(ctx, pause); {
+	for pause := rand.N(r.sender.opts.Interval); task.Sleep(ctx, pause); {
 		if s := current(r.sender.source.Latest()); s != nil {
 			pause = r.send(ctx, s)
 		} else {

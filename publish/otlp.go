@@ -19,6 +19,7 @@ import (
 
 	"jiffymon/internal/credential"
 	"jiffymon/internal/httpclient"
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -134,7 +135,7 @@ func (e *OTLPExporter) Run(ctx context.Context) {
 			e.sent.save(e.encoder.sums)
 			pause = time.Until(next)
 		}
-		if !sleep(ctx, pause) {
+		if !task.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -180,7 +181,7 @@ func (e *OTLPExporter) deliver(ctx context.Context, body []byte, deadline time.T
 		e.report(result, err)
 		pause := max(retryAfter, e.backoff/2+rand.N(e.backoff/2))
 		e.backoff = min(2*e.backoff, otlpMaxBackoff)
-		if !sleep(ctx, pause) || time.Now().After(deadline) {
+		if !task.Sleep(ctx, pause) || time.Now().After(deadline) {
 			return result, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"jiffymon/internal/task"
 	"jiffymon/monitor"
 )
 
@@ -34,12 +35,7 @@ func (c *changes) note(u urgency) { c.pending = max(c.pending, u) }
 
 // notify asks discovery's goroutine to note a change. It is for any goroutine,
 // and never blocks.
-func (c *changes) notify() {
-	select {
-	case c.notified <- struct{}{}:
-	default:
-	}
-}
+func (c *changes) notify() { task.Wake(c.notified) }
 
 // tick makes the changes that were waiting for the next poll due.
 func (c *changes) tick() {

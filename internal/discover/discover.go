@@ -26,11 +26,10 @@ type Discoverer struct {
 	gaps      gaps
 	sandboxes sandboxes
 	polls     []poll
-	topLevel  topLevel
+	topLevel  *topLevel // nil unless FirstPass fell back on it
 
-	showsTopLevel bool
-	filtered      bool            // Include or Exclude took something out of the last inventory
-	problems      map[string]bool // by log message
+	filtered bool            // Include or Exclude took something out of the last inventory
+	problems map[string]bool // by log message
 }
 
 // New returns a Discoverer that hands each new inventory to publish, which
@@ -57,14 +56,13 @@ func New(opts Options, publish func(monitor.Inventory)) (*Discoverer, error) {
 		opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), changes: c, reader: r,
 		tree:      newTree(mounts, globs, opts.Matchers, c),
 		sandboxes: sandboxes{reader: r},
-		topLevel:  topLevel{proc: proc},
 		problems:  map[string]bool{},
 	}
 	// Process trees show more of a machine than cgroups without CPU time do, so
 	// such cgroups must not prevent the fallback to TopLevel.
 	d.scanner = scanner{tree: d.tree, reader: r, list: opts.ListUncovered, cpuOnly: opts.TopLevel}
-	for _, task := range opts.Polls {
-		d.addPoll(task)
+	for _, run := range opts.Polls {
+		d.addPoll(run)
 	}
 	if d.tree.root.entered() {
 		d.tree.watches.inotify, d.tree.watches.err = newInotify()
@@ -81,7 +79,7 @@ func (d *Discoverer) FirstPass(ctx context.Context) {
 	inventory := d.assemble()
 	named := len(d.opts.PIDs)+len(d.opts.Globs) > 0
 	if d.opts.TopLevel && !named && !d.filtered && !slices.ContainsFunc(inventory.Targets, d.mayRun) {
-		d.showsTopLevel = true
+		d.topLevel = &topLevel{proc: d.reader.proc}
 		d.addPoll(d.topLevel.poll)
 		d.startPolls(ctx)
 		d.awaitPolls(ctx)
@@ -98,7 +96,7 @@ func (d *Discoverer) FirstPass(ctx context.Context) {
 }
 
 // ShowsTopLevel reports whether FirstPass fell back on [Options.TopLevel].
-func (d *Discoverer) ShowsTopLevel() bool { return d.showsTopLevel }
+func (d *Discoverer) ShowsTopLevel() bool { return d.topLevel != nil }
 
 func (d *Discoverer) mayRun(t monitor.Target) bool {
 	return t.CgroupPath == "" || d.reader.occupancy(t.CgroupPath) != empty

@@ -42,8 +42,8 @@ func (d *Discoverer) assemble() *monitor.Inventory {
 // its own.
 func (d *Discoverer) targets(found []*node, now time.Time) []monitor.Target {
 	processes := d.opts.PIDs
-	if roots := d.topLevel.roots.Load(); roots != nil {
-		processes = *roots
+	if d.topLevel != nil && d.topLevel.roots.Load() != nil {
+		processes = *d.topLevel.roots.Load()
 	}
 	targets := make([]monitor.Target, 0, len(processes)+len(found))
 	processIDs := map[string]bool{}
@@ -51,7 +51,7 @@ func (d *Discoverer) targets(found []*node, now time.Time) []monitor.Target {
 		if id := metric.Clean(p.Name); !processIDs[id] {
 			processIDs[id] = true
 			identity := metric.Identity{ID: id, Name: id, Runtime: metric.Process, PID: p.PID}
-			targets = append(targets, monitor.Target{Identity: identity, Pinned: len(d.opts.PIDs) > 0})
+			targets = append(targets, monitor.Target{Identity: identity, Pinned: d.topLevel == nil})
 		}
 	}
 	for _, n := range d.resolveClaims(found, processIDs, now) {

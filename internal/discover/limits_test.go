@@ -114,7 +114,7 @@ func TestHungReadsDoNotPileUp(t *testing.T) {
 			r, hang, began := &reader{pending: map[any]bool{}}, make(chan bool), time.Now()
 			defer close(hang)
 			for pid := range reads {
-				withTimeout(r, pid, func() bool { return <-hang })
+				withTimeout(r, pid, func(int) (bool, error) { return <-hang, nil })
 			}
 			if waited := time.Since(began); len(r.pending) != 16 || waited != 16*time.Second || r.timedOut.Load() != reads {
 				t.Errorf("%d reads hang, and %d timed out in %v", len(r.pending), r.timedOut.Load(), waited)

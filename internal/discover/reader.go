@@ -31,8 +31,8 @@ type reader struct {
 	pending map[any]bool // by path or pid
 }
 
-// withTimeout returns the result of read, or the zero T if that hangs.
-func withTimeout[T any](r *reader, subject any, read func() T) (zero T) {
+// withTimeout returns the result of read, or the zero T if that fails or hangs.
+func withTimeout[S, T any](r *reader, subject S, read func(S) (T, error)) (zero T) {
 	r.mu.Lock()
 	refused := r.pending[subject] || len(r.pending) >= maxHungReads
 	if !refused {
@@ -45,7 +45,7 @@ func withTimeout[T any](r *reader, subject any, read func() T) (zero T) {
 	}
 	result := make(chan T, 1)
 	go func() {
-		v := read()
+		v, _ := read(subject) // zero with an error
 		r.mu.Lock()
 		delete(r.pending, subject)
 		r.mu.Unlock()
@@ -61,12 +61,7 @@ func withTimeout[T any](r *reader, subject any, read func() T) (zero T) {
 }
 
 // pids returns the sorted processes of a cgroup, or none if they cannot be listed.
-func (r *reader) pids(path string) []int {
-	return withTimeout(r, path, func() []int {
-		pids, _ := r.cgroups.PIDs(path) // nil with an error
-		return pids
-	})
-}
+func (r *reader) pids(path string) []int { return withTimeout(r, path, r.cgroups.PIDs) }
 
 type occupancy uint8
 
@@ -77,14 +72,14 @@ const (
 )
 
 func (r *reader) occupancy(path string) occupancy {
-	return withTimeout(r, path, func() occupancy {
+	return withTimeout(r, path, func(path string) (occupancy, error) {
 		switch holds, known := r.cgroups.Populated(path); {
 		case !known:
-			return unknown
+			return unknown, nil
 		case holds:
-			return populated
+			return populated, nil
 		}
-		return empty
+		return empty, nil
 	})
 }
 
@@ -104,27 +99,22 @@ func (r *reader) cpuTime(dir string) (used time.Duration, known bool) {
 
 // head returns the start of a file without the space around it, or nothing.
 func (r *reader) head(file string) []byte {
-	return withTimeout(r, file, func() []byte {
+	return withTimeout(r, file, func(file string) ([]byte, error) {
 		f, err := os.Open(file)
 		if err != nil {
-			return nil
+			return nil, err
 		}
 		defer f.Close()
 		data := make([]byte, 512)
-		n, _ := f.Read(data) // 0 with an error
-		return bytes.TrimSpace(data[:n])
+		n, err := f.Read(data)
+		return bytes.TrimSpace(data[:n]), err
 	})
 }
 
 // name returns the raw name of a process, or "" if it cannot be read.
-func (r *reader) name(pid int) string {
-	return withTimeout(r, pid, func() string {
-		name, _ := r.proc.Name(pid) // empty with an error
-		return name
-	})
-}
+func (r *reader) name(pid int) string { return withTimeout(r, pid, r.proc.Name) }
 
 // cgroupsOf returns the cgroups of a process, as our cgroup namespace sees them.
 func (r *reader) cgroupsOf(pid int) []string {
-	return withTimeout(r, pid, func() []string { return r.proc.Cgroups(pid) })
+	return withTimeout(r, pid, func(pid int) ([]string, error) { return r.proc.Cgroups(pid), nil })
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"io"
@@ -137,17 +138,13 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	for i, column := range columns {
 		row[i] = column.title
 	}
-	if err := out.Write(row); err != nil {
-		return err
-	}
-	if err := rows.each(func(g *group) error {
+	_ = out.Write(row) // a later Write or Error repeats any failure
+	err = rows.each(func(g *group) error {
 		for i, column := range columns {
 			row[i] = column.cell(g)
 		}
 		return out.Write(row)
-	}); err != nil {
-		return err
-	}
+	})
 	out.Flush()
-	return out.Error()
+	return cmp.Or(err, out.Error())
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 	"jiffymon/monitor"
 )
@@ -95,17 +96,9 @@ func (p *poller) wakeForUnknown() {
 	known := p.latest().containers
 	for _, id := range *p.wanted.Load() {
 		if _, asked := known[id]; !asked {
-			signal(p.wake)
+			task.Wake(p.wake)
 			return
 		}
-	}
-}
-
-// signal wakes a goroutine that waits on c, which has a buffer of one. It never blocks.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -127,10 +120,8 @@ func (p *poller) run(ctx context.Context, changed func()) {
 		} else {
 			gap = minRoundGap
 		}
-		select {
-		case <-ctx.Done():
+		if !task.Sleep(ctx, gap) {
 			return
-		case <-time.After(gap):
 		}
 		if failed {
 			full.Reset(p.interval)

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 	"jiffymon/monitor"
 )
@@ -110,7 +111,7 @@ func (q *Queues) Decorate(inventory *monitor.Inventory) {
 	}
 	slices.Sort(apps)
 	q.wanted.Store(new(slices.Compact(apps)))
-	signal(q.wake)
+	task.Wake(q.wake)
 }
 
 // Complete implements [monitor.Lookup]. No record waits for a ResourceManager that fails.
@@ -151,10 +152,7 @@ func (q *Queues) Run(ctx context.Context, changed func()) {
 		if gap = min(2*gap, maxQueueGap); err == nil {
 			gap = retryGap
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(gap/2 + rand.N(gap/2)): // or all nodes would return to a restarted ResourceManager together
-		}
+		task.Sleep(ctx, gap/2+rand.N(gap/2)) // jitter, or all nodes would return to a restarted ResourceManager together
 	}
 }
 

@@ -2,6 +2,7 @@ package yarn
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -102,11 +103,8 @@ func decodeCapacity(data []byte) (allocation, error) {
 			MemoryMB amount `json:"totalPmemAllocatedContainersMB"`
 		}
 	}
-	if err := json.Unmarshal(data, &reply); err != nil {
-		return allocation{}, err
-	}
-	if reply.NodeInfo == nil {
-		return allocation{}, errors.New("it has no nodeInfo")
+	if err := json.Unmarshal(data, &reply); err != nil || reply.NodeInfo == nil {
+		return allocation{}, cmp.Or(err, errors.New("it has no nodeInfo"))
 	}
 	return allocation{vcores: reply.NodeInfo.VCores.Value, memoryBytes: reply.NodeInfo.MemoryMB.Mul(metric.Of(mebibyte))}, nil
 }
@@ -114,24 +112,18 @@ func decodeCapacity(data []byte) (allocation, error) {
 // decodeQueue reads the ResourceManager's reply about an application's queue.
 func decodeQueue(data []byte) (string, error) {
 	var reply struct{ Queue *word }
-	if err := json.Unmarshal(data, &reply); err != nil {
-		return "", err
-	}
-	if reply.Queue == nil {
-		return "", errors.New("it has no queue")
+	if err := json.Unmarshal(data, &reply); err != nil || reply.Queue == nil {
+		return "", cmp.Or(err, errors.New("it has no queue"))
 	}
 	return metric.Clean(string(*reply.Queue)), nil
 }
 
 // decodeState reads whether a ResourceManager is ACTIVE, STANDBY, INITIALIZING
-// or STOPPING. One that has no standby has these states too.
+// or STOPPING. It reports these states even without high availability.
 func decodeState(data []byte) (string, error) {
 	var reply struct{ ClusterInfo *struct{ HAState word } }
-	if err := json.Unmarshal(data, &reply); err != nil {
-		return "", err
-	}
-	if reply.ClusterInfo == nil {
-		return "", errors.New("it has no clusterInfo")
+	if err := json.Unmarshal(data, &reply); err != nil || reply.ClusterInfo == nil {
+		return "", cmp.Or(err, errors.New("it has no clusterInfo"))
 	}
 	return metric.Clean(string(reply.ClusterInfo.HAState)), nil
 }

@@ -18,6 +18,7 @@ import (
 
 	"jiffymon/internal/credential"
 	"jiffymon/internal/httpclient"
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -96,7 +97,7 @@ func (a *apiServer) Run(ctx context.Context, changed func()) {
 		if err != nil {
 			a.report(a.String(), err)
 		}
-		sleep(ctx, pause)
+		task.Sleep(ctx, pause)
 	}
 }
 

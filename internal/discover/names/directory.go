@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 	"jiffymon/monitor"
 )
@@ -93,10 +94,7 @@ func (d *directory) Decorate(inventory *monitor.Inventory) {
 		if s == nil {
 			s = &slot{entry: d.index[t.ID], appeared: now}
 			if d.slots[t.ID] = s; s.entry == nil {
-				select {
-				case d.wanted <- struct{}{}:
-				default:
-				}
+				task.Wake(d.wanted)
 			}
 		}
 		if s.exists = true; s.entry != nil {
@@ -234,13 +232,6 @@ func (d *directory) poll(ctx context.Context, changed func(), source string,
 		}
 		d.report(source, err)
 		// Pause between requests, however fast containers appear.
-		sleep(ctx, min(max(minPause, 4*time.Since(began)), 10*time.Second))
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+		task.Sleep(ctx, min(max(minPause, 4*time.Since(began)), 10*time.Second))
 	}
 }

@@ -100,8 +100,8 @@ type Process struct {
 	CPUPercent, CPUSeconds, RSSBytes metric.Value
 }
 
-// processLines lists the busiest processes. counted is the
-// container's own count, which may include processes that we cannot see.
+// processLines lists the busiest processes. counted is the container's own count,
+// which may include processes that we cannot see.
 func processLines(processes []Process, counted metric.Value, width int) []line {
 	const limit = 100
 	processes = slices.Clone(processes)

@@ -14,6 +14,7 @@ import (
 	"github.com/go-faster/jx"
 
 	"jiffymon/internal/httpclient"
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -53,12 +54,9 @@ func NewRemote(server *url.URL, secure *tls.Config) *Remote {
 }
 
 func (r *Remote) next(ctx context.Context, q query) (*frame, error) {
-	if !r.hub || q == r.asked {
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(time.Until(r.due)):
-		}
+	// A hub sorts and filters, so a new query goes to it at once.
+	if (!r.hub || q == r.asked) && !task.Sleep(ctx, time.Until(r.due)) {
+		return nil, ctx.Err()
 	}
 	r.received = 0
 	f, err := r.fetch(ctx, q)
