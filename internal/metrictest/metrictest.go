@@ -17,8 +17,8 @@ import (
 	"jiffymon/metric"
 )
 
-// Main is a TestMain that seeds the property tests. The flag -rapid.seed=0
-// makes them explore.
+// Main is a TestMain that seeds the property tests. With -rapid.seed=0 they
+// use a random seed.
 func Main(m *testing.M) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)

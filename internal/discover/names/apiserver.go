@@ -25,8 +25,8 @@ import (
 const (
 	maxCredentialBytes = 1 << 20
 
-	// A watch is asked to last between this long and twice that, so that the
-	// agents of a cluster do not all come back at once.
+	// A watch lasts between watchSeconds and twice that, so that the agents of a
+	// cluster do not all reconnect at once.
 	watchSeconds = 300
 	firstBackoff = 500 * time.Millisecond
 	lastBackoff  = time.Minute
@@ -86,10 +86,10 @@ func (a *apiServer) Run(ctx context.Context, changed func()) {
 		if status, ok := errors.AsType[*statusError](err); ok {
 			pause = max(pause, status.retryAfter)
 			if status.Code == http.StatusGone && a.version != "" {
-				err = nil // our version has expired, as happens in the normal course
+				err = nil // an expired resourceVersion is normal
 			}
-			// Any refusal may be about the version, such as 504 for one that the
-			// server has not reached. Only a server that sheds load is spared the list.
+			// Any error status may mean a bad resourceVersion, such as 504 for one that the
+			// server has not reached. So list again, unless the server is overloaded.
 			if status.Code != http.StatusTooManyRequests {
 				a.version = ""
 			}
@@ -187,7 +187,7 @@ func (a *apiServer) readEvents(body io.Reader, changed func()) error {
 		}
 		err := events.next(&event)
 		if events.endedBy(err) {
-			return nil // servers restart and proxies cut: the next watch goes on from here
+			return nil // a server restarted or a proxy hung up; the next watch resumes here
 		}
 		if err == nil {
 			err = a.apply(event.Type, event.Object, changed)
@@ -221,7 +221,7 @@ func (a *apiServer) apply(kind string, object []byte, changed func()) error {
 	case "ADDED", "MODIFIED":
 		return a.pods.put(&p, a.opts.Labels)
 	case "DELETED":
-		// This may be the first event to have the id of a short container.
+		// For a short-lived container, this may be the first event that has its id.
 		err := a.pods.put(&p, a.opts.Labels)
 		a.publish(changed)
 		a.pods.remove(p.Metadata.UID)

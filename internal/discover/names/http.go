@@ -109,7 +109,7 @@ func (s *stream) each(open json.Delim, element func() error) error {
 }
 
 // A shortList is a JSON array of which only the first maxListed elements are
-// kept. Three bytes of an answer can be an element of a hundred in memory.
+// kept. An element can be three bytes of JSON and take a hundred once decoded.
 type shortList[T any] []T
 
 var errListFull = errors.New("the list is full")

@@ -33,7 +33,8 @@ var noRequest = metric.Absent(metric.Unlimited)
 func (p *pod) reservations(r resource, current, desired map[string]resources) (now, asked map[string]metric.Value) {
 	now, asked = r.requests(current), r.requests(desired)
 	for name, request := range asked {
-		// No resize takes a request away. The status has read a cgroup's weight as one.
+		// A resize cannot remove a request. If only the status has one, the kubelet
+		// derived it from the cgroup's weight.
 		if request == noRequest {
 			now[name] = noRequest
 		}
@@ -65,10 +66,12 @@ func (r resource) requests(containers map[string]resources) map[string]metric.Va
 	return requests
 }
 
-// divide raises the containers' requests so that those which run together add
-// up to the pod's total. An init container runs alone, but for the sidecars
-// before it. What the sidecars and the main containers leave goes in equal parts
-// to the main containers that have no request, or to all if each has one.
+// divide raises the containers' requests so that those which run together add up
+// to the pod's total. An init container runs with only the sidecars before it. The
+// part that no sidecar or main container requests is split equally among the main
+// containers that have no request, or among all of them if each has one.
+//
+// It ignores which containers are running, so a share holds for a whole record.
 //
 // It does not ask which containers run, so a share holds for a whole record.
 func (p *pod) divide(r resource, total metric.Value, requests map[string]metric.Value) {

@@ -66,7 +66,7 @@ func (s *socket) fetch(ctx context.Context, ids []string) (_ map[string]*entry, 
 var apiVersion = regexp.MustCompile(`^\d{1,3}\.\d{1,3}$`)
 
 // versionPrefix returns the start of a path in the daemon's own version of the
-// API. Docker has deprecated paths with no version, and no fixed one suits both
+// API. Docker has deprecated paths with no version, and no fixed version suits both
 // old daemons and new. Behind a proxy that hides the version, the prefix is empty.
 func (s *socket) versionPrefix(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

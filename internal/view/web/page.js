@@ -22,7 +22,7 @@ function element(tag, properties, ...children) {
 
 const numberOf = (subject, key) => subject.metrics?.[key] ?? null;
 
-// The count of what each sum over containers lacks.
+// For each sum over containers, the figure that counts its missing members.
 const MISSING = {
   cpu_per_core_percent: "cpu_missing", cpu_vcores: "cpu_missing", memory_footprint_bytes: "memory_missing",
   allocated_vcores: "allocation_missing", allocated_memory_bytes: "allocation_missing",
@@ -80,7 +80,7 @@ function nameColumn(title, value, { hint = value, flag = () => "" } = {}) {
   return {
     ...textColumn(title, value, "name"), key: "name",
     cell(row) {
-      // A long name gives way in the middle: a YARN id or a pod's container is known by its end.
+      // A long name is cut in the middle: a YARN id or a pod's container is known by its end.
       const characters = [...value(row)];
       const end = characters.length > 20 ? characters.splice(-9) : [];
       return element("td", { className: "name", title: hint(row) },
@@ -188,7 +188,7 @@ function tile(title, value, note, percent = null, points = null) {
     percent === null ? "" : bar(percent), element("small", {}, note));
 }
 
-// The two servers. Each loads its data and returns the time of that, and draws it
+// The two servers. Each loads its data, returns the data's time, and draws it either
 // live or without figures.
 
 function containerName(c) {
@@ -343,7 +343,7 @@ function draw() {
   server?.draw(live);
 }
 
-// changed follows a new order, filter or length.
+// changed is called when the order, the filter or the length changes.
 function changed() {
   draw();
   if (server instanceof Hub) refresh();
