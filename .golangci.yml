@@ -35,7 +35,7 @@ linters:
   settings:
     depguard:
       rules:
-        # Imports point one way: cmd, discover, monitor, procfs and cgroup, metric.
+        # Imports point one way: cmd, agent, discover, monitor, procfs and cgroup, metric.
         # Tests may reach across, to feed a package with real input.
         metric:
           list-mode: strict
@@ -74,6 +74,7 @@ linters:
           files:
             - "**/publish/*.go"
             - "**/internal/ledger/**"
+            - "**/internal/store/**"
             - "**/internal/hub/**"
             - "**/internal/report/**"
             - "**/internal/view/**"

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -17,18 +16,20 @@ const (
 
 	// cappedSeconds is CPU time, which a busy machine does not stretch.
 	cappedSeconds = 30
-	// raceCost is what the race detector may multiply memory and time by.
-	raceCost = 10
 )
 
 // Capped runs the test of a limit in a process of its own, and fails it if that
 // grows by more than so many MiB of resident memory, or uses 30 seconds of CPU.
 // The kernel stops a runaway, so the input can be as large as it needs to be.
 //
-// Call it first in a test or subtest: whatever precedes it runs twice.
+// Call it first in a test or subtest: whatever precedes it runs twice. With -short
+// it skips the test, as the race detector needs, since that multiplies both figures.
 func Capped(t *testing.T, mebibytes int64, test func(*testing.T)) {
 	t.Helper()
 	NeedLinux(t)
+	if testing.Short() {
+		t.Skip("tests of limits are slow")
+	}
 	if os.Getenv(cappedVariable) == t.Name() {
 		runCapped(t, mebibytes<<20, test)
 		return
@@ -40,7 +41,7 @@ func Capped(t *testing.T, mebibytes int64, test func(*testing.T)) {
 	self, err := os.Executable()
 	must(t, err)
 	cmd := exec.Command(self, "-test.v", "-test.timeout=8m", "-test.run="+strings.Join(levels, "/"))
-	cmd.Env = append(os.Environ(), cappedVariable+"="+t.Name(), "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), cappedVariable+"="+t.Name())
 	output, err := cmd.CombinedOutput()
 	switch {
 	case err == nil && bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")):
@@ -54,13 +55,9 @@ func Capped(t *testing.T, mebibytes int64, test func(*testing.T)) {
 func runCapped(t *testing.T, allowed int64, test func(*testing.T)) {
 	t.Helper()
 	debug.SetMemoryLimit(allowed * 3 / 4) // garbage is not held against the test
-	seconds := int64(cappedSeconds)
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		allowed, seconds = allowed*raceCost, seconds*raceCost
-	}
 	// The kernel limits mappings, and threads map far more than they touch. So
 	// its limit is only the backstop, and the verdict is the resident peak's.
-	must(t, restrict(ownMemory(t, "VmData")+allowed+1<<30, seconds))
+	must(t, restrict(ownMemory(t, "VmData")+allowed+1<<30, cappedSeconds))
 	before := ownMemory(t, "VmRSS")
 	test(t)
 	if grown := ownMemory(t, "VmHWM") - before; grown > allowed {

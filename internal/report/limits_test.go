@@ -9,8 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -59,10 +57,7 @@ func eachLine(t *testing.T, write func(io.Writer) error, visit func(string)) {
 
 func TestMemoryIsBoundedHoweverManyGroups(t *testing.T) {
 	nodetest.Capped(t, MemoryBytes>>20, func(t *testing.T) {
-		apps := 200_000
-		if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-			apps /= 10
-		}
+		const apps = 200_000
 		r := New(Options{By: ByApp}) // with no disk
 		defer r.Close()
 		if err := r.Add(manyJobs(apps, 1, "")); err != nil {

@@ -109,9 +109,12 @@ func TestStormIsBoundedAndReportedAsALoss(t *testing.T) {
 			events, whole := s.Take(nil)
 			return len(events), whole
 		}
-		if n, whole := take(2 * time.Second); n != 0 || whole || src.read > 3*maxRate {
+		n, whole := take(2 * time.Second)
+		s.mu.Lock()
+		if n != 0 || whole || src.read > 3*maxRate {
 			t.Errorf("%d events, whole %v, after reading %d", n, whole, src.read)
 		}
+		s.mu.Unlock()
 		if n, whole := take(time.Minute); n != 0 || whole {
 			t.Errorf("the backlog gave %d events, whole %v", n, whole)
 		}
