@@ -56,10 +56,8 @@ type apiServer struct {
 // APIServer names Kubernetes containers, and adds their images, requests,
 // limits and labels, from a list and a watch of the node's pods.
 func APIServer(opts APIOptions) Source {
-	return &apiServer{directory: newDirectory(metric.Kubernetes, opts.Logger), opts: opts, pods: newPodSet()}
+	return &apiServer{directory: newDirectory(metric.Kubernetes, "Kubernetes API server "+opts.URL, opts.Logger), opts: opts, pods: newPodSet()}
 }
-
-func (a *apiServer) String() string { return "Kubernetes API server " + a.opts.URL }
 
 func (a *apiServer) Check(ctx context.Context) error {
 	pods, _, err := a.list(ctx)
@@ -95,7 +93,7 @@ func (a *apiServer) Run(ctx context.Context, changed func()) {
 			}
 		}
 		if err != nil {
-			a.report(a.String(), err)
+			a.report(err)
 		}
 		task.Sleep(ctx, pause)
 	}
@@ -114,15 +112,11 @@ func (a *apiServer) follow(ctx context.Context, changed func()) error {
 	seconds := watchSeconds + rand.N(watchSeconds)
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+requestTimeout)
 	defer cancel()
-	response, err := a.get(ctx, url.Values{
-		"watch": {"true"}, "resourceVersion": {a.version}, "allowWatchBookmarks": {"true"}, "timeoutSeconds": {strconv.Itoa(seconds)},
+	query := url.Values{"watch": {"true"}, "resourceVersion": {a.version}, "allowWatchBookmarks": {"true"}, "timeoutSeconds": {strconv.Itoa(seconds)}}
+	return a.get(ctx, query, func(answer *http.Response) error {
+		a.report(nil)
+		return a.readEvents(answer.Body, changed)
 	})
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	a.report(a.String(), nil)
-	return a.readEvents(response.Body, changed)
 }
 
 func (a *apiServer) publish(changed func()) {
@@ -135,21 +129,14 @@ func (a *apiServer) publish(changed func()) {
 	}
 }
 
-func (a *apiServer) list(ctx context.Context) (*podSet, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+func (a *apiServer) list(ctx context.Context) (pods *podSet, version string, err error) {
 	// Version 0 is served from the API server's cache, which indexes pods by
 	// node. A list with no version can make etcd read every pod of the cluster.
-	response, err := a.get(ctx, url.Values{"resourceVersion": {"0"}})
-	if err != nil {
-		return nil, "", err
-	}
-	defer response.Body.Close()
-	pods, version, err := parsePodList(response.Body, a.opts.Labels)
-	if err != nil {
-		return nil, "", fmt.Errorf("read the list of pods: %w", err)
-	}
-	return pods, version, nil
+	err = a.get(ctx, url.Values{"resourceVersion": {"0"}}, func(answer *http.Response) error {
+		pods, version, err = parsePodList(answer.Body, a.opts.Labels)
+		return err
+	})
+	return pods, version, err
 }
 
 // parsePodList holds one pod in memory at a time.
@@ -189,70 +176,55 @@ func (a *apiServer) readEvents(body io.Reader, changed func()) error {
 		if events.endedBy(err) {
 			return nil // a server restarted or a proxy hung up; the next watch resumes here
 		}
+		if err == nil && event.Type == "ERROR" {
+			status := &statusError{}
+			if err = json.Unmarshal(event.Object, status); err == nil {
+				return status
+			}
+		}
 		if err == nil {
 			err = a.apply(event.Type, event.Object, changed)
 		}
 		if err != nil {
-			if _, refused := errors.AsType[*statusError](err); !refused {
-				a.version = "" // a new watch from here would meet the same event again
-			}
-			return fmt.Errorf("watch pods: %w", err)
-		}
-		if event.Type != "BOOKMARK" {
-			a.publish(changed)
+			a.version = "" // a new watch from here would meet the same event again
+			return err
 		}
 	}
 }
 
 func (a *apiServer) apply(kind string, object []byte, changed func()) error {
-	if kind == "ERROR" {
-		status := &statusError{}
-		if err := json.Unmarshal(object, status); err != nil {
-			return err
-		}
-		return status
-	}
 	var p pod
-	if err := json.Unmarshal(object, &p); err != nil {
+	err := json.Unmarshal(object, &p)
+	if a.version = p.Metadata.ResourceVersion; err != nil || kind == "BOOKMARK" {
 		return err
 	}
-	a.version = p.Metadata.ResourceVersion
-	switch kind {
-	case "ADDED", "MODIFIED":
-		return a.pods.put(&p, a.opts.Labels)
-	case "DELETED":
-		// For a short-lived container, this may be the first event that has its id.
-		err := a.pods.put(&p, a.opts.Labels)
-		a.publish(changed)
+	// For a short-lived container, DELETED may be the first event that has its id.
+	err = a.pods.put(&p, a.opts.Labels)
+	if a.publish(changed); kind == "DELETED" {
 		a.pods.remove(p.Metadata.UID)
-		return err
+		a.publish(changed)
 	}
-	return nil
+	return err
 }
 
-// get asks for this node's pods. It uses no proxy.
-func (a *apiServer) get(ctx context.Context, query url.Values) (*http.Response, error) {
-	query.Set("fieldSelector", "spec.nodeName="+strings.NewReplacer(`\`, `\\`, ",", `\,`, "=", `\=`).Replace(a.opts.NodeName))
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(a.opts.URL, "/")+"/api/v1/pods?"+query.Encode(), nil)
-	if err != nil {
-		return nil, err
-	}
+// get asks for this node's pods.
+func (a *apiServer) get(ctx context.Context, query url.Values, read func(*http.Response) error) error {
 	for _, path := range []string{a.opts.TokenFile, a.opts.CAFile} {
 		// Opening a FIFO would block for ever.
 		if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxCredentialBytes) {
-			return nil, fmt.Errorf("%s is not a regular file of at most 1 MiB", path)
+			return fmt.Errorf("%s is not a regular file of at most 1 MiB", path)
 		}
 	}
-	if a.opts.TokenFile != "" {
-		token, err := os.ReadFile(a.opts.TokenFile)
-		if err != nil {
-			return nil, err
-		}
-		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff")))
+	token, err := os.ReadFile(a.opts.TokenFile)
+	if err != nil && a.opts.TokenFile != "" {
+		return err
 	}
 	roots, err := credential.Authorities(a.opts.CAFile, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return send(httpclient.Options{TLS: credential.ClientTLS(roots, nil)}, request)
+	query.Set("fieldSelector", "spec.nodeName="+strings.NewReplacer(`\`, `\\`, ",", `\,`, "=", `\=`).Replace(a.opts.NodeName))
+	address := strings.TrimRight(a.opts.URL, "/") + "/api/v1/pods?" + query.Encode()
+	client := httpclient.Options{TLS: credential.ClientTLS(roots, nil), Stream: query.Has("watch")}
+	return get(ctx, client, address, strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff")), read)
 }

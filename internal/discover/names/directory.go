@@ -13,6 +13,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"jiffymon/internal/task"
@@ -61,23 +62,25 @@ type slot struct {
 // the source knows it, the source is still asked, so that its record has a name.
 type directory struct {
 	runtime metric.Runtime
+	source  string // what and where it is
 	log     *slog.Logger
 	wanted  chan struct{} // a container has appeared that is not known
+	failing atomic.Bool
 
-	mu      sync.Mutex
-	failing bool
-	index   map[string]*entry // the source's latest answer, by id
-	slots   map[string]*slot
+	mu    sync.Mutex
+	index map[string]*entry // the source's latest answer, by id
+	slots map[string]*slot
 }
 
-func newDirectory(runtime metric.Runtime, log *slog.Logger) *directory {
+func newDirectory(runtime metric.Runtime, source string, log *slog.Logger) *directory {
 	return &directory{
-		runtime: runtime, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
+		runtime: runtime, source: source, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
 		wanted: make(chan struct{}, 1), slots: map[string]*slot{},
 	}
 }
 
-// Decorate implements [Source].
+func (d *directory) String() string { return d.source }
+
 func (d *directory) Decorate(inventory *monitor.Inventory) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -114,7 +117,7 @@ func (d *directory) Complete(t *monitor.Target) (done bool) {
 	if s != nil && s.entry != nil {
 		s.apply(t)
 	}
-	return s == nil || !s.expectsName() || d.failing
+	return s == nil || !s.expectsName() || d.failing.Load()
 }
 
 func (s *slot) expectsName() bool { return s.entry == nil && time.Since(s.appeared) < nameWait }
@@ -166,25 +169,16 @@ func (d *directory) ids(all bool) []string {
 func (d *directory) expectsNames() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, s := range d.slots {
-		if s.expectsName() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(slices.Collect(maps.Values(d.slots)), (*slot).expectsName)
 }
 
 // report logs when a source starts to fail and when it recovers.
-func (d *directory) report(source string, err error) {
-	d.mu.Lock()
-	failed := d.failing
-	d.failing = err != nil
-	d.mu.Unlock()
-	switch {
+func (d *directory) report(err error) {
+	switch failed := d.failing.Swap(err != nil); {
 	case err != nil && !failed:
-		d.log.Warn("cannot learn the names of containers; figures are not affected", "source", source, "error", err)
+		d.log.Warn("cannot learn the names of containers; figures are not affected", "source", d.source, "error", err)
 	case err == nil && failed:
-		d.log.Info("names of containers are available again", "source", source)
+		d.log.Info("names of containers are available again", "source", d.source)
 	}
 }
 
@@ -203,9 +197,7 @@ const (
 
 // poll is the Run of a source that must be asked. With an error, fetch returns
 // nil or a part of the answer.
-func (d *directory) poll(ctx context.Context, changed func(), source string,
-	fetch func(ctx context.Context, ids []string) (map[string]*entry, error),
-) {
+func (d *directory) poll(ctx context.Context, changed func(), fetch func(ctx context.Context, ids []string) (map[string]*entry, error)) {
 	for retry := lastRetry; ; {
 		select {
 		case <-ctx.Done():
@@ -230,7 +222,7 @@ func (d *directory) poll(ctx context.Context, changed func(), source string,
 		if index != nil && d.update(index) {
 			changed()
 		}
-		d.report(source, err)
+		d.report(err)
 		// Pause between requests, however fast containers appear.
 		task.Sleep(ctx, min(max(minPause, 4*time.Since(began)), 10*time.Second))
 	}

@@ -1,7 +1,7 @@
 package names
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,12 +22,10 @@ const (
 	maxListed = 1000
 )
 
-var errTooLarge = fmt.Errorf("an object in the answer is larger than %d MiB", maxObjectBytes>>20)
-
 // A statusError is an answer other than 200, or a Status of the API server.
 type statusError struct {
-	Code       int    `json:"code"`
-	Message    string `json:"message"`
+	Code       int
+	Message    string
 	retryAfter time.Duration
 }
 
@@ -35,24 +33,34 @@ func (e *statusError) Error() string {
 	return fmt.Sprintf("the server answered %d %s: %.300q", e.Code, http.StatusText(e.Code), e.Message)
 }
 
-// send returns an answer only if it is a 200. It uses no proxy.
-func send(opts httpclient.Options, request *http.Request) (*http.Response, error) {
-	opts.Timeout, opts.Stream = requestTimeout, true
+// get requests an address, and passes the answer to read if it is a 200. The token
+// may be empty. It uses no proxy.
+func get(ctx context.Context, opts httpclient.Options, address, token string, read func(*http.Response) error) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	request.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"jiffymon"}}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	opts.Timeout = requestTimeout
 	opts.DisableKeepAlives = true // requests are rare, and an idle connection keeps Podman's service alive
-	request.Header.Set("Accept", "application/json")
-	request.Header.Set("User-Agent", "jiffymon")
 	response, err := httpclient.New(opts).Do(request)
 	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode == http.StatusOK {
-		return response, nil
+		return err
 	}
 	defer response.Body.Close()
-	status := &statusError{}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 16<<10)).Decode(status) // the code says enough without a message
-	status.Code, status.retryAfter = response.StatusCode, httpclient.RetryAfter(response.Header)
-	return nil, status
+	if response.StatusCode != http.StatusOK {
+		status := &statusError{}
+		_ = json.NewDecoder(io.LimitReader(response.Body, 16<<10)).Decode(status) // the code says enough without a message
+		status.Code, status.retryAfter = response.StatusCode, httpclient.RetryAfter(response.Header)
+		return status
+	}
+	if err := read(response); err != nil {
+		return fmt.Errorf("read the answer: %w", err)
+	}
+	return nil
 }
 
 // A stream decodes JSON of any length, one bounded value at a time.
@@ -71,7 +79,7 @@ func newStream(body io.Reader) *stream {
 
 func (s *stream) Read(p []byte) (int, error) {
 	if s.left == 0 {
-		return 0, errTooLarge
+		return 0, fmt.Errorf("an object is larger than %d MiB", maxObjectBytes>>20)
 	}
 	n, err := s.body.Read(p[:min(len(p), s.left)])
 	s.left, s.end = s.left-n, err
@@ -97,7 +105,7 @@ func (s *stream) each(open json.Delim, element func() error) error {
 		return err
 	}
 	if token != open {
-		return fmt.Errorf("the answer has %.40q where %q should be", fmt.Sprint(token), open.String())
+		return fmt.Errorf("it has %.40q where %q should be", fmt.Sprint(token), open.String())
 	}
 	for s.decoder.More() {
 		if err := element(); err != nil {
@@ -112,20 +120,14 @@ func (s *stream) each(open json.Delim, element func() error) error {
 // kept. An element can be three bytes of JSON and take a hundred once decoded.
 type shortList[T any] []T
 
-var errListFull = errors.New("the list is full")
-
 // UnmarshalJSON implements [json.Unmarshaler].
 func (l *shortList[T]) UnmarshalJSON(data []byte) error {
-	elements := newStream(bytes.NewReader(data))
-	err := elements.each('[', func() error {
-		if len(*l) == maxListed {
-			return errListFull
+	var first [maxListed]*T // package json skips what does not fit an array
+	err := json.Unmarshal(data, &first)
+	for _, element := range first {
+		if element != nil {
+			*l = append(*l, *element)
 		}
-		*l = append(*l, *new(T))
-		return elements.next(&(*l)[len(*l)-1])
-	})
-	if errors.Is(err, errListFull) {
-		return nil
 	}
 	return err
 }

@@ -32,7 +32,7 @@ type logLinks struct {
 // LogLinks names Kubernetes containers after the kubelet's links in dir,
 // normally /var/log/containers. It lists the directory and opens nothing in it.
 func LogLinks(dir string, log *slog.Logger) Source {
-	l := &logLinks{newDirectory(metric.Kubernetes, log), dir}
+	l := &logLinks{newDirectory(metric.Kubernetes, "log links in "+dir, log), dir}
 	// A local directory answers in time for the first snapshot to have names.
 	first := make(chan map[string]*entry, 1)
 	go func() {
@@ -47,11 +47,7 @@ func LogLinks(dir string, log *slog.Logger) Source {
 	return l
 }
 
-func (l *logLinks) String() string { return "log links in " + l.dir }
-
-func (l *logLinks) Run(ctx context.Context, changed func()) {
-	l.poll(ctx, changed, l.String(), l.fetch)
-}
+func (l *logLinks) Run(ctx context.Context, changed func()) { l.poll(ctx, changed, l.fetch) }
 
 func (l *logLinks) Check(ctx context.Context) error {
 	if len(l.ids(true)) == 0 {

@@ -156,9 +156,9 @@ func TestRecordWaitsOnlyWhileANameCanCome(t *testing.T) {
 				t.Errorf("%s: due is %v", when, due)
 			}
 		}
-		source.report("source", os.ErrNotExist)
+		source.report(os.ErrNotExist)
 		wantDue("while the source fails", true)
-		source.report("source", nil)
+		source.report(nil)
 		wantDue("once it has recovered", false)
 		time.Sleep(nameWait)
 		wantDue("long after the container appeared", true)
@@ -314,10 +314,10 @@ func TestBadAnswersOfASocket(t *testing.T) {
 
 func TestAbsentSocketIsLoggedOnce(t *testing.T) {
 	var log logs
-	d := newDirectory(metric.Docker, log.logger())
+	d := newDirectory(metric.Docker, "socket", log.logger())
 	err := Socket(metric.Docker, filepath.Join(t.TempDir(), "absent"), nil).Check(t.Context())
 	for _, err := range []error{err, err, nil, nil} {
-		d.report("socket", err)
+		d.report(err)
 	}
 	if got := log.String(); strings.Count(got, "cannot learn") != 1 || strings.Count(got, "available again") != 1 {
 		t.Errorf("the log is %s", got)

@@ -1,13 +1,14 @@
 package names
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/go-faster/jx"
 
 	"jiffymon/metric"
 )
@@ -133,17 +134,10 @@ func pending(current, desired metric.Value) string {
 // one at a time, since nothing limits how many a pod has.
 func (p *pod) labels(allowed []string) map[string]string {
 	kept := map[string]string{}
-	if len(allowed) == 0 {
-		return kept
-	}
-	all := newStream(bytes.NewReader(p.Metadata.Labels))
-	_ = all.each('{', func() error { // a pod need not have labels
-		token, err := all.decoder.Token()
-		var value string
-		if key, _ := token.(string); err == nil {
-			if err = all.next(&value); err == nil && slices.Contains(allowed, key) {
-				kept[metric.Clean(key)] = metric.Clean(value)
-			}
+	_ = jx.DecodeBytes(p.Metadata.Labels).Obj(func(d *jx.Decoder, key string) error { // a pod need not have labels
+		value, err := d.Str()
+		if err == nil && slices.Contains(allowed, key) {
+			kept[metric.Clean(key)] = metric.Clean(value)
 		}
 		return err
 	})

@@ -13,8 +13,6 @@ const (
 	entryOverhead, labelOverhead = 512, 64
 )
 
-var errTooManyPods = fmt.Errorf("the node has more than %d pods, or more than %d MiB of their names and labels", maxPods, maxKeptBytes>>20)
-
 // A podSet holds the entries of a node's pods, in bounded memory.
 type podSet struct {
 	byUID map[string]keptPod
@@ -40,7 +38,7 @@ func (s *podSet) put(p *pod, labels []string) error {
 		}
 	}
 	if len(s.byUID) == maxPods || s.bytes+kept.bytes > maxKeptBytes {
-		return errTooManyPods
+		return fmt.Errorf("the node has more than %d pods, or more than %d MiB of their names and labels", maxPods, maxKeptBytes>>20)
 	}
 	s.byUID[uid], s.bytes = kept, s.bytes+kept.bytes
 	return nil

@@ -1,7 +1,6 @@
 package names
 
 import (
-	"math"
 	"slices"
 
 	"jiffymon/internal/quantity"
@@ -18,12 +17,12 @@ type resourceList struct{ CPU, Memory string }
 type resource struct {
 	in func(resourceList) string
 	// steps is how many of the scheduler's units, millicores or bytes, make one of ours.
-	steps float64
+	steps metric.Value
 }
 
 var (
-	cpu    = resource{func(l resourceList) string { return l.CPU }, 1000}
-	memory = resource{func(l resourceList) string { return l.Memory }, 1}
+	cpu    = resource{func(l resourceList) string { return l.CPU }, metric.Of(1000)}
+	memory = resource{func(l resourceList) string { return l.Memory }, metric.Of(1)}
 )
 
 var noRequest = metric.Absent(metric.Unlimited)
@@ -72,8 +71,6 @@ func (r resource) requests(containers map[string]resources) map[string]metric.Va
 // containers that have no request, or among all of them if each has one.
 //
 // It ignores which containers are running, so a share holds for a whole record.
-//
-// It does not ask which containers run, so a share holds for a whole record.
 func (p *pod) divide(r resource, total metric.Value, requests map[string]metric.Value) {
 	spare := r.toSteps(total)
 	own := func(c containerSpec) metric.Value { return r.toSteps(orZero(requests[c.Name])) }
@@ -81,7 +78,7 @@ func (p *pod) divide(r resource, total metric.Value, requests map[string]metric.
 		if c.RestartPolicy == "Always" {
 			spare = spare.Sub(own(c))
 		} else {
-			requests[c.Name] = spare.Max(own(c)).Div(metric.Of(r.steps))
+			requests[c.Name] = spare.Max(own(c)).Div(r.steps)
 		}
 	}
 	var takers []containerSpec
@@ -96,15 +93,13 @@ func (p *pod) divide(r resource, total metric.Value, requests map[string]metric.
 	spare = spare.Max(metric.Of(0)) // in a resize, one level changes before the other
 	for i, c := range takers {
 		part := spare.Div(metric.Of(len(takers) - i)).Floor()
-		requests[c.Name], spare = own(c).Add(part).Div(metric.Of(r.steps)), spare.Sub(part)
+		requests[c.Name], spare = own(c).Add(part).Div(r.steps), spare.Sub(part)
 	}
 }
 
+// toSteps rounds to the nearest step.
 func (r resource) toSteps(v metric.Value) metric.Value {
-	if f, ok := v.Float(); ok {
-		return metric.Of(math.Round(f * r.steps))
-	}
-	return v
+	return v.Mul(r.steps).Add(metric.Of(0.5)).Floor()
 }
 
 func orZero(request metric.Value) metric.Value {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -22,19 +21,17 @@ const idsPerRequest = 50
 
 type socket struct {
 	*directory
-	path string
+	client httpclient.Options
 }
 
 // Socket names the containers of runtime, Docker or Podman, through the Docker
 // Engine API on a Unix socket. It gets /_ping and /containers/json, which
 // unlike an inspection does not return a container's environment.
 func Socket(runtime metric.Runtime, path string, log *slog.Logger) Source {
-	return &socket{newDirectory(runtime, log), path}
+	return &socket{newDirectory(runtime, string(runtime)+" socket "+path, log), httpclient.Options{Socket: path}}
 }
 
-func (s *socket) String() string { return string(s.runtime) + " socket " + s.path }
-
-func (s *socket) Run(ctx context.Context, changed func()) { s.poll(ctx, changed, s.String(), s.fetch) }
+func (s *socket) Run(ctx context.Context, changed func()) { s.poll(ctx, changed, s.fetch) }
 
 func (s *socket) Check(ctx context.Context) error {
 	_, err := s.fetch(ctx, []string{strings.Repeat("0", fullID)})
@@ -43,13 +40,17 @@ func (s *socket) Check(ctx context.Context) error {
 
 // fetch returns what it has learnt even with an error.
 func (s *socket) fetch(ctx context.Context, ids []string) (_ map[string]*entry, first error) {
-	prefix, err := s.versionPrefix(ctx)
+	base, err := s.baseURL(ctx)
 	if err != nil {
 		return nil, err
 	}
 	index := make(map[string]*entry, len(ids))
 	for batches := slices.Collect(slices.Chunk(ids, idsPerRequest)); len(batches) > 0; batches = batches[1:] {
-		err := s.list(ctx, prefix, batches[0], index)
+		filters, _ := json.Marshal(map[string][]string{"id": batches[0]})
+		query := url.Values{"all": {"true"}, "filters": {string(filters)}} // "all" includes a container that is still starting
+		err := get(ctx, s.client, base+"/containers/json?"+query.Encode(), "", func(answer *http.Response) error {
+			return parseContainers(answer.Body, batches[0], index)
+		})
 		switch status, refused := errors.AsType[*statusError](err); {
 		case err == nil:
 		case !refused || status.Code != http.StatusInternalServerError:
@@ -65,52 +66,21 @@ func (s *socket) fetch(ctx context.Context, ids []string) (_ map[string]*entry, 
 
 var apiVersion = regexp.MustCompile(`^\d{1,3}\.\d{1,3}$`)
 
-// versionPrefix returns the start of a path in the daemon's own version of the
-// API. Docker has deprecated paths with no version, and no fixed version suits both
-// old daemons and new. Behind a proxy that hides the version, the prefix is empty.
-func (s *socket) versionPrefix(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	response, err := s.get(ctx, "/_ping")
+// baseURL returns the address of the daemon's own version of the API. Docker has
+// deprecated paths with no version, and no fixed version suits both old daemons
+// and new. Behind a proxy that hides the version, the address has none.
+func (s *socket) baseURL(ctx context.Context) (string, error) {
+	base := "http://localhost"
+	err := get(ctx, s.client, base+"/_ping", "", func(answer *http.Response) error {
+		if version := answer.Header.Get("Api-Version"); apiVersion.MatchString(version) {
+			base += "/v" + version
+		}
+		return nil
+	})
 	if _, refused := errors.AsType[*statusError](err); refused {
-		return "", nil
+		return base, nil
 	}
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	if version := response.Header.Get("Api-Version"); apiVersion.MatchString(version) {
-		return "/v" + version, nil
-	}
-	return "", nil
-}
-
-func (s *socket) list(ctx context.Context, prefix string, ids []string, index map[string]*entry) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	filters, err := json.Marshal(map[string][]string{"id": ids})
-	if err != nil {
-		return err
-	}
-	// "all" includes a container that is still starting.
-	query := url.Values{"all": {"true"}, "filters": {string(filters)}}
-	response, err := s.get(ctx, prefix+"/containers/json?"+query.Encode())
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if err := parseContainers(response.Body, ids, index); err != nil {
-		return fmt.Errorf("read the list of containers: %w", err)
-	}
-	return nil
-}
-
-func (s *socket) get(ctx context.Context, resource string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost"+resource, nil)
-	if err != nil {
-		return nil, err
-	}
-	return send(httpclient.Options{Socket: s.path}, request)
+	return base, err
 }
 
 // parseContainers adds those of ids that the list has to index.
@@ -118,7 +88,7 @@ func parseContainers(body io.Reader, ids []string, index map[string]*entry) erro
 	list := newStream(body)
 	return list.each('[', func() error {
 		var c struct {
-			ID     string `json:"Id"`
+			ID     string
 			Names  shortList[string]
 			Image  string
 			Labels struct {
