@@ -105,7 +105,7 @@ func (c *checker) checkYARN(s *Section) {
 	switch asked = asked || c.env.Given("yarn-url"); {
 	case status.RESTErr != nil:
 		s.Problem(asked, fmt.Sprintf("the NodeManager at %s: %v", status.URL, status.RESTErr), fix)
-	case !status.RESTAnswered.IsZero():
+	case status.RESTAnswered:
 		s.OK("the NodeManager answers at %s", status.URL)
 	case status.URL != "" && c.sampler.Settings.Discovers(metric.YARN):
 		s.Problem(asked, "the NodeManager at "+status.URL+" has not answered in time", fix)

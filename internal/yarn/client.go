@@ -3,7 +3,6 @@ package yarn
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -78,7 +77,7 @@ func newClient(s server, base string, o *Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is no URL", s.flag)
 	}
-	secure, err := newTLSConfig(address.Hostname(), o)
+	secure, err := newTLSConfig(address.Hostname(), s.flag, o)
 	if err != nil {
 		return nil, err
 	}
@@ -89,14 +88,13 @@ func newClient(s server, base string, o *Options) (*Client, error) {
 	user := cmp.Or(c.query.Get("user.name"), o.User)
 	c.query.Del("user.name")
 	c.secrets = &url.URL{RawQuery: c.query.Encode()}
-	if o.Keytab == "" && user != "" {
-		c.query.Set("user.name", user)
-	}
 	if o.Keytab != "" {
 		c.kerberos = &kerberos{keytab: o.Keytab, principal: o.Principal, conf: o.Krb5Conf}
 		if _, err := c.kerberos.newClient(); err != nil {
 			return nil, fmt.Errorf("%s: %w", o.origin("yarn-keytab"), err)
 		}
+	} else if user != "" {
+		c.query.Set("user.name", user)
 	}
 	return c, nil
 }
@@ -169,13 +167,7 @@ func (c *Client) send(ctx context.Context, address, authorization string) (*http
 	} else if cookie := c.cookie.Load(); cookie != nil {
 		request.AddCookie(cookie)
 	}
-	response, err := c.HTTP.Do(request)
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		err = fmt.Errorf("%w; set --yarn-ca-file", err)
-	} else if errors.As(err, new(x509.HostnameError)) || errors.As(err, new(wrongNameError)) {
-		err = fmt.Errorf("%w; put the certificate's name in %s", err, c.server.flag)
-	}
-	return response, err
+	return c.HTTP.Do(request)
 }
 
 // refusal turns a status into an error with a fix. It shows nothing that the server wrote, since an

@@ -28,7 +28,12 @@ func (s *settings) readHierarchy(o *Options, p *properties) {
 	var mount string
 	if hierarchy == "" {
 		hierarchy, origin = p.text(keyHierarchy), p.origin(keyHierarchy)
-		mount = s.readV2Mount(p)
+		// As in CGroupsMountConfig, v2.mount-path counts only beside mount-path.
+		if p.isTrue(keyV2Enabled) && p.origin(keyMountPath) != "" {
+			key := p.either(keyV2MountPath, keyMountPath)
+			mount = p.text(key)
+			s.note(key, mount, p.origin(key))
+		}
 	}
 	s.note(keyHierarchy, path.Join("/", hierarchy), origin)
 	s.cgroupDir = path.Join("/", mount, hierarchy)
@@ -41,19 +46,6 @@ func (s *settings) readHierarchy(o *Options, p *properties) {
 			}
 		}
 	}
-}
-
-// readV2Mount follows CGroupsMountConfig: v2.mount-path counts only beside mount-path.
-func (s *settings) readV2Mount(p *properties) string {
-	if !p.isTrue(keyV2Enabled) || p.origin(keyMountPath) == "" {
-		return ""
-	}
-	key := keyV2MountPath
-	if p.origin(key) == "" {
-		key = keyMountPath
-	}
-	s.note(key, p.text(key), p.origin(key))
-	return p.text(key)
 }
 
 // inHierarchy reports whether a cgroup is where the NodeManager is told to put containers.

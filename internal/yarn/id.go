@@ -15,13 +15,13 @@ var containerID = regexp.MustCompile(`^container_(?:e\d{1,19}_)?(\d{1,19}_\d{1,1
 
 const appPrefix = "application_"
 
-// identify returns the identity of the container that has an id.
-func identify(id string) (_ metric.Identity, valid bool) {
-	m := containerID.FindStringSubmatch(id)
-	if m == nil {
-		return metric.Identity{}, false
+// identify returns the identity of the container that has an id, or the zero
+// value if the id is not valid.
+func identify(id string) metric.Identity {
+	if m := containerID.FindStringSubmatch(id); m != nil {
+		return metric.Identity{ID: id, Runtime: metric.YARN, Name: id, App: appPrefix + m[1]}
 	}
-	return metric.Identity{ID: id, Runtime: metric.YARN, Name: id, App: appPrefix + m[1]}, true
+	return metric.Identity{}
 }
 
 // matchCgroup knows a container's cgroup by its name, which is the same on v1
@@ -31,11 +31,10 @@ func identify(id string) (_ metric.Identity, valid bool) {
 // imitate someone else's container. Such a path counts only if it is configured.
 func (n *Node) matchCgroup(p string) (discover.Match, bool) {
 	parent, name := path.Split(p)
-	identity, valid := identify(name)
-	if !valid || strings.Contains(parent, "/user@") && !n.settings.inHierarchy(p) {
+	if !containerID.MatchString(name) || strings.Contains(parent, "/user@") && !n.settings.inHierarchy(p) {
 		return discover.Match{}, false
 	}
-	return discover.Match{Identity: identity}, true
+	return discover.Match{Identity: identify(name)}, true
 }
 
 // SkipCgroup is the matcher for when YARN's containers are not wanted. It keeps

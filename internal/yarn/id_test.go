@@ -37,7 +37,7 @@ func FuzzContainerID(f *testing.F) {
 	f.Add(testID(5))
 	f.Add("container_1_2_3_4")
 	f.Fuzz(func(t *testing.T, id string) {
-		if got, valid := identify(id); valid && (strings.ContainsAny(id, " /.?%") || !metric.Printable(id) || !strings.Contains(id, got.App[len(appPrefix):])) {
+		if got := identify(id); got.ID != "" && (strings.ContainsAny(id, " /.?%") || !metric.Printable(id) || !strings.Contains(id, got.App[len(appPrefix):])) {
 			t.Fatalf("accepted as %+v", got)
 		}
 	})

@@ -83,7 +83,7 @@ func guarded(call func() error) (err error) {
 // negotiate returns an Authorization header for a host.
 func (k *kerberos) negotiate(ctx context.Context, host string) (string, error) {
 	// The library has timeouts of its own, but takes no context.
-	request := &http.Request{Header: http.Header{}}
+	request, service := &http.Request{Header: http.Header{}}, "HTTP/"+strings.ToLower(host)
 	done := make(chan error, 1)
 	go func() {
 		done <- guarded(func() error {
@@ -92,7 +92,7 @@ func (k *kerberos) negotiate(ctx context.Context, host string) (string, error) {
 				return err
 			}
 			defer client.Destroy()
-			return spnego.SetSPNEGOHeader(client, request, "HTTP/"+strings.ToLower(host))
+			return spnego.SetSPNEGOHeader(client, request, service)
 		})
 	}()
 	select {
@@ -100,7 +100,7 @@ func (k *kerberos) negotiate(ctx context.Context, host string) (string, error) {
 		return "", ctx.Err()
 	case err := <-done:
 		if err != nil {
-			return "", fmt.Errorf("get a Kerberos ticket for HTTP/%s: %w", strings.ToLower(host), err)
+			return "", fmt.Errorf("get a Kerberos ticket for %s: %w", service, err)
 		}
 		return request.Header.Get("Authorization"), nil
 	}

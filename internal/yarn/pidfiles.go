@@ -8,11 +8,14 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fsnotify/fsnotify"
 
 	"jiffymon/metric"
 )
@@ -43,7 +46,8 @@ type pidFiles struct {
 	launches map[string]*launch // the latest of each container, by id
 	replaced []launch           // launches that a relaunch has replaced since the last publish
 	files    map[containerDir]*pidFile
-	watches  *watches
+	watcher  *fsnotify.Watcher // nil until run has one
+	watched  map[string]bool   // its directories
 	scans    int
 
 	listing listing
@@ -52,15 +56,15 @@ type pidFiles struct {
 	found   atomic.Bool  // the latest scan found an nmPrivate
 	denied  atomic.Bool  // the latest scan was denied access, in whole or in part
 	health  health
+	warned  sync.Once // that a directory is not watched
 }
 
 // A containerDir is a container's directory in one nmPrivate. It can have one in each.
 type containerDir struct{ localDir, app, id string }
 
-func (d containerDir) valid() bool {
-	identity, valid := identify(d.id)
-	return valid && identity.App == d.app
-}
+func (d containerDir) valid() bool { return identify(d.id).App == d.app }
+
+func (d containerDir) path() string { return filepath.Join(d.localDir, privateName, d.app, d.id) }
 
 // A pidFile is a pid file that has been read. Finding it again is not a new launch.
 type pidFile struct {
@@ -76,12 +80,10 @@ type number struct {
 }
 
 func newPIDFiles(localDirs []string, roots roots, log *slog.Logger) *pidFiles {
-	p := &pidFiles{
-		localDirs: localDirs, roots: roots, began: time.Now(),
-		launches: map[string]*launch{}, files: map[containerDir]*pidFile{},
+	return &pidFiles{
+		localDirs: localDirs, roots: roots, began: time.Now(), health: health{log: log.With("source", "pid files")},
+		launches: map[string]*launch{}, files: map[containerDir]*pidFile{}, watched: map[string]bool{},
 	}
-	p.health.log = log.With("source", "pid files")
-	return p
 }
 
 // poll scans the pid files, and [Node.Decorate] lists the result. A disk that
@@ -141,17 +143,14 @@ func (p *pidFiles) age() (changed bool) {
 // scan looks for new launches in every nmPrivate, and reports whether anything changed.
 func (p *pidFiles) scan() (changed bool) {
 	p.scans++
-	p.watches.refresh()
-	listed := len(p.launches)
-	found, err := p.scanAll()
-	p.health.report(err)
-	denied := errors.Is(err, fs.ErrPermission)
-	wasFound, wasDenied := p.found.Swap(found), p.denied.Swap(denied)
-	return len(p.launches) != listed || len(p.replaced) > 0 || wasFound != found || wasDenied != denied
-}
-
-// scanAll reports whether there is any nmPrivate, and the worst problem.
-func (p *pidFiles) scanAll() (found bool, first error) {
+	if p.watcher != nil { // forget the directories that have gone
+		clear(p.watched)
+		for _, dir := range p.watcher.WatchList() {
+			p.watched[dir] = true
+		}
+	}
+	listed, found := len(p.launches), false
+	var worst error
 	for _, localDir := range p.localDirs {
 		names, err := p.list(localDir)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -162,32 +161,30 @@ func (p *pidFiles) scanAll() (found bool, first error) {
 				err = worse(err, unlessGone(p.scanApp(localDir, name)))
 			}
 		}
-		if found, first = true, worse(first, err); err == nil {
-			p.forgetDeleted(localDir)
+		if found, worst = true, worse(worst, err); err == nil {
+			// The scan of this disk was whole, so the pid files that it did not find are deleted.
+			maps.DeleteFunc(p.files, func(dir containerDir, f *pidFile) bool {
+				return dir.localDir == localDir && f.scan != p.scans && p.launches[dir.id] == nil
+			})
 		}
 	}
-	switch {
-	case !found:
-		return false, fmt.Errorf("there is no %s in %.500s; start the NodeManager, or set --yarn-local-dir or --yarn-define user.name=USER",
+	denied := errors.Is(worst, fs.ErrPermission)
+	if !found {
+		worst = fmt.Errorf("there is no %s in %.500s; start the NodeManager, or set --yarn-local-dir or --yarn-define user.name=USER",
 			privateName, strings.Join(p.localDirs, ", "))
-	case errors.Is(first, fs.ErrPermission):
-		return true, fmt.Errorf("%w; run as the NodeManager's user, or with CAP_DAC_READ_SEARCH", first)
+	} else if denied {
+		worst = fmt.Errorf("%w; run as the NodeManager's user, or with CAP_DAC_READ_SEARCH", worst)
 	}
-	return true, first
-}
-
-// forgetDeleted forgets the pid files that a whole scan of a disk did not find.
-func (p *pidFiles) forgetDeleted(localDir string) {
-	maps.DeleteFunc(p.files, func(dir containerDir, f *pidFile) bool {
-		return dir.localDir == localDir && f.scan != p.scans && p.launches[dir.id] == nil
-	})
+	p.health.report(worst)
+	wasFound, wasDenied := p.found.Swap(found), p.denied.Swap(denied)
+	return len(p.launches) != listed || len(p.replaced) > 0 || wasFound != found || wasDenied != denied
 }
 
 func (p *pidFiles) scanApp(localDir, app string) error {
 	ids, first := p.list(localDir, app)
 	for _, id := range ids {
 		dir := containerDir{localDir, app, id}
-		if l := p.launches[id]; l != nil && !l.ended && (l.dir != dir || p.watches.has(dir)) || !dir.valid() {
+		if l := p.launches[id]; l != nil && !l.ended && (l.dir != dir || !p.needsWatch(dir.path())) || !dir.valid() {
 			continue
 		}
 		first = worse(first, unlessGone(p.readDir(dir)))
@@ -195,28 +192,14 @@ func (p *pidFiles) scanApp(localDir, app string) error {
 	return first
 }
 
-// open opens and watches nmPrivate, or a directory below it.
-func (p *pidFiles) open(localDir string, below ...string) (directory, error) {
-	dir, err := openPrivate(localDir)
-	for _, name := range below {
-		if err == nil {
-			parent := dir
-			dir, err = parent.open(name)
-			parent.close()
-		}
-	}
-	if err == nil {
-		p.watch(dir)
-	}
-	return dir, err
-}
-
+// list watches and lists nmPrivate, or a directory below it.
 func (p *pidFiles) list(localDir string, below ...string) ([]string, error) {
-	dir, err := p.open(localDir, below...)
+	dir, err := openPrivate(localDir, below...)
 	if err != nil {
 		return nil, err
 	}
 	defer dir.close()
+	p.watch(dir.path)
 	return dir.names()
 }
 
@@ -238,11 +221,12 @@ func unlessGone(err error) error {
 // readDir reads a container's two files. Its error is [fs.ErrNotExist] only if the
 // directory is gone.
 func (p *pidFiles) readDir(at containerDir) error {
-	dir, err := p.open(at.localDir, at.app, at.id)
+	dir, err := openPrivate(at.localDir, at.app, at.id)
 	if err != nil {
 		return err
 	}
 	defer dir.close()
+	p.watch(dir.path)
 	// Read the exit code first, so that it cannot belong to a later launch than the pid.
 	code, _ := readNumber(dir, at.id+exitSuffix, 0)
 	pid, err := readNumber(dir, at.id+pidSuffix, 2) // 1 would make a container of the whole machine
@@ -263,8 +247,7 @@ func (p *pidFiles) adopt(at containerDir, pid, code number) error {
 	if last != nil && p.roots.runs(last) {
 		return nil
 	}
-	identity, _ := identify(at.id)
-	l := &launch{Identity: identity, dir: at}
+	l := &launch{Identity: identify(at.id), dir: at}
 	l.PID = pid.value
 	if err := p.roots.find(l, pid.written); err != nil {
 		return err

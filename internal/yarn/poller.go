@@ -42,22 +42,14 @@ type poller struct {
 
 // answers is the result of a round. It is never changed.
 type answers struct {
-	at         time.Time // of the last round that succeeded
 	capacity   allocation
-	containers map[string]allocation
-	// failed says that the last round failed, so no allocation is current.
-	// missing is the reason to give for an allocation that is unknown or not current.
-	failed  bool
+	containers map[string]allocation // nil until a round has succeeded
+	// missing is the reason to give for an unknown allocation and, if the round
+	// failed, for every allocation.
 	missing metric.Reason
 }
 
-func (a *answers) allocation(id string) allocation {
-	c, known := a.containers[id]
-	if !known || a.failed {
-		c.vcores, c.memoryBytes = metric.Absent(a.missing), metric.Absent(a.missing)
-	}
-	return c
-}
+func (a *answers) failed() bool { return a.missing != metric.WarmingUp }
 
 func newPoller(client *Client, interval time.Duration, log *slog.Logger) *poller {
 	p := &poller{client: client, interval: interval, wake: make(chan struct{}, 1)}
@@ -67,39 +59,31 @@ func newPoller(client *Client, interval time.Duration, log *slog.Logger) *poller
 	return p
 }
 
-// latest returns the last answers. A nil poller has none.
-func (p *poller) latest() *answers {
-	if p == nil {
-		return &answers{}
+// decorate adds the allocations that are known, and wakes run to ask for the rest.
+func (p *poller) decorate(inventory *monitor.Inventory) {
+	var ids []string
+	unknown := false
+	for i := range inventory.Targets {
+		if t := &inventory.Targets[i]; t.Runtime == metric.YARN {
+			if ids = append(ids, t.ID); !p.Complete(t) {
+				t.Pending, unknown = append(t.Pending, p), true
+			}
+		}
 	}
-	return p.answers.Load()
+	if p.wanted.Store(&ids); unknown {
+		task.Wake(p.wake)
+	}
 }
 
 // Complete implements [monitor.Lookup]. No record waits for a NodeManager that fails.
 func (p *poller) Complete(t *monitor.Target) (done bool) {
-	known := p.latest()
-	a := known.allocation(t.ID)
+	known := p.answers.Load()
+	a, asked := known.containers[t.ID]
+	if !asked || known.failed() {
+		a.vcores, a.memoryBytes = metric.Absent(known.missing), metric.Absent(known.missing)
+	}
 	t.User, t.AllocatedVCores, t.AllocatedMemoryBytes = a.user, a.vcores, a.memoryBytes
-	_, asked := known.containers[t.ID]
-	return asked || known.missing != metric.WarmingUp
-}
-
-// want says which containers exist, and never waits.
-func (p *poller) want(ids []string) {
-	if p != nil {
-		p.wanted.Store(&ids)
-		p.wakeForUnknown()
-	}
-}
-
-func (p *poller) wakeForUnknown() {
-	known := p.latest().containers
-	for _, id := range *p.wanted.Load() {
-		if _, asked := known[id]; !asked {
-			task.Wake(p.wake)
-			return
-		}
-	}
+	return asked || known.failed()
 }
 
 // firstRound makes the first round of requests, once. Discovery's first pass
@@ -112,26 +96,18 @@ func (p *poller) run(ctx context.Context, changed func()) {
 	p.firstRound(ctx, changed)
 	full := time.NewTicker(p.interval)
 	defer full.Stop()
-	for gap := minRoundGap; ; {
-		changed()
-		failed := p.latest().failed
-		if failed {
+	for gap := minRoundGap; ctx.Err() == nil; {
+		if changed(); p.answers.Load().failed() {
 			gap = min(2*max(gap, retryGap), p.interval)
-		} else {
-			gap = minRoundGap
-		}
-		if !task.Sleep(ctx, gap) {
-			return
-		}
-		if failed {
+			task.Sleep(ctx, gap)
 			full.Reset(p.interval)
 			p.round(ctx, true)
 			continue
 		}
-		p.wakeForUnknown()
+		gap = minRoundGap
+		task.Sleep(ctx, gap)
 		select {
 		case <-ctx.Done():
-			return
 		case <-full.C:
 			p.round(ctx, true)
 		case <-p.wake:
@@ -141,7 +117,7 @@ func (p *poller) run(ctx context.Context, changed func()) {
 }
 
 func (p *poller) round(ctx context.Context, full bool) {
-	old := p.latest()
+	old := p.answers.Load()
 	next, err := p.ask(ctx, old, full)
 	if ctx.Err() != nil {
 		return
@@ -149,7 +125,7 @@ func (p *poller) round(ctx context.Context, full bool) {
 	if err != nil {
 		// Keep the users, which never change, and the last capacity, which is better
 		// than the configured one.
-		next = &answers{at: old.at, capacity: old.capacity, containers: old.containers, failed: true, missing: metric.Stale}
+		next = &answers{capacity: old.capacity, containers: old.containers, missing: metric.Stale}
 		if f, ok := errors.AsType[*failure](err); ok {
 			next.missing = f.reason
 		}
@@ -159,7 +135,7 @@ func (p *poller) round(ctx context.Context, full bool) {
 }
 
 func (p *poller) ask(ctx context.Context, old *answers, full bool) (_ *answers, err error) {
-	next := &answers{at: old.at, capacity: old.capacity, containers: maps.Clone(old.containers), missing: metric.WarmingUp}
+	next := &answers{capacity: old.capacity, containers: maps.Clone(old.containers), missing: metric.WarmingUp}
 	if full {
 		// A proxy may pass on only the containers. If the URL is wrong, their list fails too.
 		if capacity, err := fetch(ctx, p.client, "info", decodeCapacity); err == nil {
@@ -167,7 +143,7 @@ func (p *poller) ask(ctx context.Context, old *answers, full bool) (_ *answers, 
 		} else if !errors.Is(err, errNotFound) || !p.listContainers {
 			return nil, err
 		}
-		next.at, next.containers = time.Now(), map[string]allocation{}
+		next.containers = map[string]allocation{}
 	}
 	if full && p.listContainers {
 		if next.containers, err = fetch(ctx, p.client, "containers", decodeContainers); err != nil {
@@ -196,7 +172,7 @@ func (p *poller) ask(ctx context.Context, old *answers, full bool) (_ *answers, 
 		}
 		// A container that has ended keeps its last allocation. One that the
 		// NodeManager never knew has the zero value, which is unsupported.
-		next.at, next.containers[id] = time.Now(), last
+		next.containers[id] = last
 	}
 	return next, nil
 }

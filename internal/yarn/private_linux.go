@@ -20,11 +20,16 @@ type directory struct {
 	path string
 }
 
-func openPrivate(localDir string) (directory, error) {
-	return directory{fd: unix.AT_FDCWD}.open(filepath.Join(localDir, privateName))
+// openPrivate opens nmPrivate, or a directory below it.
+func openPrivate(localDir string, below ...string) (directory, error) {
+	dir, err := directory{fd: unix.AT_FDCWD}.openAt(filepath.Join(localDir, privateName), unix.O_DIRECTORY)
+	for ; err == nil && len(below) > 0; below = below[1:] {
+		parent := dir
+		dir, err = parent.openAt(below[0], unix.O_DIRECTORY)
+		parent.close()
+	}
+	return dir, err
 }
-
-func (d directory) open(name string) (directory, error) { return d.openAt(name, unix.O_DIRECTORY) }
 
 func (d directory) openAt(name string, flags int) (directory, error) {
 	path := filepath.Join(d.path, name)

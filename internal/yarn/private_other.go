@@ -11,11 +11,9 @@ import (
 
 type directory struct{ path string }
 
-func openPrivate(string) (directory, error)      { return directory{}, errors.ErrUnsupported }
-func (directory) open(string) (directory, error) { return directory{}, errors.ErrUnsupported }
-func (directory) names() ([]string, error)       { return nil, errors.ErrUnsupported }
-func (directory) close()                         {}
-
+func openPrivate(string, ...string) (directory, error) { return directory{}, errors.ErrUnsupported }
+func (directory) names() ([]string, error)             { return nil, errors.ErrUnsupported }
 func (directory) read(string) (string, time.Time, error) {
 	return "", time.Time{}, errors.ErrUnsupported
 }
+func (directory) close() {}

@@ -46,6 +46,14 @@ func trim(s string) string { return strings.TrimFunc(s, func(r rune) bool { retu
 
 func (p *properties) origin(name string) string { return p.defined[name].origin }
 
+// either returns name if that property is defined, and otherwise fallback.
+func (p *properties) either(name, fallback string) string {
+	if p.origin(name) == "" {
+		return fallback
+	}
+	return name
+}
+
 // refuse records that a property's value cannot be used.
 func (p *properties) refuse(name, format string, args ...any) {
 	d := p.defined[name]

@@ -42,13 +42,10 @@ type Queues struct {
 	failed string // the application that a round last failed on
 
 	wake   chan struct{}
-	wanted atomic.Pointer[[]string] // the applications on the node
-	known  atomic.Pointer[queues]
+	wanted atomic.Pointer[[]string]         // the applications on the node
+	known  atomic.Pointer[map[string]queue] // by application; never changed once stored
 	health health
 }
-
-// queues are the answers by application. Once stored, they are never changed.
-type queues map[string]queue
 
 type queue struct {
 	name  string // empty if the ResourceManager has no such application
@@ -68,7 +65,7 @@ func NewQueues(urls []string, o Options) (*Queues, error) {
 	}
 	q.health.log = o.logger().With("source", "ResourceManager REST")
 	q.wanted.Store(new([]string))
-	q.known.Store(&queues{})
+	q.known.Store(&map[string]queue{})
 	return q, nil
 }
 
@@ -123,22 +120,14 @@ func (q *Queues) Complete(t *monitor.Target) (done bool) {
 
 // Run asks about applications until ctx ends.
 func (q *Queues) Run(ctx context.Context, changed func()) {
-	recheck := time.NewTicker(recheckEvery)
-	defer recheck.Stop()
-	for gap := retryGap; ctx.Err() == nil; {
-		apps := q.unknown()
+	for gap, recheck := retryGap, time.Tick(recheckEvery); ctx.Err() == nil; {
+		var apps []string
 		select {
-		case <-recheck.C: // checked here too, so that new applications cannot starve it
-			apps = append(apps, q.outdated()...)
-		default:
-		}
-		if len(apps) == 0 {
-			select {
-			case <-ctx.Done():
-			case <-q.wake:
-			case <-recheck.C:
-				apps = q.outdated()
-			}
+		case <-ctx.Done():
+		case <-q.wake:
+			apps = q.unknown()
+		case <-recheck:
+			apps = append(q.unknown(), q.outdated()...)
 		}
 		if len(apps) == 0 {
 			continue
@@ -153,6 +142,7 @@ func (q *Queues) Run(ctx context.Context, changed func()) {
 			gap = retryGap
 		}
 		task.Sleep(ctx, gap/2+rand.N(gap/2)) // jitter, or all nodes would return to a restarted ResourceManager together
+		task.Wake(q.wake)                    // the round may have left some applications
 	}
 }
 

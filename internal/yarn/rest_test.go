@@ -185,7 +185,9 @@ func TestAllocationsDoNotNeedTheNodesInfo(t *testing.T) {
 		}
 		n.poller.listContainers = true
 		n.poller.round(t.Context(), true)
-		if got, err := n.poller.latest().allocation(testID(1)).vcores, n.Status().RESTErr; got != want || (err == nil) != want.Available() {
+		target := monitor.Target{Identity: metric.Identity{ID: testID(1)}}
+		n.poller.Complete(&target)
+		if got, err := target.AllocatedVCores, n.Status().RESTErr; got != want || (err == nil) != want.Available() {
 			t.Errorf("below %q: got %v and %v, want %v", base, got, err, want)
 		}
 	}

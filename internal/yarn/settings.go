@@ -61,11 +61,11 @@ type settings struct {
 	cgroupDir string // the containers' parent, as the NodeManager names it
 	localDirs []string
 	url       string
-	list      []Setting
+	list      map[string]Setting
 }
 
 func (s *settings) note(name string, value any, origin string) {
-	s.list = append(s.list, Setting{name, metric.Clean(fmt.Sprint(value)), metric.Clean(origin)})
+	s.list[name] = Setting{name, metric.Clean(fmt.Sprint(value)), metric.Clean(origin)}
 }
 
 // HasConfiguration reports whether dir holds Hadoop's site files, or might,
@@ -125,7 +125,7 @@ func resolve(o *Options) (*settings, error) {
 // settings computes the settings. A property that an option overrides is not
 // read, so an option is also the way around a property that we cannot parse.
 func (p *properties) settings(o *Options) (*settings, error) {
-	s := &settings{}
+	s := &settings{list: map[string]Setting{}}
 	s.readCapacity(o, p)
 	s.readMonitor(p)
 	s.readHierarchy(o, p)
@@ -156,18 +156,17 @@ func (s *settings) readCapacity(o *Options, p *properties) {
 	if o.ConfDir == "" {
 		return
 	}
-	switch mib := p.integer(keyMemory); {
+	mib, origin := p.integer(keyMemory), p.origin(keyMemory)
+	switch {
 	case mib == -1 && p.isTrue(keyDetect):
-		// The size depends on the NodeManager's heap, so only the NodeManager knows it.
+		return // the size depends on the NodeManager's heap, so only the NodeManager knows it
 	case mib == -1:
-		s.MemoryBytes = metric.Of(int64(8192) * mebibyte)
-		s.note(keyMemory, 8192, originDefault)
+		mib, origin = 8192, originDefault
 	case mib < 0:
 		p.refuse(keyMemory, "want a number of MiB, or -1")
-	default:
-		s.MemoryBytes = metric.Of(int64(mib) * mebibyte)
-		s.note(keyMemory, mib, p.origin(keyMemory))
 	}
+	s.MemoryBytes = metric.Of(int64(mib) * mebibyte)
+	s.note(keyMemory, mib, origin)
 }
 
 // configuredVCores follows NodeManagerHardwareUtils.getVCores.
@@ -177,19 +176,16 @@ func configuredVCores(p *properties, limit int, procRoot string) (vcores int, or
 		return vcores, p.origin(keyVCores)
 	case vcores != -1:
 		p.refuse(keyVCores, "want a number above 0, or -1")
-		return 0, ""
 	case !p.isTrue(keyDetect):
 		return 8, originDefault
 	}
 	multiplier := p.float(keyMultiplier)
 	if multiplier <= 0 || multiplier > 1<<10 {
 		p.refuse(keyMultiplier, "want a number above 0 and up to 1024")
-		return 0, ""
 	}
 	cpuinfo, err := readAtMost(filepath.Join(procRoot, "cpuinfo"), 16<<20)
 	if err != nil {
 		p.refuse(keyDetect, "%v; set --yarn-vcores", err)
-		return 0, ""
 	}
 	logical, cpus := countProcessors(string(cpuinfo))
 	if p.isTrue(keyCountLogical) {
@@ -225,10 +221,7 @@ func (s *settings) readMonitor(p *properties) {
 	s.VirtualRatio = metric.Of(float64(ratio))
 	s.note(keyVirtualRatio, ratio, p.origin(keyVirtualRatio))
 
-	key := keyMonitorInterval
-	if p.origin(key) == "" {
-		key = keyNodeInterval
-	}
+	key := p.either(keyMonitorInterval, keyNodeInterval)
 	ms := p.integer(key)
 	s.note(key, ms, p.origin(key))
 	if ms <= 0 {
@@ -268,32 +261,26 @@ func (s *settings) readURL(o *Options, p *properties) {
 	if strings.EqualFold(p.text(keyHTTPPolicy), "HTTPS_ONLY") {
 		scheme, key = "https", keyHTTPSAddress
 	}
-	host, port, err := net.SplitHostPort(p.text(key))
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	if err != nil || portErr != nil {
-		p.refuse(key, "want HOST:PORT, or set --yarn-url")
-		return
-	}
-	if number == 0 {
-		s.note(key, "any free port, so not asked", p.origin(key))
-		return
-	}
+	host, port, _ := net.SplitHostPort(p.text(key)) // an error leaves no port
 	if bind := p.text(keyBindHost); !isWildcard(bind) {
 		host = bind
 	}
 	if isWildcard(host) {
 		host = "127.0.0.1"
-		if scheme == "https" || o.Keytab != "" {
-			// Certificates and principals are issued for the host name.
-			name, _ := os.Hostname()
-			host = cmp.Or(name, host)
+		// Certificates and principals are issued for the host name.
+		if name, _ := os.Hostname(); name != "" && (scheme == "https" || o.Keytab != "") {
+			host = name
 		}
 	}
-	s.url = scheme + "://" + net.JoinHostPort(host, port)
-	if u, err := url.Parse(s.url); err != nil || u.Hostname() != host {
+	address := scheme + "://" + net.JoinHostPort(host, port)
+	u, urlErr := url.Parse(address)
+	switch number, err := strconv.ParseUint(port, 10, 16); {
+	case err != nil || urlErr != nil || u.Hostname() != host:
 		p.refuse(key, "want HOST:PORT, or set --yarn-url")
+	case number != 0:
+		s.url = address
 	}
-	s.note(key, s.url, p.origin(key))
+	s.note(key, cmp.Or(s.url, "any free port, so not asked"), p.origin(key))
 }
 
 func isWildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }

@@ -60,7 +60,7 @@ func TestTheChainIsVerifiedAndThenTheName(t *testing.T) {
 		{"expired", "ca", "w7.example.com", "expired"},
 		{"limited", "limited-ca", "w7.example.com", "limited to certain names"},
 	} {
-		config, err := newTLSConfig(c.host, &Options{CAFile: "testdata/keytool/" + c.trusted + ".pem"})
+		config, err := newTLSConfig(c.host, "--yarn-url", &Options{CAFile: "testdata/keytool/" + c.trusted + ".pem"})
 		if err == nil {
 			err = config.VerifyConnection(tls.ConnectionState{PeerCertificates: fromKeytool(t, c.presented)})
 		}

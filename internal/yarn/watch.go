@@ -17,31 +17,6 @@ import (
 // maxWatches leaves most of the user's inotify watches to cgroups.
 const maxWatches = 4096
 
-var errTooManyWatches = errors.New("there are too many directories")
-
-// watches are the directories that are watched. A nil one watches nothing.
-type watches struct {
-	watcher *fsnotify.Watcher
-	dirs    map[string]bool
-	err     error // the first failure
-}
-
-// refresh forgets the directories that have gone.
-func (w *watches) refresh() {
-	if w == nil {
-		return
-	}
-	clear(w.dirs)
-	for _, dir := range w.watcher.WatchList() {
-		w.dirs[dir] = true
-	}
-}
-
-// has reports whether a directory is watched, or need not be.
-func (w *watches) has(d containerDir) bool {
-	return w == nil || w.dirs[filepath.Join(d.localDir, privateName, d.app, d.id)]
-}
-
 // run follows nmPrivate until ctx ends.
 func (p *pidFiles) run(ctx context.Context, changed func()) {
 	watcher, err := fsnotify.NewWatcher()
@@ -55,32 +30,31 @@ func (p *pidFiles) run(ctx context.Context, changed func()) {
 }
 
 func (p *pidFiles) warnUnwatched(err error) {
-	p.health.log.Warn("short-lived containers and exit codes may be missed; see fs.inotify.max_user_watches and max_user_instances", "error", err)
+	p.warned.Do(func() {
+		p.health.log.Warn("short-lived containers and exit codes may be missed; see fs.inotify.max_user_watches and max_user_instances", "error", err)
+	})
 }
 
 // watch must be called before a directory is read, or a file created in between
 // would be missed.
-func (p *pidFiles) watch(dir directory) {
-	w := p.watches
-	if w == nil || w.dirs[dir.path] {
+func (p *pidFiles) watch(path string) {
+	if !p.needsWatch(path) {
 		return
 	}
-	err := errTooManyWatches
-	if len(w.dirs) < maxWatches {
-		err = w.watcher.Add(dir.path)
-	}
-	switch {
-	case err == nil:
-		w.dirs[dir.path] = true
-	case w.err == nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fsnotify.ErrClosed):
-		w.err = err
+	if len(p.watched) >= maxWatches {
+		p.warnUnwatched(errors.New("there are too many directories"))
+	} else if err := p.watcher.Add(path); err == nil {
+		p.watched[path] = true
+	} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fsnotify.ErrClosed) {
 		p.warnUnwatched(err)
 	}
 }
 
+func (p *pidFiles) needsWatch(path string) bool { return p.watcher != nil && !p.watched[path] }
+
 func (p *pidFiles) follow(watcher *fsnotify.Watcher, changed func()) {
 	p.update(func() {
-		p.watches, p.changed = &watches{watcher: watcher, dirs: map[string]bool{}}, changed
+		p.watcher, p.changed = watcher, changed
 		p.scan()
 	})
 	for {
@@ -110,48 +84,30 @@ func (p *pidFiles) created(path string) {
 			continue
 		}
 		dir := containerDir{localDir, app, id}
-		switch {
-		case id == "":
-			p.update(func() { p.appCreated(localDir, app, path) })
-		case !dir.valid():
-		case file == "":
-			p.update(func() { p.dirCreated(dir, path) })
-		case file == id+pidSuffix:
-			p.update(func() { p.pidFileCreated(dir) })
-		case file == id+exitSuffix:
-			p.update(func() { _ = p.readDir(dir) })
+		if id == "" || dir.valid() && (file == "" || file == id+pidSuffix || file == id+exitSuffix) {
+			p.update(func() { p.readCreated(dir, file, path) })
 		}
 	}
 }
 
-func (p *pidFiles) appCreated(localDir, app, path string) {
-	delete(p.watches.dirs, path) // it may have existed before
-	if err := p.scanApp(localDir, app); errors.Is(err, fs.ErrNotExist) {
-		p.gaps.Add(1) // it is gone, with any containers that it had
+// readCreated reads what is new at path: a file of dir, dir itself or, if dir has
+// no id, its application's directory.
+func (p *pidFiles) readCreated(dir containerDir, file, path string) {
+	delete(p.watched, path) // it may have existed before
+	if dir.id == "" {
+		if errors.Is(p.scanApp(dir.localDir, dir.app), fs.ErrNotExist) {
+			p.gaps.Add(1) // it is gone, with any containers that it had
+		}
+		return
 	}
-}
-
-func (p *pidFiles) dirCreated(dir containerDir, path string) {
-	delete(p.watches.dirs, path)
-	if err := p.readDir(dir); errors.Is(err, fs.ErrNotExist) && p.launches[dir.id] == nil {
-		p.missed(dir)
-	}
-}
-
-func (p *pidFiles) pidFileCreated(dir containerDir) {
-	_ = p.readDir(dir)
-	switch file := p.files[dir]; {
-	case file != nil && !file.eventSeen:
-		file.eventSeen = true
-	case p.launches[dir.id] == nil:
-		p.missed(dir)
-	default:
+	gone := errors.Is(p.readDir(dir), fs.ErrNotExist)
+	switch known, isPID := p.files[dir], file == dir.id+pidSuffix; {
+	case isPID && known != nil && !known.eventSeen:
+		known.eventSeen = true
+	case (isPID || gone && file == "") && p.launches[dir.id] == nil:
+		// The container ended before any of its files could be read.
+		p.launches[dir.id] = &launch{Identity: identify(dir.id), dir: dir, ended: true}
+	case isPID:
 		p.gaps.Add(1) // a relaunch, whose file has been replaced or removed since
 	}
-}
-
-// missed lists a container that ended before any of its files could be read.
-func (p *pidFiles) missed(dir containerDir) {
-	identity, _ := identify(dir.id)
-	p.launches[dir.id] = &launch{Identity: identity, dir: dir, ended: true}
 }

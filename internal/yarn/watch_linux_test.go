@@ -14,7 +14,7 @@ import (
 func newWatchedNode(t *testing.T) *localNode {
 	n := newLocalNode(t)
 	go n.source.run(t.Context(), func() {})
-	n.await("the watcher", func() bool { return n.source.watches != nil })
+	n.await("the watcher", func() bool { return n.source.watcher != nil })
 	return n
 }
 
@@ -31,7 +31,7 @@ func (n *localNode) await(what string, done func() bool) {
 func (n *localNode) prepare(seq int) {
 	dir := n.path(privateDir("a", seq))
 	n.must(os.MkdirAll(dir, 0o700))
-	n.await("a watch", func() bool { return n.source.watches.dirs[dir] })
+	n.await("a watch", func() bool { return n.source.watched[dir] })
 }
 
 // runOnce launches a container and ends it, and lets the watcher see both.

@@ -96,10 +96,7 @@ type document struct {
 }
 
 func (l *loader) parse(path string, raw []byte) error {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
+	data, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw) // it replaces bad UTF-16, and never fails
 	d := &document{loader: l, path: path, data: data, decoder: xml.NewDecoder(bytes.NewReader(data))}
 	d.decoder.CharsetReader = func(charset string, input io.Reader) (io.Reader, error) {
 		if d.charset != "" { // a second decoder would expand the output of the first
@@ -114,7 +111,8 @@ func (l *loader) parse(path string, raw []byte) error {
 		}
 		return encoding.NewDecoder().Reader(input), nil
 	}
-	if err = l.countBytes(len(data)); err == nil {
+	err := l.countBytes(len(data))
+	if err == nil {
 		_, err = d.content(0, true)
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
 	"path"
 	"slices"
 	"sync"
@@ -62,7 +63,6 @@ func (o *Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.
 // A Node is what is known of YARN on this machine, which may be nothing.
 type Node struct {
 	configured bool
-	confDir    string
 	ownVCores  bool // the operator has set the vcores, which overrides the NodeManager's answer
 	settings   *settings
 
@@ -83,7 +83,7 @@ func Load(o Options) (*Node, error) {
 	}
 	n := &Node{
 		configured: o.ConfDir != "" || o.CPULimit != 0 || o.VCores != 0 || len(o.LocalDirs) > 0 || o.Cgroup != "" || o.URL != "",
-		confDir:    o.ConfDir, ownVCores: o.VCores != 0, settings: s,
+		ownVCores:  o.VCores != 0, settings: s,
 	}
 	log := o.logger()
 	if len(s.localDirs) > 0 {
@@ -127,55 +127,46 @@ func (n *Node) Decorate(inventory *monitor.Inventory) {
 	if n.pidFiles != nil {
 		n.addLaunches(inventory)
 	}
-	known := n.poller.latest()
-	var ids []string
-	for i := range inventory.Targets {
-		t := &inventory.Targets[i]
-		if t.Runtime != metric.YARN {
-			continue
-		}
-		if t.CgroupPath != "" && (len(ids) == 0 || n.parent != n.settings.Cgroup) {
-			n.parent = path.Dir(t.CgroupPath)
-		}
-		ids = append(ids, t.ID)
-		if !n.poller.Complete(t) {
-			t.Pending = append(t.Pending, n.poller)
+	if n.poller != nil {
+		n.poller.decorate(inventory)
+	}
+	first := true
+	for _, t := range inventory.Targets {
+		if t.Runtime == metric.YARN && t.CgroupPath != "" && (first || n.parent != n.settings.Cgroup) {
+			n.parent, first = path.Dir(t.CgroupPath), false
 		}
 	}
-	n.poller.want(ids)
 	if !n.configured && n.parent == "" {
 		return
 	}
-	node := n.settings.YARN
+	node, live := n.settings.YARN, n.liveCapacity()
 	node.Cgroup = cmp.Or(n.parent, node.Cgroup)
 	node.PIDFilesDenied = n.pidFiles != nil && n.pidFiles.denied.Load()
 	node.NoPIDFiles = n.pidFiles == nil || !n.pidFiles.found.Load()
-	node.MemoryBytes = known.capacity.memoryBytes.Or(node.MemoryBytes)
-	if !n.ownVCores && known.capacity.vcores.Available() {
-		node.VCores = known.capacity.vcores
-	}
+	node.VCores, node.MemoryBytes = live.vcores.Or(node.VCores), live.memoryBytes.Or(node.MemoryBytes)
 	inventory.YARN = &node
 }
 
-// Settings returns the settings in force, or none if nothing is configured.
-func (n *Node) Settings() []Setting {
-	if !n.configured {
-		return nil
+// liveCapacity returns the NodeManager's figures that win over the settings.
+func (n *Node) liveCapacity() (live allocation) {
+	if n.poller != nil {
+		live = n.poller.answers.Load().capacity
 	}
-	list := slices.Clone(n.settings.list)
-	override := func(name string, value metric.Value) {
+	if n.ownVCores || !live.vcores.Available() {
+		live.vcores = metric.Value{}
+	}
+	return live
+}
+
+// Settings returns the settings in force.
+func (n *Node) Settings() []Setting {
+	all, live := maps.Clone(n.settings.list), n.liveCapacity()
+	for name, value := range map[string]metric.Value{keyVCores: live.vcores, keyMemory: live.memoryBytes.Div(metric.Of(mebibyte))} {
 		if value.Available() {
-			list = slices.DeleteFunc(list, func(s Setting) bool { return s.Name == name })
-			list = append(list, Setting{name, value.String(), originNodeManager})
+			all[name] = Setting{name, value.String(), originNodeManager}
 		}
 	}
-	live := n.poller.latest().capacity
-	override(keyMemory, live.memoryBytes.Div(metric.Of(mebibyte)))
-	if !n.ownVCores {
-		override(keyVCores, live.vcores)
-	}
-	slices.SortFunc(list, func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
-	return list
+	return slices.SortedFunc(maps.Values(all), func(a, b Setting) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // Status is the health of the node's sources. Its errors are printable and hold
@@ -183,28 +174,27 @@ func (n *Node) Settings() []Setting {
 type Status struct {
 	// Configured is true if Hadoop's files were found, or an option was given.
 	Configured bool
-	// ConfDir and URL are empty when there is none.
-	ConfDir, URL string
+	URL        string // of the NodeManager, if there is one
 
 	// PIDFiles is the number of running containers that pid files led to, and
 	// PIDFileErr the worst problem of the latest scan.
 	PIDFiles   int
 	PIDFileErr error
 
-	// RESTAnswered is when the NodeManager last answered, if it ever did, and
-	// RESTErr why the latest request failed.
-	RESTAnswered time.Time
+	// RESTAnswered is true if the NodeManager has ever answered, and RESTErr is
+	// why the latest request failed.
+	RESTAnswered bool
 	RESTErr      error
 }
 
 // Status may be called from any goroutine, after discovery's first pass.
 func (n *Node) Status() Status {
-	s := Status{Configured: n.configured, ConfDir: n.confDir, URL: n.settings.url}
+	s := Status{Configured: n.configured, URL: n.settings.url}
 	if n.pidFiles != nil {
 		s.PIDFiles, s.PIDFileErr = int(n.pidFiles.running.Load()), n.pidFiles.health.latest()
 	}
 	if n.poller != nil {
-		s.RESTAnswered, s.RESTErr = n.poller.latest().at, n.poller.health.latest()
+		s.RESTAnswered, s.RESTErr = n.poller.answers.Load().containers != nil, n.poller.health.latest()
 	}
 	return s
 }
