@@ -72,10 +72,10 @@ func (a *app) start(cmd *cobra.Command) (err error) {
 		return err
 	}
 	a.Log = a.newLogger(a.stderr)
-	for _, unknown := range a.UnknownVariables {
-		args := []any{"variable", unknown.Name}
-		if unknown.Nearest != "" {
-			args = append(args, "did_you_mean", unknown.Nearest)
+	for variable, meant := range a.UnknownVariables {
+		args := []any{"variable", variable}
+		if meant != "" {
+			args = append(args, "did_you_mean", meant)
 		}
 		a.Log.Warn("ignoring a variable that is not a setting", args...)
 	}

@@ -68,10 +68,7 @@ func (f *yamlFile) at(line int) string { return f.path + ":" + strconv.Itoa(line
 
 // document returns the file's only YAML document, or nil if the file is empty.
 func (f *yamlFile) document(data []byte) (root *yaml.Node, _ error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, Errorf("%s: %w", f.path, err)
-	}
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces bad UTF-16, and never fails
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {

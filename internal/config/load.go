@@ -37,16 +37,11 @@ type Setting struct {
 	Origin string
 }
 
-// An UnknownVariable is a JIFFYMON_* variable that no command knows.
-type UnknownVariable struct {
-	Name    string
-	Nearest string // the variable that was probably meant, if any
-}
-
 // Settings records what [Load] did.
 type Settings struct {
-	// UnknownVariables deserve only a warning, since other programs share the environment.
-	UnknownVariables []UnknownVariable
+	// UnknownVariables maps each JIFFYMON_* variable that no command knows to the one that was
+	// probably meant, if any. They deserve only a warning, since other programs share the environment.
+	UnknownVariables map[string]string
 
 	flags   *pflag.FlagSet
 	origins map[string]string
@@ -130,22 +125,21 @@ var serviceLink = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|P
 // scriptVariable matches, after the prefix, the variables of the project's own scripts and tests.
 var scriptVariable = regexp.MustCompile(`^(BIN|CACHE|ISOLATED|TEST_.*)$`)
 
-func unknownVariables(known []string) []UnknownVariable {
-	var all []UnknownVariable
+func unknownVariables(known []string) map[string]string {
+	unknown := map[string]string{}
 	for _, pair := range os.Environ() {
 		variable, _, _ := strings.Cut(pair, "=")
 		suffix, ours := strings.CutPrefix(variable, envPrefix+"_")
-		if !ours || scriptVariable.MatchString(suffix) || serviceLink.MatchString(pair) ||
-			slices.ContainsFunc(known, func(name string) bool { return variableOf(name) == variable }) {
+		if !ours || scriptVariable.MatchString(suffix) || serviceLink.MatchString(pair) {
 			continue
 		}
-		unknown := UnknownVariable{Name: variable}
-		if near := nearest(suffix, known); near != "" {
-			unknown.Nearest = variableOf(near)
+		if near := nearest(suffix, known); near == "" {
+			unknown[variable] = ""
+		} else if variableOf(near) != variable {
+			unknown[variable] = variableOf(near)
 		}
-		all = append(all, unknown)
 	}
-	return all
+	return unknown
 }
 
 // Get returns the named setting of the running command.

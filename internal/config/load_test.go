@@ -277,7 +277,7 @@ func TestUnknownVariablesOnlyWarn(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := fmt.Sprint(settings.UnknownVariables)
-	if !strings.Contains(got, "{JIFFYMON_INTERVALL JIFFYMON_INTERVAL}") {
+	if settings.UnknownVariables["JIFFYMON_INTERVALL"] != "JIFFYMON_INTERVAL" {
 		t.Errorf("no warning about the slip in %q", got)
 	}
 	for _, unwanted := range []string{"secret", "STALE", "PORT", "HUB", "BIN", "CACHE", "ISOLATED", "TEST"} {

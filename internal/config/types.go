@@ -24,8 +24,8 @@ type Type[T any] struct {
 	Name    string   // the placeholder in --help, such as "duration"
 	Accepts string   // completes "want ...", in errors and in the reference
 	Choices []string // offered by shell completion
-	// Parse returns the value of a text. Its error, unless it is [ErrRefused],
-	// is shown as the cause and must not repeat the text.
+	// Parse returns the value of a text. With an error the value means nothing. The
+	// error, unless it is [ErrRefused], is shown as the cause and must not repeat the text.
 	Parse func(string) (T, error)
 	// Format is the inverse of Parse. It defaults to [fmt.Sprint].
 	Format func(T) string
@@ -35,6 +35,13 @@ type Type[T any] struct {
 
 // ErrRefused is the error of a [Type]'s Parse when Accepts is explanation enough.
 var ErrRefused = errors.New("refused")
+
+func refuseIf(bad bool) error {
+	if bad {
+		return ErrRefused
+	}
+	return nil
+}
 
 // OrEmpty returns a Type that also accepts the empty text, as the zero T. It
 // lets a flag or variable switch off what a default or the file switched on.
@@ -79,14 +86,10 @@ func (t Type[T]) redact(s string) string {
 
 // Bool accepts true and false in the spellings of YAML. As a flag it needs no value.
 func Bool() Type[bool] {
+	spellings := map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}
 	return Type[bool]{Name: "bool", Accepts: "true or false", Parse: func(s string) (bool, error) {
-		switch strings.ToLower(strings.TrimSpace(s)) {
-		case "true", "yes", "on", "1":
-			return true, nil
-		case "false", "no", "off", "0":
-			return false, nil
-		}
-		return false, ErrRefused
+		value, known := spellings[strings.ToLower(strings.TrimSpace(s))]
+		return value, refuseIf(!known)
 	}}
 }
 
@@ -95,10 +98,8 @@ func between[T cmp.Ordered](name, what string, low, high T, parse func(string) (
 	return Type[T]{
 		Name: name, Accepts: what + " from " + format(low) + " to " + format(high), Format: format,
 		Parse: func(s string) (T, error) {
-			if v, err := parse(strings.TrimSpace(s)); err == nil && low <= v && v <= high { // NaN fails both
-				return v, nil
-			}
-			return low, ErrRefused
+			v, err := parse(strings.TrimSpace(s))
+			return v, refuseIf(err != nil || cmp.Less(v, low) || v > high) // Less puts NaN first
 		},
 	}
 }
@@ -132,15 +133,10 @@ func Duration(low, high time.Duration) Type[time.Duration] {
 }
 
 func formatDuration(d time.Duration) string {
-	switch {
-	case d == 0:
-		return "0s"
-	case d%day == 0:
-		return fmt.Sprintf("%dd", d/day)
-	case d%time.Hour == 0:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d%time.Minute == 0:
-		return fmt.Sprintf("%dm", d/time.Minute)
+	for i, unit := range []time.Duration{day, time.Hour, time.Minute} {
+		if d != 0 && d%unit == 0 {
+			return fmt.Sprintf("%d%c", d/unit, "dhm"[i])
+		}
 	}
 	return d.String()
 }
@@ -173,40 +169,29 @@ func Size(low, high int64) Type[int64] {
 
 // Enum accepts one of choices, in any letter case.
 func Enum[T ~string](choices ...T) Type[T] {
-	names := make([]string, len(choices))
-	for i, c := range choices {
-		names[i] = string(c)
+	var names []string
+	byLowerCase := map[string]T{}
+	for _, c := range choices {
+		names, byLowerCase[strings.ToLower(string(c))] = append(names, string(c)), c
 	}
-	return Type[T]{
-		Name: "string", Accepts: "one of " + strings.Join(names, ", "), Choices: names,
-		Parse: func(s string) (T, error) {
-			for _, c := range choices {
-				if strings.EqualFold(strings.TrimSpace(s), string(c)) {
-					return c, nil
-				}
-			}
-			return "", ErrRefused
-		},
-	}
+	return Type[T]{Name: "string", Accepts: "one of " + strings.Join(names, ", "), Choices: names, Parse: func(s string) (T, error) {
+		choice, known := byLowerCase[strings.ToLower(strings.TrimSpace(s))]
+		return choice, refuseIf(!known)
+	}}
 }
 
 // Text accepts a line of printable text that is not empty.
 func Text() Type[string] {
 	return Type[string]{Name: "string", Accepts: "printable text of 1 to 1024 bytes", Parse: func(s string) (string, error) {
-		if s = strings.TrimSpace(s); s == "" || !metric.Printable(s) {
-			return "", ErrRefused
-		}
-		return s, nil
+		s = strings.TrimSpace(s)
+		return s, refuseIf(s == "" || !metric.Printable(s))
 	}}
 }
 
 // Path accepts a path that need not exist yet.
 func Path() Type[string] {
 	return Type[string]{Name: "path", Accepts: "a path", Parse: func(s string) (string, error) {
-		if s == "" || strings.ContainsAny(s, "\x00\r\n") {
-			return "", ErrRefused
-		}
-		return s, nil
+		return s, refuseIf(s == "" || strings.ContainsAny(s, "\x00\r\n"))
 	}}
 }
 
@@ -222,10 +207,7 @@ func existing(name, accepts string, dir bool) Type[string] {
 		if err != nil {
 			return "", withoutPath(err)
 		}
-		if info.IsDir() != dir {
-			return "", ErrRefused
-		}
-		return s, nil
+		return s, refuseIf(info.IsDir() != dir)
 	}}
 }
 
@@ -240,23 +222,17 @@ func withoutPath(err error) error {
 // URL accepts an absolute http or https URL. It refuses a user or password,
 // since other users can see a command line. The query is never shown.
 func URL() Type[string] {
-	return Type[string]{
-		Name: "url", Accepts: "an http:// or https:// URL", Redact: redactURL,
-		Parse: func(s string) (string, error) {
-			s = strings.TrimSpace(s)
-			u, err := url.Parse(s)
-			if err != nil || u.Scheme != "http" && u.Scheme != "https" || !validHost(u.Hostname()) {
-				return "", ErrRefused
-			}
-			if u.User != nil {
-				return "", errors.New("credentials do not belong in a URL")
-			}
-			if port := u.Port(); port != "" && !validPort(port) {
-				return "", ErrRefused
-			}
-			return s, nil
-		},
-	}
+	return Type[string]{Name: "url", Accepts: "an http:// or https:// URL", Redact: redactURL, Parse: func(s string) (string, error) {
+		s = strings.TrimSpace(s)
+		u, err := url.Parse(s)
+		if err != nil || u.Scheme != "http" && u.Scheme != "https" || !validAddress(u.Hostname(), cmp.Or(u.Port(), "80")) {
+			return "", ErrRefused
+		}
+		if u.User != nil {
+			return "", errors.New("credentials do not belong in a URL")
+		}
+		return s, nil
+	}}
 }
 
 // redactURL works on text, because a URL that does not parse has secrets too.
@@ -279,29 +255,19 @@ func redactURL(s string) string {
 
 // Listen accepts a TCP address to listen on. Port 0 asks for any free port.
 func Listen() Type[string] {
-	return Type[string]{
-		Name: "address", Accepts: "HOST:PORT, [IPV6]:PORT, or :PORT for every interface",
-		Parse: func(s string) (string, error) {
-			s = strings.TrimSpace(s)
-			host, port, err := net.SplitHostPort(s)
-			if err != nil || host != "" && !validHost(host) || !validPort(port) {
-				return "", ErrRefused
-			}
-			return s, nil
-		},
-	}
+	return Type[string]{Name: "address", Accepts: "HOST:PORT, [IPV6]:PORT, or :PORT for every interface", Parse: func(s string) (string, error) {
+		s = strings.TrimSpace(s)
+		host, port, err := net.SplitHostPort(s)
+		return s, refuseIf(err != nil || !validAddress(cmp.Or(host, "::"), port))
+	}}
 }
 
 var hostName = regexp.MustCompile(`^[\pL\pN_.-]+$`)
 
-func validHost(host string) bool {
-	_, err := netip.ParseAddr(host)
-	return err == nil || hostName.MatchString(host)
-}
-
-func validPort(port string) bool {
-	_, err := strconv.ParseUint(port, 10, 16)
-	return err == nil
+func validAddress(host, port string) bool {
+	_, notIP := netip.ParseAddr(host)
+	_, badPort := strconv.ParseUint(port, 10, 16)
+	return (notIP == nil || hostName.MatchString(host)) && badPort == nil
 }
 
 // A NamedPID is a process that the operator has given a name.
@@ -319,11 +285,9 @@ func PID() Type[NamedPID] {
 		Format: func(p NamedPID) string { return p.Name + "=" + strconv.Itoa(p.PID) },
 		Parse: func(s string) (NamedPID, error) {
 			i := strings.LastIndex(s, "=")
-			if i < 0 || strings.TrimSpace(s[:i]) == "" {
-				return NamedPID{}, ErrRefused
-			}
+			name := strings.TrimSpace(s[:max(i, 0)])
 			pid, err := pids.Parse(s[i+1:])
-			return NamedPID{strings.TrimSpace(s[:i]), pid}, err
+			return NamedPID{name, pid}, refuseIf(name == "" || err != nil)
 		},
 	}
 }
