@@ -89,9 +89,9 @@ func newClient(s server, base string, o *Options) (*Client, error) {
 	c.query.Del("user.name")
 	c.secrets = &url.URL{RawQuery: c.query.Encode()}
 	if o.Keytab != "" {
-		c.kerberos = &kerberos{keytab: o.Keytab, principal: o.Principal, conf: o.Krb5Conf}
+		c.kerberos = &kerberos{keytab: o.Keytab, principal: o.Principal, conf: o.Krb5Conf, service: "HTTP/" + strings.ToLower(address.Hostname())}
 		if _, err := c.kerberos.newClient(); err != nil {
-			return nil, fmt.Errorf("%s: %w", o.origin("yarn-keytab"), err)
+			return nil, fmt.Errorf("%s: %w", o.Origin("yarn-keytab"), err)
 		}
 	} else if user != "" {
 		c.query.Set("user.name", user)
@@ -128,15 +128,23 @@ func (c *Client) Get(ctx context.Context, resource string, parameters url.Values
 }
 
 func (c *Client) get(ctx context.Context, address string, read func(io.Reader) error) error {
-	response, err := c.send(ctx, address, "")
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Accept", "application/json")
+	login := request.Clone(ctx)
+	if cookie := c.cookie.Load(); cookie != nil {
+		request.AddCookie(cookie)
+	}
+	response, err := c.HTTP.Do(request)
 	if err == nil && response.StatusCode == http.StatusUnauthorized && c.kerberos != nil {
 		_ = response.Body.Close()
 		c.cookie.Store(nil)
-		var authorization string
-		if authorization, err = c.kerberos.negotiate(ctx, response.Request.URL.Hostname()); err != nil {
-			return &failure{metric.Denied, err}
+		if err := c.kerberos.negotiate(login); err != nil {
+			return &failure{metric.Denied, fmt.Errorf("get a Kerberos ticket for %s: %w", c.kerberos.service, err)}
 		}
-		response, err = c.send(ctx, address, authorization)
+		response, err = c.HTTP.Do(login)
 	}
 	if err != nil {
 		return err
@@ -156,20 +164,6 @@ func (c *Client) get(ctx context.Context, address string, read func(io.Reader) e
 	return read(response.Body)
 }
 
-func (c *Client) send(ctx context.Context, address, authorization string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Accept", "application/json")
-	if authorization != "" {
-		request.Header.Set("Authorization", authorization)
-	} else if cookie := c.cookie.Load(); cookie != nil {
-		request.AddCookie(cookie)
-	}
-	return c.HTTP.Do(request)
-}
-
 // refusal turns a status into an error with a fix. It shows nothing that the server wrote, since an
 // error page can echo the request's credentials.
 func (c *Client) refusal(response *http.Response) error {
@@ -181,7 +175,7 @@ func (c *Client) refusal(response *http.Response) error {
 	case status != http.StatusUnauthorized && status != http.StatusForbidden:
 		return status
 	case c.kerberos != nil:
-		fix = "check the clocks, and that the " + name + "'s principal is HTTP/" + strings.ToLower(response.Request.URL.Hostname())
+		fix = "check the clocks, and that the " + name + "'s principal is " + c.kerberos.service
 	case strings.HasPrefix(response.Header.Get("WWW-Authenticate"), "Negotiate"):
 		fix = "the " + name + " wants Kerberos: set --yarn-keytab"
 	default:

@@ -21,29 +21,28 @@ const (
 // hierarchy at the top of a v1 controller, but on v2 below a "mount path" that
 // can be any cgroup.
 func (s *settings) readHierarchy(o *Options, p *properties) {
-	hierarchy, origin := o.Cgroup, o.origin("yarn-cgroup")
+	hierarchy, origin, mount := o.Cgroup, o.Origin("yarn-cgroup"), ""
 	if hierarchy == "" && o.ConfDir == "" {
 		return
 	}
-	var mount string
 	if hierarchy == "" {
 		hierarchy, origin = p.text(keyHierarchy), p.origin(keyHierarchy)
 		// As in CGroupsMountConfig, v2.mount-path counts only beside mount-path.
-		if p.isTrue(keyV2Enabled) && p.origin(keyMountPath) != "" {
-			key := p.either(keyV2MountPath, keyMountPath)
+		if key := keyMountPath; p.isTrue(keyV2Enabled) && p.origin(key) != "" {
+			if p.origin(keyV2MountPath) != "" {
+				key = keyV2MountPath
+			}
 			mount = p.text(key)
 			s.note(key, mount, p.origin(key))
 		}
 	}
-	s.note(keyHierarchy, path.Join("/", hierarchy), origin)
-	s.cgroupDir = path.Join("/", mount, hierarchy)
-	s.Cgroup = path.Join("/", hierarchy)
-	for _, root := range []string{cmp.Or(o.CgroupRoot, usualCgroupRoot), usualCgroupRoot} {
-		for _, top := range []string{path.Join(root, "unified"), path.Clean(root)} {
-			if below, found := strings.CutPrefix(s.cgroupDir+"/", top+"/"); found {
-				s.Cgroup = path.Join("/", below)
-				return
-			}
+	s.Cgroup, s.cgroupDir = path.Join("/", hierarchy), path.Join("/", mount, hierarchy)
+	s.note(keyHierarchy, s.Cgroup, origin)
+	root := path.Clean(cmp.Or(o.CgroupRoot, usualCgroupRoot))
+	for _, top := range []string{path.Join(root, "unified"), root, usualCgroupRoot + "/unified", usualCgroupRoot} {
+		if below, found := strings.CutPrefix(s.cgroupDir+"/", top+"/"); found {
+			s.Cgroup = path.Join("/", below)
+			return
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package yarn
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,6 +19,7 @@ import (
 // as they are then. That also picks up a keytab that was replaced.
 type kerberos struct {
 	keytab, principal, conf string
+	service                 string // the server's principal
 }
 
 // newClient reads the files, and does not yet talk to the KDC.
@@ -80,10 +80,9 @@ func guarded(call func() error) (err error) {
 	return call()
 }
 
-// negotiate returns an Authorization header for a host.
-func (k *kerberos) negotiate(ctx context.Context, host string) (string, error) {
+// negotiate sets a request's Authorization header. After an error the request must not be used.
+func (k *kerberos) negotiate(request *http.Request) error {
 	// The library has timeouts of its own, but takes no context.
-	request, service := &http.Request{Header: http.Header{}}, "HTTP/"+strings.ToLower(host)
 	done := make(chan error, 1)
 	go func() {
 		done <- guarded(func() error {
@@ -92,16 +91,13 @@ func (k *kerberos) negotiate(ctx context.Context, host string) (string, error) {
 				return err
 			}
 			defer client.Destroy()
-			return spnego.SetSPNEGOHeader(client, request, service)
+			return spnego.SetSPNEGOHeader(client, request, k.service)
 		})
 	}()
 	select {
-	case <-ctx.Done():
-		return "", ctx.Err()
+	case <-request.Context().Done():
+		return request.Context().Err()
 	case err := <-done:
-		if err != nil {
-			return "", fmt.Errorf("get a Kerberos ticket for %s: %w", service, err)
-		}
-		return request.Header.Get("Authorization"), nil
+		return err
 	}
 }

@@ -86,3 +86,23 @@ func (l *launch) target() monitor.Target {
 	// A target with neither a process nor a cgroup gets a record only if it is Fresh.
 	return monitor.Target{Identity: l.Identity, Fresh: l.PID == 0, AwaitExitCode: true, ExitCode: l.exitCode}
 }
+
+// exitCodes keeps the exit codes of containers whose cgroup outlives the root process.
+type exitCodes map[placement]metric.Value
+
+type placement struct{ id, cgroup string }
+
+// apply sets the targets' codes, and forgets those that belong to none.
+func (e *exitCodes) apply(targets []monitor.Target) {
+	kept := exitCodes{}
+	for i := range targets {
+		t := &targets[i]
+		if t.PID == 0 && !t.Fresh {
+			t.ExitCode = (*e)[placement{t.ID, t.CgroupPath}].Or(t.ExitCode)
+		}
+		if t.ExitCode.Available() {
+			kept[placement{t.ID, t.CgroupPath}] = t.ExitCode
+		}
+	}
+	*e = kept
+}

@@ -1,6 +1,7 @@
 package yarn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -156,23 +157,18 @@ func (p *poller) ask(ctx context.Context, old *answers, full bool) (_ *answers, 
 		if _, known := next.containers[id]; known {
 			continue
 		}
-		last, seen := old.containers[id]
+		if last, seen := old.containers[id]; seen {
+			next.containers[id] = last // a container that has ended keeps its last allocation
+		}
 		if singles++; singles > maxSingleRequests {
-			if seen {
-				next.containers[id] = last
-			}
 			continue
 		}
 		one, err := fetch(ctx, p.client, "containers/"+id, decodeContainers)
 		if err != nil && !errors.Is(err, errNotFound) {
 			return nil, err
 		}
-		if current, found := one[id]; found {
-			last = current
-		}
-		// A container that has ended keeps its last allocation. One that the
-		// NodeManager never knew has the zero value, which is unsupported.
-		next.containers[id] = last
+		// If the NodeManager never knew it, it has the zero value, which is unsupported.
+		next.containers[id] = cmp.Or(one[id], next.containers[id])
 	}
 	return next, nil
 }

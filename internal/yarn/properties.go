@@ -3,7 +3,6 @@ package yarn
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -46,14 +45,6 @@ func trim(s string) string { return strings.TrimFunc(s, func(r rune) bool { retu
 
 func (p *properties) origin(name string) string { return p.defined[name].origin }
 
-// either returns name if that property is defined, and otherwise fallback.
-func (p *properties) either(name, fallback string) string {
-	if p.origin(name) == "" {
-		return fallback
-	}
-	return name
-}
-
 // refuse records that a property's value cannot be used.
 func (p *properties) refuse(name, format string, args ...any) {
 	d := p.defined[name]
@@ -87,27 +78,18 @@ func (p *properties) text(name string) string {
 	return ""
 }
 
+// lookUp resolves NAME, env.NAME, env.NAME-IF_UNSET or env.NAME:-IF_UNSET_OR_EMPTY.
 func (p *properties) lookUp(reference string) (value string, known bool) {
-	if name, ok := strings.CutPrefix(reference, "env."); ok && name != "" {
-		name, fallback, hasFallback := strings.Cut(name, "-")
-		alsoIfEmpty := false
-		if hasFallback {
-			name, alsoIfEmpty = strings.CutSuffix(name, ":")
-		}
-		if value, known = p.system["env."+name]; !known {
-			value, known = os.LookupEnv(name)
-		}
-		if hasFallback && (!known || alsoIfEmpty && value == "") {
+	if name, fallback, found := strings.Cut(reference, "-"); found && strings.HasPrefix(name, "env.") {
+		name, alsoIfEmpty := strings.CutSuffix(name, ":")
+		if value, known = p.system[name]; !known || alsoIfEmpty && value == "" {
 			return fallback, true
 		}
-	} else {
-		value, known = p.system[reference]
+	} else if value, known = p.system[reference]; !known {
+		d, defined := p.defined[reference]
+		return d.value, defined
 	}
-	if known {
-		return value, true
-	}
-	d, known := p.defined[reference]
-	return d.value, known
+	return value, true
 }
 
 // integer reads decimal or hex, as Hadoop does. Leading zeros do not mean octal.

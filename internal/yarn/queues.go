@@ -63,7 +63,7 @@ func NewQueues(urls []string, o Options) (*Queues, error) {
 		}
 		q.managers = append(q.managers, manager)
 	}
-	q.health.log = o.logger().With("source", "ResourceManager REST")
+	q.health.log = o.Logger.With("source", "ResourceManager REST")
 	q.wanted.Store(new([]string))
 	q.known.Store(&map[string]queue{})
 	return q, nil

@@ -116,7 +116,7 @@ func (f *fakeNodeManager) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestAllocationsFollowTheNodeManagerWithFewRequests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		n, err := Load(Options{URL: "http://nm.invalid", Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		n, err := Load(*complete(Options{URL: "http://nm.invalid", Logger: slog.New(slog.NewTextHandler(&log, nil))}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -179,7 +179,7 @@ func TestAllocationsDoNotNeedTheNodesInfo(t *testing.T) {
 	server := httptest.NewServer(mux)
 	defer server.Close()
 	for base, want := range map[string]metric.Value{"": metric.Of(2), "/wrong": metric.Absent(metric.Stale)} {
-		n, err := Load(Options{URL: server.URL + base})
+		n, err := Load(*complete(Options{URL: server.URL + base}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -194,7 +194,7 @@ func TestAllocationsDoNotNeedTheNodesInfo(t *testing.T) {
 }
 
 func askOnce(ctx context.Context, o Options) error {
-	c, err := newClient(nodeManager, o.URL, &o)
+	c, err := newClient(nodeManager, o.URL, complete(o))
 	if err == nil {
 		_, err = fetch(ctx, c, "info", decodeCapacity)
 	}
@@ -263,7 +263,7 @@ func TestKeytabsAreCheckedAtTheStartAndNeverQuoted(t *testing.T) {
 		{"cut", "", "is not a keytab"},
 		{"text", "", "is not a keytab"},
 	} {
-		k := kerberos{filepath.Join(dir, c.keytab), c.principal, filepath.Join(dir, "krb5.conf")}
+		k := kerberos{filepath.Join(dir, c.keytab), c.principal, filepath.Join(dir, "krb5.conf"), "HTTP/w7"}
 		client, err := k.newClient()
 		got := fmt.Sprint(err)
 		if err == nil {

@@ -13,8 +13,10 @@ import (
 	"os/user"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"jiffymon/metric"
@@ -68,18 +70,16 @@ func (s *settings) note(name string, value any, origin string) {
 	s.list[name] = Setting{name, metric.Clean(fmt.Sprint(value)), metric.Clean(origin)}
 }
 
-// HasConfiguration reports whether dir holds Hadoop's site files, or might,
-// because permission to look is denied.
-func HasConfiguration(dir string) bool {
-	for _, name := range siteFiles() {
-		if _, err := os.Stat(filepath.Join(dir, name)); err == nil || errors.Is(err, fs.ErrPermission) {
-			return true
-		}
-	}
-	return false
-}
+// HasConfiguration reports whether dir holds Hadoop's site files, or might.
+func HasConfiguration(dir string) bool { return len(siteFiles(dir)) > 0 }
 
-func siteFiles() []string { return []string{"core-site.xml", "yarn-site.xml"} }
+// siteFiles returns the site files in dir, including any that cannot be looked at.
+func siteFiles(dir string) []string {
+	return slices.DeleteFunc([]string{filepath.Join(dir, "core-site.xml"), filepath.Join(dir, "yarn-site.xml")}, func(file string) bool {
+		_, err := os.Stat(file)
+		return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+	})
+}
 
 // readProperties returns Hadoop's defaults, overlaid with the site files in dir.
 func readProperties(dir string, defines map[string]string) (*properties, error) {
@@ -100,14 +100,14 @@ func readProperties(dir string, defines map[string]string) (*properties, error) 
 	if self, err := user.Current(); err == nil {
 		p.system["user.name"] = self.Username
 	}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		p.system["env."+name] = value
+	}
 	maps.Copy(p.system, defines)
 	l := &loader{dir: dir, props: p}
-	for _, name := range siteFiles() {
-		file := filepath.Join(dir, name)
-		if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err := l.load(file); err != nil {
+	for _, file := range siteFiles(dir) {
+		if err := l.load(file, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -135,7 +135,7 @@ func (p *properties) settings(o *Options) (*settings, error) {
 }
 
 func (s *settings) readCapacity(o *Options, p *properties) {
-	limit, origin := o.CPULimit, o.origin("yarn-cpu-limit")
+	limit, origin := o.CPULimit, o.Origin("yarn-cpu-limit")
 	if limit == 0 {
 		if limit, origin = min(p.integer(keyCPULimit), 100), p.origin(keyCPULimit); limit <= 0 {
 			p.refuse(keyCPULimit, "want a percentage above 0")
@@ -144,7 +144,7 @@ func (s *settings) readCapacity(o *Options, p *properties) {
 	s.CPULimitPercent = metric.Of(limit)
 	s.note(keyCPULimit, limit, origin)
 
-	vcores, origin := o.VCores, o.origin("yarn-vcores")
+	vcores, origin := o.VCores, o.Origin("yarn-vcores")
 	if vcores == 0 && o.ConfDir != "" {
 		vcores, origin = configuredVCores(p, limit, o.ProcRoot)
 	}
@@ -221,7 +221,10 @@ func (s *settings) readMonitor(p *properties) {
 	s.VirtualRatio = metric.Of(float64(ratio))
 	s.note(keyVirtualRatio, ratio, p.origin(keyVirtualRatio))
 
-	key := p.either(keyMonitorInterval, keyNodeInterval)
+	key := keyMonitorInterval
+	if p.origin(key) == "" {
+		key = keyNodeInterval
+	}
 	ms := p.integer(key)
 	s.note(key, ms, p.origin(key))
 	if ms <= 0 {
@@ -231,7 +234,7 @@ func (s *settings) readMonitor(p *properties) {
 }
 
 func (s *settings) readLocalDirs(o *Options, p *properties) {
-	origin := o.origin("yarn-local-dir")
+	origin := o.Origin("yarn-local-dir")
 	s.localDirs = o.LocalDirs
 	if len(s.localDirs) == 0 && o.ConfDir != "" {
 		origin = p.origin(keyLocalDirs)
@@ -252,7 +255,7 @@ func (s *settings) readLocalDirs(o *Options, p *properties) {
 func (s *settings) readURL(o *Options, p *properties) {
 	if o.URL != "" {
 		s.url = o.URL
-		s.note(keyHTTPAddress, s.url, o.origin("yarn-url"))
+		s.note(keyHTTPAddress, s.url, o.Origin("yarn-url"))
 	}
 	if o.URL != "" || o.NoREST || o.ConfDir == "" {
 		return

@@ -1,11 +1,14 @@
 package yarn
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -31,13 +34,20 @@ func yarnSite(content ...string) nodetest.Files {
 	return nodetest.Files{"yarn-site.xml": site(content...)}
 }
 
+// complete adds the options that the agent always sets.
+func complete(o Options) *Options {
+	o.Origin, o.Logger = func(flag string) string { return "--" + flag }, cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.PollInterval = 30 * time.Second
+	return &o
+}
+
 // resolved returns each setting as "VALUE (ORIGIN)", or the error, without the
 // directory's name.
 func resolved(t *testing.T, files nodetest.Files, o Options) (_ map[string]string, problem string) {
 	t.Helper()
 	o.ConfDir = nodetest.NewTree(t, files).Root
 	short := strings.NewReplacer(o.ConfDir+string(filepath.Separator), "")
-	s, err := resolve(&o)
+	s, err := resolve(complete(o))
 	if err != nil {
 		return nil, short.Replace(err.Error())
 	}
@@ -201,7 +211,7 @@ func TestTheHierarchyIsFoundBelowOurCgroupRoot(t *testing.T) {
 		{v2 + property(keyV2MountPath, "/sys/fs/cgroup/ignored"), "", "/hadoop-yarn"},
 		{mount("/sys/fs/cgroup/for-v1"), "", "/hadoop-yarn"},
 	} {
-		s, err := resolve(&Options{ConfDir: nodetest.NewTree(t, yarnSite(c.content)).Root, CgroupRoot: c.root})
+		s, err := resolve(complete(Options{ConfDir: nodetest.NewTree(t, yarnSite(c.content)).Root, CgroupRoot: c.root}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -237,13 +247,13 @@ func FuzzSiteFile(f *testing.F) {
 		p, _ := readProperties("", nil)
 		// With its allowance of files used up, it opens none.
 		l := &loader{dir: "absent", props: p, files: maxXMLFiles}
-		if err := l.parse("f.xml", []byte(text)); err != nil {
+		if err := l.parse("f.xml", []byte(text), nil); err != nil {
 			if !strings.HasPrefix(err.Error(), "f.xml:") {
 				t.Fatalf("the error names no file: %v", err)
 			}
 			return
 		}
-		s, err := p.settings(&Options{ConfDir: "absent", ProcRoot: "absent"})
+		s, err := p.settings(complete(Options{ConfDir: "absent", ProcRoot: "absent"}))
 		if limit, _ := s.CPULimitPercent.Float(); err == nil && (limit < 1 || limit > 100 || !s.VCores.Available() || s.MonitorInterval <= 0) {
 			t.Fatalf("accepted %+v", s)
 		}

@@ -19,7 +19,7 @@ func newTLSConfig(host, flag string, o *Options) (*tls.Config, error) {
 		err = fmt.Errorf("%w; want PEM, as from keytool -exportcert -rfc", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", o.origin("yarn-ca-file"), err)
+		return nil, fmt.Errorf("%s: %w", o.Origin("yarn-ca-file"), err)
 	}
 	return &tls.Config{
 		InsecureSkipVerify: true, // VerifyConnection takes its place

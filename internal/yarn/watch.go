@@ -24,9 +24,13 @@ func (p *pidFiles) run(ctx context.Context, changed func()) {
 		p.warnUnwatched(err)
 		return
 	}
-	defer watcher.Close()
+	context.AfterFunc(ctx, func() { _ = watcher.Close() })
 	go p.follow(watcher, changed) // a read can hang on a failing disk, so nothing waits for it
-	<-ctx.Done()
+	for err := range watcher.Errors {
+		if errors.Is(err, fsnotify.ErrEventOverflow) {
+			go p.update(func() { p.gaps.Add(1) })
+		}
+	}
 }
 
 func (p *pidFiles) warnUnwatched(err error) {
@@ -57,19 +61,9 @@ func (p *pidFiles) follow(watcher *fsnotify.Watcher, changed func()) {
 		p.watcher, p.changed = watcher, changed
 		p.scan()
 	})
-	for {
-		select {
-		case event, open := <-watcher.Events:
-			if !open {
-				return
-			}
-			if event.Has(fsnotify.Create) { // a rename is reported as Create for the new name
-				p.created(event.Name)
-			}
-		case err := <-watcher.Errors:
-			if errors.Is(err, fsnotify.ErrEventOverflow) {
-				p.update(func() { p.gaps.Add(1) })
-			}
+	for event := range watcher.Events {
+		if event.Has(fsnotify.Create) { // a rename is reported as Create for the new name
+			p.created(event.Name)
 		}
 	}
 }

@@ -31,24 +31,23 @@ const (
 // A loader reads Hadoop's XML files into properties, by the rules of
 // org.apache.hadoop.conf.Configuration.
 type loader struct {
-	dir     string // the configuration directory, which is on Hadoop's class path
-	props   *properties
-	reading []fs.FileInfo // the files being read, outermost first
-	files   int
-	bytes   int
+	dir   string // the configuration directory, which is on Hadoop's class path
+	props *properties
+	files int
+	bytes int
 }
 
-// load reads one file and the files it includes.
-func (l *loader) load(path string) error {
+// load reads one file and the files it includes. outer are the files that include it.
+func (l *loader) load(path string, outer []fs.FileInfo) error {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
 		return err
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file", path)
-	case slices.ContainsFunc(l.reading, func(outer fs.FileInfo) bool { return os.SameFile(outer, info) }):
+	case slices.ContainsFunc(outer, func(other fs.FileInfo) bool { return os.SameFile(other, info) }):
 		return fmt.Errorf("%s includes itself", path)
-	case len(l.reading) > maxIncludeDepth:
+	case len(outer) > maxIncludeDepth:
 		return fmt.Errorf("includes are nested more than %d deep", maxIncludeDepth)
 	case l.files >= maxXMLFiles:
 		return fmt.Errorf("more than %d files are included", maxXMLFiles)
@@ -58,9 +57,7 @@ func (l *loader) load(path string) error {
 		return err
 	}
 	l.files++
-	l.reading = append(l.reading, info)
-	defer func() { l.reading = l.reading[:len(l.reading)-1] }()
-	return l.parse(path, data)
+	return l.parse(path, data, append(outer, info))
 }
 
 func readAtMost(path string, limit int) ([]byte, error) {
@@ -87,6 +84,7 @@ func (l *loader) countBytes(n int) error {
 type document struct {
 	*loader
 	path    string
+	reading []fs.FileInfo // this file and those that include it
 	data    []byte
 	decoder *xml.Decoder
 	charset string     // as declared, unless that is UTF-8
@@ -95,9 +93,9 @@ type document struct {
 	inValue bool       // that property's <value> is open too
 }
 
-func (l *loader) parse(path string, raw []byte) error {
+func (l *loader) parse(path string, raw []byte, reading []fs.FileInfo) error {
 	data, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw) // it replaces bad UTF-16, and never fails
-	d := &document{loader: l, path: path, data: data, decoder: xml.NewDecoder(bytes.NewReader(data))}
+	d := &document{loader: l, path: path, reading: reading, data: data, decoder: xml.NewDecoder(bytes.NewReader(data))}
 	d.decoder.CharsetReader = func(charset string, input io.Reader) (io.Reader, error) {
 		if d.charset != "" { // a second decoder would expand the output of the first
 			return nil, errors.New("a file can declare its encoding only once")
@@ -240,7 +238,7 @@ func (d *document) include(e xml.StartElement, depth int) error {
 	if found {
 		path, err := d.resolve(href)
 		if missing = path == ""; err == nil && !missing {
-			err = d.load(path)
+			err = d.load(path, d.reading)
 		}
 		if err != nil {
 			return err

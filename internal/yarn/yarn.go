@@ -46,19 +46,10 @@ type Options struct {
 	User, Keytab, Principal, Krb5Conf string
 
 	ProcRoot, CgroupRoot string
-	// Origin says where the option with a flag's name was set.
+	// Origin says where the option with a flag's name was set. It and Logger are required.
 	Origin func(flag string) string
 	Logger *slog.Logger
 }
-
-func (o *Options) origin(flag string) string {
-	if o.Origin == nil {
-		return "--" + flag
-	}
-	return o.Origin(flag)
-}
-
-func (o *Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
 
 // A Node is what is known of YARN on this machine, which may be nothing.
 type Node struct {
@@ -85,20 +76,19 @@ func Load(o Options) (*Node, error) {
 		configured: o.ConfDir != "" || o.CPULimit != 0 || o.VCores != 0 || len(o.LocalDirs) > 0 || o.Cgroup != "" || o.URL != "",
 		ownVCores:  o.VCores != 0, settings: s,
 	}
-	log := o.logger()
 	if len(s.localDirs) > 0 {
 		proc, err := procfs.Open(o.ProcRoot)
 		if err != nil {
 			return nil, err
 		}
-		n.pidFiles = newPIDFiles(s.localDirs, roots{proc, o.ProcRoot}, log)
+		n.pidFiles = newPIDFiles(s.localDirs, roots{proc, o.ProcRoot}, o.Logger)
 	}
 	if s.url != "" {
 		client, err := newClient(nodeManager, s.url, &o)
 		if err != nil {
 			return nil, err
 		}
-		n.poller = newPoller(client, cmp.Or(o.PollInterval, 30*time.Second), log)
+		n.poller = newPoller(client, o.PollInterval, o.Logger)
 	}
 	return n, nil
 }
