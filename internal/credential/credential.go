@@ -31,15 +31,11 @@ const (
 type File[T any] struct {
 	read    func() (T, error)
 	logger  *slog.Logger
-	current atomic.Pointer[reading[T]]
+	current atomic.Pointer[T]
 
-	reading sync.Mutex
+	reading sync.Mutex // guards the fields below
+	readAt  time.Time
 	failing bool
-}
-
-type reading[T any] struct {
-	value T
-	at    time.Time
 }
 
 func open[T any](logger *slog.Logger, read func() (T, error)) (*File[T], error) {
@@ -47,8 +43,8 @@ func open[T any](logger *slog.Logger, read func() (T, error)) (*File[T], error) 
 	if err != nil {
 		return nil, err
 	}
-	f := &File[T]{read: read, logger: cmp.Or(logger, slog.New(slog.DiscardHandler))}
-	f.current.Store(&reading[T]{value, time.Now()})
+	f := &File[T]{read: read, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), readAt: time.Now()}
+	f.current.Store(&value)
 	return f, nil
 }
 
@@ -59,21 +55,20 @@ func (f *File[T]) Get() (value T) {
 	if f == nil {
 		return value
 	}
-	last := f.current.Load()
-	if time.Since(last.at) < maxAge || !f.reading.TryLock() {
-		return last.value
+	if !f.reading.TryLock() { // a slow read delays only one caller
+		return *f.current.Load()
 	}
 	defer f.reading.Unlock()
-	value, err := f.read()
-	if err != nil {
-		if !f.failing {
+	if time.Since(f.readAt) >= maxAge {
+		next, err := f.read()
+		if err == nil {
+			f.current.Store(&next)
+		} else if !f.failing {
 			f.logger.Warn("keeping the last good credential", "error", err)
 		}
-		value = f.current.Load().value
+		f.readAt, f.failing = time.Now(), err != nil
 	}
-	f.failing = err != nil
-	f.current.Store(&reading[T]{value, time.Now()})
-	return value
+	return *f.current.Load()
 }
 
 // Tokens opens a file of bearer tokens, one to a line. There is at least one.

@@ -11,53 +11,48 @@ import (
 )
 
 // requireReader admits a request that has any one of the configured credentials.
-func (h *Hub) requireReader(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		refused := h.authenticateReader(r)
-		if refused == nil {
-			next.ServeHTTP(w, r)
-			return
+func (h *Hub) requireReader(next route) route {
+	if h.opts.Tokens == nil && h.opts.ClientAuthorities == nil {
+		return h.requireLocal(next)
+	}
+	return func(w http.ResponseWriter, r *http.Request) *refusal {
+		if h.accepts(credential.BearerOrPassword(r)) || h.hasValidCertificate(r) {
+			return next(w, r)
 		}
 		if h.opts.Tokens != nil {
 			w.Header().Add("WWW-Authenticate", `Basic realm="jiffymon"`)
 		}
-		refused.write(w)
-	})
-}
-
-func (h *Hub) authenticateReader(r *http.Request) *refusal {
-	switch {
-	case h.opts.Tokens == nil && h.opts.ClientAuthorities == nil:
-		return h.checkLocal(r)
-	case h.accepts(credential.BearerOrPassword(r)) || h.hasValidCertificate(r):
-		return nil
+		return refuse(unauthenticated, "the request has no valid token or client certificate")
 	}
-	return refuse(unauthenticated, "the request has no valid token or client certificate")
 }
 
-// authenticateAgent requires every configured credential. If a token were enough,
+// requireAgent requires every configured credential. If a token were enough,
 // its holder could report for any node, whatever its certificate says.
-func (h *Hub) authenticateAgent(r *http.Request) *refusal {
-	if h.opts.Tokens != nil && !h.accepts(credential.Bearer(r)) {
-		return refuse(unauthenticated, "the bearer token is missing or wrong")
-	}
-	if h.opts.ClientAuthorities != nil && !h.hasValidCertificate(r) {
-		return refuse(unauthenticated, "the client certificate is missing, has expired or is no longer trusted")
-	}
-	return h.checkLocal(r)
+func (h *Hub) requireAgent(next route) route {
+	return h.requireLocal(func(w http.ResponseWriter, r *http.Request) *refusal {
+		if h.opts.Tokens != nil && !h.accepts(credential.Bearer(r)) {
+			return refuse(unauthenticated, "the bearer token is missing or wrong")
+		}
+		if h.opts.ClientAuthorities != nil && !h.hasValidCertificate(r) {
+			return refuse(unauthenticated, "the client certificate is missing, has expired or is no longer trusted")
+		}
+		return next(w, r)
+	})
 }
 
 func (h *Hub) accepts(token string) bool {
 	return h.opts.Tokens != nil && credential.Matches(token, h.opts.Tokens())
 }
 
-// checkLocal refuses proxies and web pages if the hub has no credentials.
-func (h *Hub) checkLocal(r *http.Request) *refusal {
-	if h.opts.LocalOnly && !credential.Local(r) {
-		return refuse(unauthenticated, "without a credential the hub serves only direct requests to localhost: "+
-			"start it with --token-file, --tls-client-ca-file or --allow-unauthenticated")
+// requireLocal refuses proxies and web pages if the hub has no credentials.
+func (h *Hub) requireLocal(next route) route {
+	return func(w http.ResponseWriter, r *http.Request) *refusal {
+		if h.opts.LocalOnly && !credential.Local(r) {
+			return refuse(unauthenticated, "without a credential the hub serves only direct requests to localhost: "+
+				"start it with --token-file, --tls-client-ca-file or --allow-unauthenticated")
+		}
+		return next(w, r)
 	}
-	return nil
 }
 
 // hasValidCertificate reports whether the server verified a client certificate that is

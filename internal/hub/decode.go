@@ -1,7 +1,9 @@
 package hub
 
 import (
+	"reflect"
 	"strings"
+	"time"
 
 	"github.com/go-faster/jx"
 
@@ -11,6 +13,7 @@ import (
 var (
 	nodeFigures  = byKey(metric.NodeCatalogue())
 	usageFigures = byKey(metric.UsageCatalogue())
+	structFields = byJSONName(metric.Heartbeat{}, metric.Node{}, metric.App{}, metric.Window{}, metric.Summary{})
 )
 
 func byKey[M any](catalogue metric.Catalogue[M]) map[string]*metric.Def[M] {
@@ -19,6 +22,21 @@ func byKey[M any](catalogue metric.Catalogue[M]) map[string]*metric.Def[M] {
 		defs[d.Key] = &d
 	}
 	return defs
+}
+
+// byJSONName returns, for the type of each struct, its field indexes by JSON name.
+func byJSONName(structs ...any) map[reflect.Type]map[string]int {
+	indexes := map[reflect.Type]map[string]int{}
+	for _, s := range structs {
+		t := reflect.TypeOf(s)
+		indexes[t] = map[string]int{}
+		for field := range t.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+				indexes[t][name] = field.Index[0]
+			}
+		}
+	}
+	return indexes
 }
 
 // A decoder reads heartbeats as encoding/json would, in a fraction of the time
@@ -39,7 +57,7 @@ func (d *decoder) decode(data []byte) (*metric.Heartbeat, *refusal) {
 	d.texts.Grow(size + size/8)
 
 	d.json.ResetBytes(data)
-	err := document(&d.json, d.heartbeatMember)
+	err := document(&d.json, func(key []byte) error { return d.member(reflect.ValueOf(h).Elem(), key) })
 	// Another version may have another shape, so let Check report the version.
 	if err != nil && (h.Version == 0 || h.Version == metric.HeartbeatVersion) {
 		return nil, refuse(malformed, "malformed heartbeat: %.300s", metric.Clean(err.Error()))
@@ -59,105 +77,56 @@ func (d *decoder) decode(data []byte) (*metric.Heartbeat, *refusal) {
 	return h, nil
 }
 
-func (d *decoder) heartbeatMember(key []byte) (err error) {
-	h := &d.heartbeat
-	switch string(key) {
-	case "version":
-		h.Version, err = d.json.Int()
-	case "agent_id":
-		h.AgentID, err = d.text()
-	case "seq":
-		h.Seq, err = d.json.UInt64()
-	case "time":
+// member reads one member of an object into the struct s.
+func (d *decoder) member(s reflect.Value, key []byte) error {
+	if i, ok := structFields[s.Type()][string(key)]; ok {
+		return d.read(s.Field(i))
+	}
+	switch owner := s.Addr().Interface().(type) {
+	case *metric.Node:
+		return figuresMember(d, key, nodeFigures, &owner.Metrics)
+	case *metric.App:
+		return figuresMember(d, key, usageFigures, &owner.Metrics)
+	}
+	return d.json.Skip()
+}
+
+// read reads one value into v. A list reuses the memory that v has already.
+func (d *decoder) read(v reflect.Value) (err error) {
+	switch target := v.Addr().Interface().(type) {
+	case *int:
+		*target, err = d.json.Int()
+	case *uint64:
+		*target, err = d.json.UInt64()
+	case *float64:
+		var number metric.Value
+		number, err = d.value()
+		*target, _ = number.Float() // it is not null
+	case *metric.Value:
+		*target, err = d.value()
+	case *string, *metric.Runtime:
+		var text []byte
+		text, err = d.json.StrBytes()
+		d.texts.Write(text)
+		v.SetString(d.texts.String()[d.texts.Len()-len(text):])
+	case *time.Time:
 		var text []byte
 		if text, err = d.json.StrBytes(); err == nil {
-			err = h.Time.UnmarshalText(text)
+			err = target.UnmarshalText(text)
 		}
-	case "interval_seconds":
-		h.IntervalSeconds, err = d.float()
-	case "apps_omitted":
-		h.AppsOmitted, err = d.json.Int()
-	case "node":
-		err = object(&d.json, d.nodeMember)
-	case "apps":
-		err = list(d, &h.Apps, d.appMember)
+	case *[]metric.App, *[]metric.Window:
+		v.SetLen(0)
+		err = array(&d.json, metric.MaxHeartbeatApps, func() error {
+			n := v.Len()
+			v.Grow(1)
+			v.SetLen(n + 1)
+			v.Index(n).SetZero()
+			return d.read(v.Index(n))
+		})
 	default:
-		err = d.json.Skip()
+		err = object(&d.json, func(key []byte) error { return d.member(v, key) })
 	}
 	return err
-}
-
-func (d *decoder) nodeMember(key []byte) (err error) {
-	n := &d.heartbeat.Node
-	switch string(key) {
-	case "name":
-		n.Name, err = d.text()
-	case "boot_id":
-		n.BootID, err = d.text()
-	case "kernel":
-		n.Kernel, err = d.text()
-	case "windows":
-		err = list(d, &n.Windows, d.windowMember)
-	default:
-		err = figuresMember(d, key, nodeFigures, &n.Metrics)
-	}
-	return err
-}
-
-func (d *decoder) appMember(a *metric.App, key []byte) (err error) {
-	switch string(key) {
-	case "id":
-		a.ID, err = d.text()
-	case "runtime":
-		var text string
-		text, err = d.text()
-		a.Runtime = metric.Runtime(text)
-	case "queue":
-		a.Queue, err = d.text()
-	case "user":
-		a.User, err = d.text()
-	default:
-		err = figuresMember(d, key, usageFigures, &a.Metrics)
-	}
-	return err
-}
-
-func (d *decoder) windowMember(w *metric.Window, key []byte) (err error) {
-	switch string(key) {
-	case "seconds":
-		w.Seconds, err = d.json.Int()
-	case "cpu_total_cores_percent":
-		err = d.summary(&w.CPU)
-	case "memory_used_percent":
-		err = d.summary(&w.Memory)
-	default:
-		err = d.json.Skip()
-	}
-	return err
-}
-
-func (d *decoder) summary(s *metric.Summary) error {
-	return object(&d.json, func(key []byte) (err error) {
-		switch string(key) {
-		case "coverage":
-			s.Coverage, err = d.float()
-		case "mean":
-			s.Mean, err = d.value()
-		case "stddev":
-			s.StdDev, err = d.value()
-		case "p50":
-			s.P50, err = d.value()
-		case "p95":
-			s.P95, err = d.value()
-		case "p99":
-			s.P99, err = d.value()
-		case "max":
-			s.Max, err = d.value()
-		default:
-			err = d.json.Skip()
-		}
-		return err
-	})
 }
 
 // figuresMember reads "metrics" or "unavailable" into m, and skips any other
@@ -187,34 +156,10 @@ func figuresMember[M any](d *decoder, member []byte, defs map[string]*metric.Def
 	})
 }
 
-// list reads an array of objects into the memory that items has already.
-func list[T any](d *decoder, items *[]T, member func(item *T, key []byte) error) error {
-	var zero T
-	*items = (*items)[:0]
-	return array(&d.json, metric.MaxHeartbeatApps, func() error {
-		*items = append(*items, zero)
-		item := &(*items)[len(*items)-1]
-		return object(&d.json, func(key []byte) error { return member(item, key) })
-	})
-}
-
-func (d *decoder) text() (string, error) {
-	text, err := d.json.StrBytes()
-	start := d.texts.Len()
-	d.texts.Write(text)
-	return d.texts.String()[start:], err
-}
-
 func (d *decoder) value() (v metric.Value, err error) {
 	raw, err := d.json.Raw()
 	if err == nil {
 		err = v.UnmarshalJSON(raw)
 	}
 	return v, err
-}
-
-func (d *decoder) float() (float64, error) {
-	v, err := d.value()
-	f, _ := v.Float() // it is not null
-	return f, err
 }

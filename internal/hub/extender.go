@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-faster/jx"
 
+	"jiffymon/internal/respond"
 	"jiffymon/metric"
 )
 
@@ -33,11 +35,6 @@ type extenderArgs struct {
 	// nodes holds the whole objects, which the scheduler sends unless the
 	// extender is configured as nodeCacheCapable. The filter must then return objects too.
 	nodes []json.RawMessage
-}
-
-type hostPriority struct {
-	Host  string
-	Score int
 }
 
 func parseExtenderArgs(data []byte) (*extenderArgs, error) {
@@ -104,29 +101,27 @@ func (args *extenderArgs) readNode(d *jx.Decoder) error {
 	return err
 }
 
-// extenderHandler returns a handler that parses the scheduler's request and calls verb.
-func (h *Hub) extenderHandler(verb func(out *bufio.Writer, args *extenderArgs, now time.Time)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		refused := h.extenderBodies.read(w, r, func(body []byte) *refusal {
+// extenderRoute returns a route that parses the scheduler's request and calls verb.
+func (h *Hub) extenderRoute(verb func(*bufio.Writer, *extenderArgs) error) route {
+	return func(w http.ResponseWriter, r *http.Request) *refusal {
+		return h.extenderBodies.read(w, r, func(body []byte) *refusal {
 			h.parsingPod.Lock()
 			args, err := parseExtenderArgs(body)
 			h.parsingPod.Unlock()
 			if err != nil {
 				return refuse(malformed, "malformed extender request: %.300s", err)
 			}
-			streamJSON(w, func(out *bufio.Writer) { verb(out, args, time.Now()) })
+			streamJSON(w, func(out *bufio.Writer) error { return verb(out, args) })
 			return nil
 		})
-		if refused != nil {
-			refused.write(w)
-		}
 	}
 }
 
-// filter returns the indexes of the candidates that pass, and why the others fail.
-func (h *Hub) filter(args *extenderArgs, now time.Time) (passed []int, failed map[string]string) {
-	v, failed := h.view.Load(), map[string]string{}
+// filter writes the candidates that pass, and why the others fail.
+func (h *Hub) filter(out *bufio.Writer, args *extenderArgs) error {
+	v, now := h.view.Load(), time.Now()
 	anywhere := args.pod.ofDaemonSet() // it has no other node to go to
+	passed, failed := []int{}, map[string]string{}
 	for i, name := range args.names {
 		if n, ok := h.usableNode(v, name, now); ok && !anywhere {
 			if why := h.overloaded(n); why != "" {
@@ -136,26 +131,17 @@ func (h *Hub) filter(args *extenderArgs, now time.Time) (passed []int, failed ma
 		}
 		passed = append(passed, i)
 	}
-	return passed, failed
-}
-
-func (h *Hub) answerFilter(out *bufio.Writer, args *extenderArgs, now time.Time) {
-	passed, failed := h.filter(args, now)
+	head, tail, encode := `{"Nodes":null,"NodeNames":`, "", func(i int) ([]byte, error) { return json.Marshal(args.names[i]) }
 	if args.nodes != nil {
-		out.WriteString(`{"Nodes":{"items":`)
-		writeArray(out, passed, func(i int) ([]byte, error) { return args.nodes[i], nil })
-		out.WriteString(`},"NodeNames":null`)
-	} else {
-		out.WriteString(`{"Nodes":null,"NodeNames":`)
-		writeArray(out, passed, func(i int) ([]byte, error) { return json.Marshal(args.names[i]) })
+		head, tail, encode = `{"Nodes":{"items":`, `},"NodeNames":null`, func(i int) ([]byte, error) { return args.nodes[i], nil }
 	}
+	out.WriteString(head)
+	err := respond.Array(out, slices.Values(passed), encode)
 	// Unresolvable, because preemption does not ask the extender again: it would
 	// look for victims on a node where, by requests, the pod fits already.
-	fmt.Fprintf(out, `,"FailedAndUnresolvableNodes":%s}`, must(json.Marshal(failed)))
-}
-
-func (h *Hub) answerPrioritize(out *bufio.Writer, args *extenderArgs, now time.Time) {
-	writeArray(out, h.prioritize(args, now), func(p hostPriority) ([]byte, error) { return json.Marshal(p) })
+	reasons, _ := json.Marshal(failed) // strings always encode
+	fmt.Fprintf(out, `%s,"FailedAndUnresolvableNodes":%s}`, tail, reasons)
+	return err
 }
 
 // overloaded says why a node should get no more pods, if it should not. The

@@ -84,6 +84,7 @@ func New(opts Options) *Hub {
 		opts: opts, store: newStore(opts.StaleAfter, opts.ForgetAfter),
 		heartbeatBodies: bodyReader{limit: metric.MaxHeartbeatBytes, budget: heartbeatBodyBytes},
 		extenderBodies:  bodyReader{limit: maxExtenderBytes, budget: extenderBodyBytes},
+		charges:         charges{byNode: map[string]charge{}},
 		decoders:        make(chan *decoder, heartbeatDecoders),
 	}
 	for range heartbeatDecoders {

@@ -3,34 +3,24 @@ package hub
 import (
 	"net/http"
 	"time"
-
-	"jiffymon/internal/respond"
 )
 
-func (h *Hub) heartbeatHandler() http.Handler {
-	inFlight, accepted := make(slots, heartbeatsInFlight), h.heartbeats.WithLabelValues(resultAccepted)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if refused := h.receive(w, r, inFlight); refused != nil {
+func (h *Hub) heartbeatRoute() route {
+	// An unauthenticated request takes no slot, and its body is not parsed.
+	receive := h.requireAgent(limit(heartbeatsInFlight, h.receive))
+	return func(w http.ResponseWriter, r *http.Request) *refusal {
+		if refused := receive(w, r); refused != nil {
 			h.heartbeats.WithLabelValues(refused.cause.name).Inc()
 			h.opts.Logger.Debug("refused a heartbeat", "from", r.RemoteAddr, "cause", refused.cause.name, "error", refused.message)
-			refused.write(w)
-			return
+			return refused
 		}
-		accepted.Inc()
-		respond.Within(w, responseTimeout)
+		h.heartbeats.WithLabelValues(resultAccepted).Inc()
 		w.WriteHeader(http.StatusNoContent)
-	})
+		return nil
+	}
 }
 
-func (h *Hub) receive(w http.ResponseWriter, r *http.Request, inFlight slots) *refusal {
-	// An unauthenticated request takes no slot, and its body is not parsed.
-	if refused := h.authenticateAgent(r); refused != nil {
-		return refused
-	}
-	if refused := inFlight.take(); refused != nil {
-		return refused
-	}
-	defer inFlight.release()
+func (h *Hub) receive(w http.ResponseWriter, r *http.Request) *refusal {
 	return h.heartbeatBodies.read(w, r, func(body []byte) *refusal {
 		d := <-h.decoders
 		defer func() { h.decoders <- d }()

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"net/http"
@@ -25,7 +24,7 @@ var nodeSchema = &schema[*nodeRow]{
 		if key == loadKey {
 			return func(n *nodeRow) metric.Value { return n.load }
 		}
-		return getter(metric.NodeCatalogue(), key, func(n *nodeRow) *metric.NodeMetrics { return &n.Metrics })
+		return getters(nodeFigures, func(n *nodeRow) *metric.NodeMetrics { return &n.Metrics })(key)
 	},
 	compare:  func(a, b *nodeRow) int { return strings.Compare(a.Name, b.Name) },
 	contains: func(n *nodeRow, text string) bool { return strings.Contains(n.Name, text) },
@@ -49,9 +48,7 @@ var nodeSchema = &schema[*nodeRow]{
 var appSchema = &schema[*appRow]{
 	name:         "apps",
 	defaultOrder: order{key: "cpu_vcores", descending: true},
-	figure: func(key string) func(*appRow) metric.Value {
-		return getter(metric.UsageCatalogue(), key, func(a *appRow) *metric.Usage { return &a.Metrics })
-	},
+	figure:       getters(usageFigures, func(a *appRow) *metric.Usage { return &a.Metrics }),
 	compare: func(a, b *appRow) int {
 		if order := strings.Compare(a.ID, b.ID); order != 0 {
 			return order // without fetching the rest from memory
@@ -78,9 +75,7 @@ var appSchema = &schema[*appRow]{
 var queueSchema = &schema[*queueRow]{
 	name:         "queues",
 	defaultOrder: order{key: "cpu_vcores", descending: true},
-	figure: func(key string) func(*queueRow) metric.Value {
-		return getter(metric.UsageCatalogue(), key, func(q *queueRow) *metric.Usage { return &q.usage })
-	},
+	figure:       getters(usageFigures, func(q *queueRow) *metric.Usage { return &q.usage }),
 	compare: func(a, b *queueRow) int {
 		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.runtime, b.runtime))
 	},
@@ -108,32 +103,30 @@ var queueSchema = &schema[*queueRow]{
 	},
 }
 
-// getter returns a function that reads one figure of a row, or nil for an unknown key.
-func getter[R, M any](catalogue metric.Catalogue[M], key string, figures func(R) *M) func(R) metric.Value {
-	d, ok := catalogue.Lookup(key)
-	if !ok {
+// getters returns a [schema.figure] for rows that hold a set of figures.
+func getters[R, M any](defs map[string]*metric.Def[M], figures func(R) *M) func(key string) func(R) metric.Value {
+	return func(key string) func(R) metric.Value {
+		if d := defs[key]; d != nil {
+			return func(row R) metric.Value { return d.Get(figures(row)) }
+		}
 		return nil
 	}
-	return func(row R) metric.Value { return d.Get(figures(row)) }
 }
 
 // joinObjects encodes an object that has the members of both, neither of which
 // may be empty.
 func joinObjects(first json.Marshaler, second any) ([]byte, error) {
-	head, err := first.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	tail, err := json.Marshal(second)
-	if err != nil {
+	head, headErr := first.MarshalJSON()
+	tail, tailErr := json.Marshal(second)
+	if err := cmp.Or(headErr, tailErr); err != nil {
 		return nil, err
 	}
 	head[len(head)-1] = ','
 	return append(head, tail[1:]...), nil
 }
 
-// serveList returns a handler that answers a query of one of the view's tables.
-func serveList[R any](h *Hub, pick func(*view) *table[*R]) http.HandlerFunc {
+// serveList returns a route that answers a query of one of the view's tables.
+func serveList[R any](h *Hub, pick func(*view) *table[*R]) route {
 	schema := pick(h.view.Load()).schema
 	// A view is large and soon replaced. So that old ones are not kept alive, one
 	// query at a time uses a view, and a slow client is sent a copy of its rows.
@@ -149,21 +142,18 @@ func serveList[R any](h *Hub, pick func(*view) *table[*R]) http.HandlerFunc {
 		}
 		return pageHead{t.time, total, t.coverage}, rows
 	}
-	return func(w http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) *refusal {
 		q, err := schema.parseQuery(r.URL.RawQuery)
 		if err != nil {
-			refuse(malformed, "%v", err).write(w)
-			return
+			return refuse(malformed, "%v", err)
 		}
 		head, rows := choose(q)
-		at := head.Time
+		at := head.Time // with its monotonic reading
 		head.Time = at.UTC()
-		streamJSON(w, func(out *bufio.Writer) {
-			out.Write(bytes.TrimSuffix(must(json.Marshal(head)), []byte("}")))
-			out.WriteString(`,"` + schema.name + `":`)
-			writeArray(out, rows, func(row R) ([]byte, error) { return schema.encode(&row, at) })
-			out.WriteByte('}')
+		streamJSON(w, func(out *bufio.Writer) error {
+			return respond.List(out, head, schema.name, slices.Values(rows), func(row R) ([]byte, error) { return schema.encode(&row, at) })
 		})
+		return nil
 	}
 }
 
@@ -174,25 +164,13 @@ type pageHead struct {
 }
 
 // streamJSON sends one line of JSON, as body writes it.
-func streamJSON(w http.ResponseWriter, body func(*bufio.Writer)) {
+func streamJSON(w http.ResponseWriter, body func(*bufio.Writer) error) {
 	respond.SetHeaders(w, "application/json")
 	out := bufio.NewWriterSize(w, 32<<10)
-	body(out)
-	out.WriteByte('\n')
-	_ = out.Flush() // fails only if the client has left
-}
-
-func writeArray[T any](out *bufio.Writer, items []T, encode func(T) ([]byte, error)) {
-	if respond.Array(out, slices.Values(items), encode) != nil {
-		panic(http.ErrAbortHandler) // see must
-	}
-}
-
-// must breaks the connection on an error, so that the client does not take a
-// partial answer for a whole one.
-func must[T any](value T, err error) T {
-	if err != nil {
+	if body(out) != nil {
+		// Break the connection, so that the client does not take a partial answer for a whole one.
 		panic(http.ErrAbortHandler)
 	}
-	return value
+	out.WriteByte('\n')
+	_ = out.Flush() // fails only if the client has left
 }

@@ -47,84 +47,79 @@ func newCounters(withYARN bool) (heartbeats, yarnPolls *prometheus.CounterVec) {
 
 func (h *Hub) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(h.heartbeats, h.yarnPolls, clusterCollector{h},
+	registry.MustRegister(h.heartbeats, h.yarnPolls,
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
 	gather := func() ([]*dto.MetricFamily, error) {
 		families, err := registry.Gather()
-		return append(families, queueFamilies(h.view.Load().queues.rows)...), err
+		v, all := h.view.Load(), gauges(families)
+		all.addCluster(v, h.opts.Version)
+		all.addQueues(v.queues.rows[:min(len(v.queues.rows), maxQueueSeries)])
+		return all, err
 	}
 	return promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
-// A clusterCollector exports sums only. Prometheus gets the series of nodes and
-// applications from the agents.
-type clusterCollector struct{ hub *Hub }
+// gauges builds the metric families of a view. It exports sums only: Prometheus gets the
+// series of nodes and applications from the agents. Families can share label pairs
+// to save memory, which those of a prometheus.Collector cannot.
+type gauges []*dto.MetricFamily
 
-// Describe describes nothing, which leaves the collector free to omit series.
-func (clusterCollector) Describe(chan<- *prometheus.Desc) {}
-
-func (c clusterCollector) Collect(out chan<- prometheus.Metric) {
-	// gauge returns a function that adds a series to the family, if its value is available.
-	gauge := func(name, help string, labels ...string) func(metric.Value, ...string) {
-		desc := prometheus.NewDesc("jiffymon_"+name, help, labels, nil)
-		return func(v metric.Value, values ...string) {
-			if f, ok := v.Float(); ok {
-				out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, f, values...) // a heartbeat's texts are valid UTF-8
-			}
-		}
+// add adds a series, if its value is available. A family's series must be added in a row.
+func (g *gauges) add(name, help string, v metric.Value, labels ...*dto.LabelPair) {
+	f, ok := v.Float()
+	if !ok {
+		return
 	}
-	v := c.hub.view.Load()
-	gauge("hub_build_info", "The hub's version. Always 1.", "version", "goversion")(metric.Of(1), c.hub.opts.Version, runtime.Version())
-	nodes := gauge("hub_nodes", "Nodes that the hub knows.", "state")
-	nodes(metric.Of(v.coverage.Nodes-v.coverage.StaleNodes), "live")
-	nodes(metric.Of(v.coverage.StaleNodes), "stale")
-	gauge("hub_node_conflicts", "Names of nodes that two agents claim.")(metric.Of(v.conflicts))
-	gauge("hub_apps", "Applications that the hub knows.")(metric.Of(len(v.apps.rows)))
-	gauge("hub_apps_omitted", "Applications of nodes for which a heartbeat or the hub had no room.")(metric.Of(v.coverage.AppsOmitted))
+	if len(*g) == 0 || (*g)[len(*g)-1].GetName() != name {
+		*g = append(*g, &dto.MetricFamily{Name: new(name), Help: new(help), Type: dto.MetricType_GAUGE.Enum()})
+	}
+	family := (*g)[len(*g)-1]
+	family.Metric = append(family.Metric, &dto.Metric{Label: labels, Gauge: &dto.Gauge{Value: new(f)}})
+}
 
-	missing := gauge("cluster_nodes_missing", "Nodes that a cluster's sum lacks.", "metric")
+func label(name, value string) *dto.LabelPair { return &dto.LabelPair{Name: &name, Value: &value} }
+
+func (g *gauges) addCluster(v *view, version string) {
+	const hub, nodesHelp = "jiffymon_hub_", "Nodes that the hub knows."
+	g.add(hub+"build_info", "The hub's version. Always 1.", metric.Of(1), label("goversion", runtime.Version()), label("version", version))
+	g.add(hub+"nodes", nodesHelp, metric.Of(v.coverage.Nodes-v.coverage.StaleNodes), label("state", "live"))
+	g.add(hub+"nodes", nodesHelp, metric.Of(v.coverage.StaleNodes), label("state", "stale"))
+	g.add(hub+"node_conflicts", "Names of nodes that two agents claim.", metric.Of(v.conflicts))
+	g.add(hub+"apps", "Applications that the hub knows.", metric.Of(len(v.apps.rows)))
+	g.add(hub+"apps_omitted", "Applications of nodes for which a heartbeat or the hub had no room.", metric.Of(v.coverage.AppsOmitted))
+	g.add(hub+"queues_omitted", "Queues that have no series, because there are too many.", metric.Of(max(0, len(v.queues.rows)-maxQueueSeries)))
+
+	var missing gauges
 	for _, key := range clusterKeys {
 		var total metric.Total
 		for _, n := range v.nodes.rows {
 			total.Add(nodeFigures[key].Get(&n.Metrics))
 		}
 		if len(v.nodes.rows) > 0 { // a hub that has just started does not know the cluster to be empty
-			gauge("cluster_"+key, "Summed over nodes: "+nodeFigures[key].Help)(total.Partial())
+			g.add("jiffymon_cluster_"+key, "Summed over nodes: "+nodeFigures[key].Help, total.Partial())
 		}
-		missing(metric.Of(total.Missing()), key)
+		missing.add("jiffymon_cluster_nodes_missing", "Nodes that a cluster's sum lacks.", metric.Of(total.Missing()), label("metric", key))
 	}
-	gauge("hub_queues_omitted", "Queues that have no series, because there are too many.")(metric.Of(max(0, len(v.queues.rows)-maxQueueSeries)))
+	*g = append(*g, missing...)
 }
 
-// queueFamilies gives the series of the busiest queues. The families share label
-// pairs to save memory, which a prometheus.Collector cannot do.
-func queueFamilies(queues []*queueRow) (families []*dto.MetricFamily) {
-	queues = queues[:min(len(queues), maxQueueSeries)]
+func (g *gauges) addQueues(queues []*queueRow) {
 	labels := make([][]*dto.LabelPair, len(queues))
 	for i, q := range queues {
-		labels[i] = []*dto.LabelPair{{Name: new("queue"), Value: new(q.name)}, {Name: new("runtime"), Value: new(string(q.runtime))}}
+		labels[i] = []*dto.LabelPair{label("queue", q.name), label("runtime", string(q.runtime))}
 	}
-	add := func(name, help string, figure func(*queueRow) metric.Value) {
-		family := &dto.MetricFamily{Name: &name, Help: &help, Type: dto.MetricType_GAUGE.Enum()}
-		for i, q := range queues {
-			if f, ok := figure(q).Float(); ok {
-				family.Metric = append(family.Metric, &dto.Metric{Label: labels[i], Gauge: &dto.Gauge{Value: &f}})
-			}
-		}
-		if family.Metric != nil {
-			families = append(families, family)
-		}
-	}
-	// Parents have names of their own, so that a sum over jiffymon_queue_* counts
-	// each application once.
 	for d := range metric.UsageCatalogue().All() {
-		add("jiffymon_queue_"+d.Key, d.Help, func(q *queueRow) metric.Value { return d.Get(&q.ownUsage) })
-		add("jiffymon_parent_queue_"+d.Key, "Over a queue and all below it: "+d.Help, func(q *queueRow) metric.Value {
-			if q.apps == q.ownApps {
-				return metric.Absent(metric.Unsupported)
+		name := "jiffymon_queue_" + d.Key
+		for i, q := range queues {
+			g.add(name, d.Help, d.Get(&q.ownUsage), labels[i]...)
+		}
+		// Parents have names of their own, so that a sum over jiffymon_queue_* counts
+		// each application once.
+		name, help := "jiffymon_parent_queue_"+d.Key, "Over a queue and all below it: "+d.Help
+		for i, q := range queues {
+			if q.apps > q.ownApps {
+				g.add(name, help, d.Get(&q.usage), labels[i]...)
 			}
-			return d.Get(&q.usage)
-		})
+		}
 	}
-	return families
 }

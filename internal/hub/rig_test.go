@@ -125,6 +125,13 @@ func (l listing) names() string {
 	return strings.Join(names, " ")
 }
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 func encode(v any) string { return string(must(json.Marshal(v))) }
 
 // beat returns a heartbeat, with no Seq yet, of a node of 4 CPUs and 8 GiB

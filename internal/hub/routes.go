@@ -20,15 +20,14 @@ const (
 // client may take to send a request.
 func (h *Hub) Handler() http.Handler {
 	mux := h.feeds(h.requireReader)
-	read := func(serve http.HandlerFunc) http.Handler { return h.requireReader(limit(readsInFlight, serve)) }
-	readLarge := func(serve http.HandlerFunc) http.Handler { return h.requireReader(limit(largeReadsInFlight, serve)) }
-	mux.Handle("POST /api/v1/heartbeat", h.heartbeatHandler())
-	mux.Handle("GET /api/v1/nodes", readLarge(serveList(h, func(v *view) *table[*nodeRow] { return v.nodes })))
-	mux.Handle("GET /api/v1/apps", read(serveList(h, func(v *view) *table[*appRow] { return v.apps })))
-	mux.Handle("GET /api/v1/queues", read(serveList(h, func(v *view) *table[*queueRow] { return v.queues })))
-	mux.Handle("GET /metrics", readLarge(h.metricsHandler().ServeHTTP))
+	read := func(inFlight int, serve route) route { return h.requireReader(limit(inFlight, serve)) }
+	mux.Handle("POST /api/v1/heartbeat", h.heartbeatRoute())
+	mux.Handle("GET /api/v1/nodes", read(largeReadsInFlight, serveList(h, func(v *view) *table[*nodeRow] { return v.nodes })))
+	mux.Handle("GET /api/v1/apps", read(readsInFlight, serveList(h, func(v *view) *table[*appRow] { return v.apps })))
+	mux.Handle("GET /api/v1/queues", read(readsInFlight, serveList(h, func(v *view) *table[*queueRow] { return v.queues })))
+	mux.Handle("GET /metrics", read(largeReadsInFlight, routeOf(h.metricsHandler())))
 	if h.opts.Page != nil {
-		mux.Handle("GET /{$}", read(h.opts.Page.ServeHTTP))
+		mux.Handle("GET /{$}", read(readsInFlight, routeOf(h.opts.Page)))
 	}
 	// A page of another site must not post to a hub on the browser's own machine.
 	return http.NewCrossOriginProtection().Handler(mux)
@@ -36,13 +35,13 @@ func (h *Hub) Handler() http.Handler {
 
 // FeedsHandler returns the schedulers' feeds and the probes, open to anyone.
 func (h *Hub) FeedsHandler() http.Handler {
-	return http.NewCrossOriginProtection().Handler(h.feeds(func(open http.Handler) http.Handler { return open }))
+	return http.NewCrossOriginProtection().Handler(h.feeds(func(open route) route { return open }))
 }
 
-func (h *Hub) feeds(guard func(http.Handler) http.Handler) *http.ServeMux {
+func (h *Hub) feeds(guard func(route) route) *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("POST /extender/filter", guard(limit(readsInFlight, h.extenderHandler(h.answerFilter))))
-	mux.Handle("POST /extender/prioritize", guard(limit(readsInFlight, h.extenderHandler(h.answerPrioritize))))
+	mux.Handle("POST /extender/filter", guard(limit(readsInFlight, h.extenderRoute(h.filter))))
+	mux.Handle("POST /extender/prioritize", guard(limit(readsInFlight, h.extenderRoute(h.prioritize))))
 	mux.Handle("GET /watcher", guard(limit(largeReadsInFlight, h.watcher)))
 	mux.Handle("GET /watcher/health", guard(limit(readsInFlight, h.watcherHealth)))
 	// A hub that has heard from no node is ready, or no heartbeat would be routed to it.
@@ -56,37 +55,45 @@ func (h *Hub) probe(w http.ResponseWriter, _ *http.Request) {
 	respond.Health(w, h.Alive(), "the hub's view of the cluster is no longer renewed")
 }
 
-// slots bound the requests that a route works on.
-type slots chan struct{}
+// A route answers a request, or returns why it refuses to.
+type route func(http.ResponseWriter, *http.Request) *refusal
 
-// take waits for a slot, which the caller must release.
-func (s slots) take() *refusal {
-	select {
-	case s <- struct{}{}:
-		return nil
-	default:
+func (serve route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	refused := serve(w, r)
+	if refused == nil {
+		return
 	}
-	select {
-	case s <- struct{}{}:
+	switch refused.cause {
+	case unauthenticated:
+		w.Header().Add("WWW-Authenticate", `Bearer realm="jiffymon"`)
+		w.Header().Set("Connection", "close") // a renewed certificate needs a new handshake
+	case busy:
+		w.Header().Set("Retry-After", "1")
+	}
+	respond.Within(w, responseTimeout)
+	respond.JSON(w, refused.cause.status, map[string]string{"error": refused.message, "cause": refused.cause.name})
+}
+
+func routeOf(handler http.Handler) route {
+	return func(w http.ResponseWriter, r *http.Request) *refusal {
+		handler.ServeHTTP(w, r)
 		return nil
-	case <-time.After(queueTimeout):
-		return refuse(busy, "too many requests in flight: the limit is %d", cap(s))
 	}
 }
 
-func (s slots) release() { <-s }
-
-func limit(inFlight int, serve http.HandlerFunc) http.Handler {
-	s := make(slots, inFlight)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if refused := s.take(); refused != nil {
-			refused.write(w)
-			return
+// limit bounds the requests that a route works on.
+func limit(inFlight int, serve route) route {
+	slots := make(chan struct{}, inFlight)
+	return func(w http.ResponseWriter, r *http.Request) *refusal {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+			respond.Within(w, responseTimeout)
+			return serve(w, r)
+		case <-time.After(queueTimeout):
+			return refuse(busy, "too many requests in flight: the limit is %d", inFlight)
 		}
-		defer s.release()
-		respond.Within(w, responseTimeout)
-		serve(w, r)
-	})
+	}
 }
 
 // A cause is why a request is refused.
@@ -117,16 +124,4 @@ type refusal struct {
 
 func refuse(c cause, format string, args ...any) *refusal {
 	return &refusal{c, fmt.Sprintf(format, args...)}
-}
-
-func (r *refusal) write(w http.ResponseWriter) {
-	switch r.cause {
-	case unauthenticated:
-		w.Header().Add("WWW-Authenticate", `Bearer realm="jiffymon"`)
-		w.Header().Set("Connection", "close") // a renewed certificate needs a new handshake
-	case busy:
-		w.Header().Set("Retry-After", "1")
-	}
-	respond.Within(w, responseTimeout)
-	respond.JSON(w, r.cause.status, map[string]string{"error": r.message, "cause": r.cause.name})
 }

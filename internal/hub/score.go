@@ -1,11 +1,15 @@
 package hub
 
 import (
+	"bufio"
+	"encoding/json"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
+	"jiffymon/internal/respond"
 	"jiffymon/metric"
 )
 
@@ -36,9 +40,6 @@ type charge struct {
 }
 
 func (c charge) decayedTo(now time.Time) charge {
-	if c.at.IsZero() {
-		return charge{at: now}
-	}
 	left := math.Exp2(-max(0, now.Sub(c.at).Seconds()) / chargeHalfLife.Seconds())
 	return charge{c.cpu * left, c.memory * left, now}
 }
@@ -52,9 +53,6 @@ func (c *charges) add(n *nodeRow, pod resources, now time.Time) {
 		}
 		return min(percent, 100)
 	}
-	if c.byNode == nil {
-		c.byNode = map[string]charge{}
-	}
 	total := c.byNode[n.Name].decayedTo(now)
 	total.cpu += share(pod.cores, n.Metrics.CPULogicalCores)
 	total.memory += share(pod.bytes, n.Metrics.MemoryTotalBytes)
@@ -66,8 +64,17 @@ func (c *charges) add(n *nodeRow, pod resources, now time.Time) {
 	}
 }
 
-// prioritize scores the candidates for a pod, and charges the best of them for it.
-func (h *Hub) prioritize(args *extenderArgs, now time.Time) []hostPriority {
+type hostPriority struct {
+	Host  string
+	Score int
+}
+
+func (h *Hub) prioritize(out *bufio.Writer, args *extenderArgs) error {
+	return respond.Array(out, slices.Values(h.score(args, time.Now())), func(p hostPriority) ([]byte, error) { return json.Marshal(p) })
+}
+
+// score scores the candidates for a pod, and charges the best of them for it.
+func (h *Hub) score(args *extenderArgs, now time.Time) []hostPriority {
 	v, scores := h.view.Load(), make([]hostPriority, len(args.names))
 	best, bestLoad, bestUse := -1, math.Inf(1), 0.0
 

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"jiffymon/metric"
@@ -47,19 +46,12 @@ type table[R any] struct {
 
 	schema *schema[R]
 	rows   []R
-	orders sync.Map // of order to func() []R
+	orders map[order][]R // only the list's route uses it, for one query at a time
 }
 
 func newTable[R any](v *view, s *schema[R], rows []R) *table[R] {
-	return &table[R]{time: v.time, coverage: v.coverage, schema: s, rows: s.sorted(rows, s.defaultOrder)}
-}
-
-func (t *table[R]) in(o order) []R {
-	if o == t.schema.defaultOrder {
-		return t.rows
-	}
-	sorted, _ := t.orders.LoadOrStore(o, sync.OnceValue(func() []R { return t.schema.sorted(t.rows, o) }))
-	return sorted.(func() []R)()
+	rows = s.sorted(rows, s.defaultOrder)
+	return &table[R]{time: v.time, coverage: v.coverage, schema: s, rows: rows, orders: map[order][]R{s.defaultOrder: rows}}
 }
 
 // sorted puts rows that lack the figure last, whichever the direction: an
@@ -101,7 +93,10 @@ func (s *schema[R]) sorted(rows []R, o order) []R {
 
 // page returns the rows that q asks for, and how many match it in all.
 func (t *table[R]) page(q *query[R]) (rows []R, total int) {
-	rows = t.in(q.order)
+	if rows = t.orders[q.order]; rows == nil {
+		rows = t.schema.sorted(t.rows, q.order)
+		t.orders[q.order] = rows
+	}
 	if len(q.filters) > 0 {
 		rows = slices.DeleteFunc(slices.Clone(rows), func(row R) bool {
 			return slices.ContainsFunc(q.filters, func(matches func(R) bool) bool { return !matches(row) })

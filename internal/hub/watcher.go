@@ -1,6 +1,9 @@
 package hub
 
 import (
+	"bufio"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -16,19 +19,6 @@ const (
 	watcherWindow     = 15 * time.Minute
 	watcherWindowName = "15m"
 )
-
-type watcherReply struct {
-	Timestamp int64 `json:"timestamp"`
-	Window    struct {
-		Duration string `json:"duration"`
-		Start    int64  `json:"start"`
-		End      int64  `json:"end"`
-	} `json:"window"`
-	Source string `json:"source"`
-	Data   struct {
-		NodeMetricsMap map[string]watcherNode
-	} `json:"data"`
-}
 
 type watcherNode struct {
 	Metrics  []watcherMetric `json:"metrics"`
@@ -48,10 +38,8 @@ type watcherMetric struct {
 
 // watcher prefers an empty list of nodes to an error, because after an error
 // Trimaran keeps using its last answer. Trimaran gives an unlisted node its lowest score.
-func (h *Hub) watcher(w http.ResponseWriter, r *http.Request) {
+func (h *Hub) watcher(w http.ResponseWriter, r *http.Request) *refusal {
 	v, now, host := h.view.Load(), time.Now(), r.URL.Query().Get("host")
-	reply := watcherReply{Timestamp: now.Unix(), Source: "jiffymon"}
-	reply.Window.Duration, reply.Window.Start, reply.Window.End = watcherWindowName, v.time.Add(-watcherWindow).Unix(), v.time.Unix()
 	nodes := map[string]watcherNode{}
 	for name := range v.byName {
 		if host != "" && host != name {
@@ -62,17 +50,24 @@ func (h *Hub) watcher(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if host != "" && len(nodes) == 0 {
-		refuse(unknownNode, "there are no current figures for the node %.80q", host).write(w)
-		return
+		return refuse(unknownNode, "there are no current figures for the node %.80q", host)
 	}
-	reply.Data.NodeMetricsMap = nodes
-	respond.JSON(w, http.StatusOK, reply)
+	streamJSON(w, func(out *bufio.Writer) error {
+		fmt.Fprintf(out, `{"timestamp":%d,"window":{"duration":%q,"start":%d,"end":%d},"source":"jiffymon","data":{"NodeMetricsMap":`,
+			now.Unix(), watcherWindowName, v.time.Add(-watcherWindow).Unix(), v.time.Unix())
+		text, err := json.Marshal(nodes)
+		out.Write(text)
+		out.WriteString("}}")
+		return err
+	})
+	return nil
 }
 
-func (h *Hub) watcherHealth(w http.ResponseWriter, _ *http.Request) {
+func (h *Hub) watcherHealth(w http.ResponseWriter, _ *http.Request) *refusal {
 	v, now := h.view.Load(), time.Now()
 	known := slices.ContainsFunc(v.nodes.rows, func(n *nodeRow) bool { return h.watcherMetrics(v, n.Name, now) != nil })
 	respond.Health(w, known, "no node has current figures")
+	return nil
 }
 
 // watcherMetrics returns all four figures or none, because Trimaran reads a

@@ -3,6 +3,7 @@ package respond
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -57,4 +58,17 @@ func Array[T any](out *bufio.Writer, items iter.Seq[T], encode func(T) ([]byte, 
 		separator = ","
 	}
 	return out.WriteByte(']')
+}
+
+// List writes an object that has the members of head, and then an [Array] with that name.
+func List[T any](out *bufio.Writer, head any, name string, items iter.Seq[T], encode func(T) ([]byte, error)) error {
+	members, err := json.Marshal(head)
+	if err != nil {
+		return err
+	}
+	if out.Write(members[:len(members)-1]); string(members) != "{}" {
+		out.WriteByte(',')
+	}
+	out.WriteString(`"` + name + `":`)
+	return cmp.Or(Array(out, items, encode), out.WriteByte('}'))
 }
