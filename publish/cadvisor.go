@@ -2,7 +2,6 @@ package publish
 
 import (
 	"strings"
-	"time"
 
 	dto "github.com/prometheus/client_model/go"
 
@@ -52,28 +51,6 @@ var cadvisorNames = []struct{ key, name string }{
 
 const cadvisorCPUUsage = "container_cpu_usage_seconds_total"
 
-// cadvisorGauges are the series that differ from their figure in unit or meaning.
-var cadvisorGauges = []struct {
-	key, name, help string
-	value           func(m *metric.ContainerMetrics, sampled time.Time) metric.Value
-}{
-	{"cpu_quota_seconds", "container_spec_cpu_quota", "CPU time that the container's own quota allows in each period, in microseconds.",
-		func(m *metric.ContainerMetrics, _ time.Time) metric.Value { return microseconds(m.CPUQuotaSeconds) }},
-	{"cpu_period_seconds", "container_spec_cpu_period", "Length of the period of the container's own quota, in microseconds.",
-		func(m *metric.ContainerMetrics, _ time.Time) metric.Value { return microseconds(m.CPUPeriodSeconds) }},
-	{"cpu_shares", "container_spec_cpu_shares", "CPU shares, or the CPU weight of cgroup v2 on their scale.",
-		func(m *metric.ContainerMetrics, _ time.Time) metric.Value {
-			return m.CPUShares.Or(sharesOf(m.CPUWeight))
-		}},
-	{"start_time_seconds", "container_last_seen", "When the container was last sampled, in Unix seconds.",
-		func(m *metric.ContainerMetrics, sampled time.Time) metric.Value {
-			if m.CPUSeconds == metric.Absent(metric.Gone) {
-				return m.CPUSeconds
-			}
-			return metric.Of(sampled.Unix())
-		}},
-}
-
 func microseconds(seconds metric.Value) metric.Value { return rounded(seconds.Mul(metric.Of(1e6))) }
 
 func rounded(v metric.Value) metric.Value { return v.Add(metric.Of(0.5)).Floor() }
@@ -84,21 +61,6 @@ func sharesOf(weight metric.Value) metric.Value {
 	return weight.Sub(metric.Of(1)).Mul(metric.Of(262_142)).Div(metric.Of(9_999)).Floor().Add(metric.Of(2))
 }
 
-// cadvisorDisks are the series per device, each selected with a figure.
-var cadvisorDisks = []struct {
-	key, name, help string
-	value           func(metric.Disk) metric.Value
-}{
-	{"io_read_bytes", "container_fs_reads_bytes_total", "Bytes read from a block device.",
-		func(d metric.Disk) metric.Value { return d.ReadBytes }},
-	{"io_read_bytes", "container_fs_reads_total", "Reads from a block device.",
-		func(d metric.Disk) metric.Value { return d.Reads }},
-	{"io_write_bytes", "container_fs_writes_bytes_total", "Bytes written to a block device.",
-		func(d metric.Disk) metric.Value { return d.WriteBytes }},
-	{"io_write_bytes", "container_fs_writes_total", "Writes to a block device.",
-		func(d metric.Disk) metric.Value { return d.Writes }},
-}
-
 func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 	for _, row := range cadvisorMachine {
 		if d, ok := lookup(figures.node, row.key); ok {
@@ -107,36 +69,60 @@ func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 	}
 
 	containers := cadvisorContainers(s)
-	// family writes a family if the figure with that key is selected.
-	family := func(key, name, help string, kind metric.Kind, addSeries func(cadvisorContainer)) {
-		if _, ok := lookup(figures.container, key); ok {
-			w.begin(name, help, kind)
-			for _, c := range containers {
-				addSeries(c)
-			}
-			w.end()
-		}
-	}
 	for _, row := range cadvisorNames {
 		if d, ok := lookup(figures.container, row.key); ok {
 			var extra []*dto.LabelPair
 			if row.name == cadvisorCPUUsage {
 				extra = labelPairs("cpu", "total")
 			}
-			family(row.key, row.name, d.Help, d.Kind, func(c cadvisorContainer) { w.add(d.Get(&c.Metrics), c.labelsWith(extra)) })
+			w.begin(row.name, d.Help, d.Kind)
+			for _, c := range containers {
+				w.add(d.Get(&c.Metrics), c.labelsWith(extra))
+			}
 		}
 	}
-	for _, row := range cadvisorGauges {
-		family(row.key, row.name, row.help, metric.Gauge, func(c cadvisorContainer) { w.add(row.value(&c.Metrics, s.Time), c.labels) })
-	}
-	for _, row := range cadvisorDisks {
-		family(row.key, row.name, row.help, metric.Counter, func(c cadvisorContainer) {
-			for _, disk := range c.Disks {
-				if !disk.Stacked { // dashboards sum over devices
-					w.add(row.value(disk), c.labelsWith(labelPairs("device", devicePath(disk.Device))))
-				}
+
+	// The other series differ from the figure that selects them in unit or meaning.
+	gauge := func(key, name, help string, value func(*metric.ContainerMetrics) metric.Value) {
+		if _, ok := lookup(figures.container, key); ok {
+			w.begin(name, help, metric.Gauge)
+			for _, c := range containers {
+				w.add(value(&c.Metrics), c.labels)
 			}
+		}
+	}
+	gauge("cpu_quota_seconds", "container_spec_cpu_quota", "CPU time that the container's own quota allows in each period, in microseconds.",
+		func(m *metric.ContainerMetrics) metric.Value { return microseconds(m.CPUQuotaSeconds) })
+	gauge("cpu_period_seconds", "container_spec_cpu_period", "Length of the period of the container's own quota, in microseconds.",
+		func(m *metric.ContainerMetrics) metric.Value { return microseconds(m.CPUPeriodSeconds) })
+	gauge("cpu_shares", "container_spec_cpu_shares", "CPU shares, or the CPU weight of cgroup v2 on their scale.",
+		func(m *metric.ContainerMetrics) metric.Value { return m.CPUShares.Or(sharesOf(m.CPUWeight)) })
+	gauge("start_time_seconds", "container_last_seen", "When the container was last sampled, in Unix seconds.",
+		func(m *metric.ContainerMetrics) metric.Value {
+			if m.CPUSeconds == metric.Absent(metric.Gone) {
+				return m.CPUSeconds
+			}
+			return metric.Of(s.Time.Unix())
 		})
+
+	if _, ok := lookup(figures.container, "io_read_bytes"); ok {
+		writeDisks(w, containers, "reads_bytes", "Bytes read from a block device.", func(d metric.Disk) metric.Value { return d.ReadBytes })
+		writeDisks(w, containers, "reads", "Reads from a block device.", func(d metric.Disk) metric.Value { return d.Reads })
+	}
+	if _, ok := lookup(figures.container, "io_write_bytes"); ok {
+		writeDisks(w, containers, "writes_bytes", "Bytes written to a block device.", func(d metric.Disk) metric.Value { return d.WriteBytes })
+		writeDisks(w, containers, "writes", "Writes to a block device.", func(d metric.Disk) metric.Value { return d.Writes })
+	}
+}
+
+func writeDisks(w *familyWriter, containers []cadvisorContainer, name, help string, value func(metric.Disk) metric.Value) {
+	w.begin("container_fs_"+name+"_total", help, metric.Counter)
+	for _, c := range containers {
+		for _, disk := range c.Disks {
+			if !disk.Stacked { // dashboards sum over devices
+				w.add(value(disk), c.labelsWith(labelPairs("device", devicePath(disk.Device))))
+			}
+		}
 	}
 }
 

@@ -1,8 +1,11 @@
 package publish
 
 import (
+	"io"
+
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 
 	"jiffymon/metric"
 )
@@ -19,6 +22,19 @@ type familyWriter struct {
 	err     error // the first failure, after which nothing is written
 }
 
+// writeFamilies writes the families that build adds, and then the ready ones.
+func writeFamilies(out io.Writer, format expfmt.Format, build func(*familyWriter), ready ...*dto.MetricFamily) error {
+	// Every name is valid in the oldest syntax, so the encoder need not
+	// copy each family in search of names to escape.
+	w := &familyWriter{encoder: expfmt.NewEncoder(out, format.WithEscapingScheme(model.NoEscaping))}
+	build(w)
+	w.write(&w.family)
+	for _, family := range ready {
+		w.write(family)
+	}
+	return w.err
+}
+
 // A series is a dto.Metric with everything that it points to.
 type series struct {
 	metric  dto.Metric
@@ -27,8 +43,9 @@ type series struct {
 	value   float64
 }
 
-// begin starts a family, which end writes.
+// begin writes the previous family and starts another.
 func (w *familyWriter) begin(name, help string, kind metric.Kind) {
+	w.write(&w.family)
 	w.family.Name, w.family.Help = &name, &help
 	w.family.Type = dto.MetricType_GAUGE.Enum()
 	if kind == metric.Counter {
@@ -58,13 +75,10 @@ func (w *familyWriter) add(v metric.Value, labels []*dto.LabelPair) {
 	w.family.Metric = append(w.family.Metric, &s.metric)
 }
 
-func (w *familyWriter) end() { w.write(&w.family) }
-
-// single writes a family of one series.
+// single adds a family of one series.
 func (w *familyWriter) single(name, help string, kind metric.Kind, v metric.Value, labels ...string) {
 	w.begin(name, help, kind)
 	w.add(v, labelPairs(labels...))
-	w.end()
 }
 
 func (w *familyWriter) write(family *dto.MetricFamily) {

@@ -1,9 +1,9 @@
 package publish
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -56,14 +56,12 @@ type HandlerOptions struct {
 }
 
 type handler struct {
-	source     Source
-	finished   FinishedSource
-	exposition *exposition
-	gzip       bool
-	started    time.Time
-	logger     *slog.Logger
-	registry   *prometheus.Registry
-	failures   *prometheus.CounterVec
+	HandlerOptions
+	source   Source
+	figures  selection
+	started  time.Time
+	registry *prometheus.Registry
+	failures *prometheus.CounterVec
 }
 
 // NewHandler returns the agent's routes: /metrics, /api/v1/snapshot,
@@ -73,32 +71,18 @@ type handler struct {
 // The handler limits requests in flight and sets its own write deadlines. The
 // server must still limit how long a client may take to send a request.
 func NewHandler(source Source, opts HandlerOptions) (http.Handler, error) {
-	exposition, err := newExposition(opts.Prometheus)
+	figures, err := selectFigures(opts.Prometheus.Metrics)
 	if err != nil {
 		return nil, err
 	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	h := &handler{
-		source:     source,
-		finished:   opts.Finished,
-		exposition: exposition,
-		gzip:       opts.Gzip,
-		started:    time.Now(),
-		logger:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		registry:   prometheus.NewRegistry(),
-		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "jiffymon_http_errors_total",
-			Help: "Requests that got no full answer: too many at once (busy), a client that left or stopped reading (write), or a fault of the agent (internal).",
-		}, []string{"reason"}),
+		HandlerOptions: opts, source: source, figures: figures, started: time.Now(), registry: prometheus.NewRegistry(),
+		failures: newCounters("jiffymon_http_errors_total",
+			"Requests that got no full answer: too many at once (busy), a client that left or stopped reading (write), or a fault of the agent (internal).",
+			"reason", failedBusy, failedWrite, failedInternal),
 	}
-	for _, reason := range []string{failedBusy, failedWrite, failedInternal} {
-		h.failures.WithLabelValues(reason)
-	}
-	build := prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "jiffymon_build_info", Help: "The agent's version. Always 1.",
-		ConstLabels: prometheus.Labels{"version": opts.Version, "goversion": runtime.Version()},
-	})
-	build.Set(1)
-	own := []prometheus.Collector{h.failures, build, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector()}
+	own := []prometheus.Collector{h.failures, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector()}
 	for _, c := range append(own, opts.Collectors...) {
 		if err := h.registry.Register(c); err != nil {
 			return nil, fmt.Errorf("register the agent's own metrics: %w", err)
@@ -112,6 +96,15 @@ func NewHandler(source Source, opts HandlerOptions) (http.Handler, error) {
 	mux.HandleFunc("GET /healthz", h.healthz)
 	mux.HandleFunc("GET /readyz", h.readyz)
 	return mux, nil
+}
+
+// newCounters returns counters with one label. Each value has a series from the start.
+func newCounters(name, help, label string, values ...string) *prometheus.CounterVec {
+	counters := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	for _, value := range values {
+		counters.WithLabelValues(value)
+	}
+	return counters
 }
 
 // The values of the reason label of jiffymon_http_errors_total.
@@ -134,22 +127,19 @@ func (h *handler) metrics(w http.ResponseWriter, r *http.Request) {
 	own, err := h.registry.Gather()
 	if err != nil {
 		h.failures.WithLabelValues(failedInternal).Inc()
-		h.logger.Warn("some of the agent's own metrics are missing", "error", err)
+		h.Logger.Warn("some of the agent's own metrics are missing", "error", err)
 	}
 	// Text comes first, for curl's "*/*".
 	format := expfmt.NegotiateAccept(r.Header, expfmt.NewFormat(expfmt.TypeTextPlain), expfmt.NewFormat(expfmt.TypeProtoDelim))
-	h.stream(w, r, string(format), func(out *bufio.Writer) error {
-		families := newFamilyWriter(out, format)
+	build := func(w *familyWriter) {
 		if s := current(h.source.Latest()); s != nil {
-			h.exposition.write(families, s)
-			families.single("jiffymon_snapshot_age_seconds", "Time since the figures of this scrape were sampled.",
+			writeSnapshot(w, s, h.figures, h.Prometheus.CAdvisorNames)
+			w.single("jiffymon_snapshot_age_seconds", "Time since the figures of this scrape were sampled.",
 				metric.Gauge, metric.Of(time.Since(s.Time).Seconds()))
 		}
-		for _, family := range own {
-			families.write(family)
-		}
-		return families.err
-	})
+		w.single("jiffymon_build_info", "The agent's version. Always 1.", metric.Gauge, metric.Of(1), "goversion", runtime.Version(), "version", h.Version)
+	}
+	h.stream(w, r, string(format), func(out io.Writer) error { return writeFamilies(out, format, build, own...) })
 }
 
 func (h *handler) snapshot(w http.ResponseWriter, r *http.Request) {
@@ -159,11 +149,11 @@ func (h *handler) snapshot(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusServiceUnavailable, "no snapshot yet")
 		return
 	}
-	h.stream(w, r, "application/json", func(out *bufio.Writer) error { return WriteJSON(out, s) })
+	h.stream(w, r, "application/json", func(out io.Writer) error { return WriteJSON(out, s) })
 }
 
 func (h *handler) listFinished(w http.ResponseWriter, r *http.Request) {
-	if h.finished == nil {
+	if h.Finished == nil {
 		writeError(w, http.StatusNotFound, "this agent keeps no record of finished containers")
 		return
 	}
@@ -192,14 +182,14 @@ func (h *handler) listFinished(w http.ResponseWriter, r *http.Request) {
 			}
 		}
 	}
-	h.stream(w, r, "application/json", func(out *bufio.Writer) error { return writeList(out, `{"finished":`, records) })
+	h.stream(w, r, "application/json", func(out io.Writer) error { return writeList(out, struct{}{}, "finished", records) })
 }
 
 func (h *handler) readFinished(after uint64, limit int) ([]metric.Record, error) {
-	batch, err := h.finished.After(after, min(limit, finishedBatch))
+	batch, err := h.Finished.After(after, min(limit, finishedBatch))
 	if err != nil {
 		h.failures.WithLabelValues(failedInternal).Inc()
-		h.logger.Error("cannot read finished containers", "error", err)
+		h.Logger.Error("cannot read finished containers", "error", err)
 	}
 	return batch, err
 }

@@ -37,25 +37,24 @@ const (
 
 // A receiver is one URL that heartbeats go to. Only its own goroutine uses it.
 type receiver struct {
-	sender    *HeartbeatSender
+	*HeartbeatSender
 	url, name string // the name lacks the query, which may hold a key
 	client    *httpclient.Client
 	logger    *slog.Logger
 
 	seq     uint64
-	backoff int // intervals to wait after the next failure
-	last    outcome
+	backoff int     // intervals to wait after the next failure
+	last    outcome // each change is logged
 }
 
-// An outcome is the result of a heartbeat. Each change of outcome is logged.
 type outcome struct {
 	result string
-	status int
+	status int // of a refusal
 }
 
 func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 	r := &receiver{
-		sender: s, url: u.String(), name: u.Scheme + "://" + u.Host + u.EscapedPath(), backoff: 1,
+		HeartbeatSender: s, url: u.String(), name: u.Scheme + "://" + u.Host + u.EscapedPath(), backoff: 1,
 		client: s.newClient(nil),
 	}
 	r.logger = s.opts.Logger.With("receiver", r.name)
@@ -68,22 +67,22 @@ func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 func (r *receiver) run(ctx context.Context) {
 	defer func() { r.client.CloseIdleConnections() }()
 	// Agents that start together spread themselves over the interval.
-	for pause := rand.N(r.sender.opts.Interval); task.Sleep(ctx, pause); {
-		if s := current(r.sender.source.Latest()); s != nil {
+	for pause := rand.N(r.opts.Interval); task.Sleep(ctx, pause); {
+		if s := current(r.source.Latest()); s != nil {
 			pause = r.send(ctx, s)
 		} else {
-			pause = jitter(r.sender.opts.Interval)
+			pause = jitter(r.opts.Interval)
 		}
 	}
 }
 
 // send sends one heartbeat, and returns how long to wait before the next.
 func (r *receiver) send(ctx context.Context, s *metric.Snapshot) time.Duration {
-	interval, began := r.sender.opts.Interval, time.Now()
-	if r.last.result != heartbeatAccepted && r.sender.opts.TLS != nil {
+	interval, began := r.opts.Interval, time.Now()
+	if r.last.result != heartbeatAccepted && r.opts.TLS != nil {
 		// A renewed certificate may fix the last failure.
 		r.client.CloseIdleConnections()
-		r.client = r.sender.newClient(r.sender.opts.TLS())
+		r.client = r.newClient(r.opts.TLS())
 	}
 	status, retryAfter, err := r.post(ctx, s)
 	if ctx.Err() != nil {
@@ -115,7 +114,7 @@ func notListening(err error) bool {
 // post returns an error unless the answer is 2xx. With no answer the status is 0.
 func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, retryAfter time.Duration, err error) {
 	r.seq++
-	body, err := r.sender.encode(s, r.seq)
+	body, err := r.encode(s, r.seq)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -124,10 +123,10 @@ func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, re
 		return 0, 0, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", "jiffymon/"+cmp.Or(r.sender.opts.Version, "unknown"))
+	request.Header.Set("User-Agent", "jiffymon/"+cmp.Or(r.opts.Version, "unknown"))
 	var token string
-	if r.sender.opts.Token != nil {
-		token = r.sender.opts.Token()
+	if r.opts.Token != nil {
+		token = r.opts.Token()
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	defer func() { err = credential.Redact(err, request.URL, token) }()
@@ -155,7 +154,7 @@ func (r *receiver) report(status int, err error) {
 			now.result = heartbeatUnreachable
 		}
 	}
-	r.sender.results.WithLabelValues(r.name, now.result).Inc()
+	r.results.WithLabelValues(r.name, now.result).Inc()
 	switch {
 	case now == r.last:
 	case err == nil:

@@ -65,18 +65,16 @@ type OTLPExporter struct {
 	requests *prometheus.CounterVec
 
 	backoff time.Duration // the longest pause after the next failure
-	last    otlpResult
-	warned  bool // the last result came with a message
+	last    string        // the last result
+	warned  bool          // the last result came with a message
 }
 
-// An otlpResult is the outcome of a request.
-type otlpResult string
-
+// The values of the result label of jiffymon_otlp_requests_total.
 const (
-	otlpAccepted    otlpResult = "accepted"
-	otlpPartial     otlpResult = "partial"     // some points were rejected
-	otlpRefused     otlpResult = "refused"     // the same request must not be sent again
-	otlpUnreachable otlpResult = "unreachable" // worth another try
+	otlpAccepted    = "accepted"
+	otlpPartial     = "partial"     // some points were rejected
+	otlpRefused     = "refused"     // the same request must not be sent again
+	otlpUnreachable = "unreachable" // worth another try
 )
 
 // NewOTLPExporter returns an exporter of source's snapshots, or nil if neither
@@ -106,13 +104,9 @@ func NewOTLPExporter(source Source, opts OTLPOptions) (*OTLPExporter, error) {
 		encoder:  newOTLPEncoder(figures, settings.resource, opts.BootTime),
 		client:   httpclient.New(httpclient.Options{Timeout: settings.timeout, Proxy: true, TLS: settings.tls}),
 		logger:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("receiver", settings.url.Host),
-		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "jiffymon_otlp_requests_total", Help: "Requests to the OTLP receiver, by result.",
-		}, []string{"result"}),
+		requests: newCounters("jiffymon_otlp_requests_total", "Requests to the OTLP receiver, by result.",
+			"result", otlpAccepted, otlpPartial, otlpRefused, otlpUnreachable),
 		backoff: otlpFirstBackoff,
-	}
-	for _, result := range []otlpResult{otlpAccepted, otlpPartial, otlpRefused, otlpUnreachable} {
-		e.requests.WithLabelValues(string(result))
 	}
 	e.sent = sumsFile{dir: opts.StateDir, log: e.logger}
 	e.sent.load(e.encoder.sums)
@@ -164,7 +158,7 @@ func (e *OTLPExporter) export(ctx context.Context, s *metric.Snapshot, next time
 }
 
 // deliver posts one request, and retries it until the deadline.
-func (e *OTLPExporter) deliver(ctx context.Context, body []byte, deadline time.Time) (otlpResult, error) {
+func (e *OTLPExporter) deliver(ctx context.Context, body []byte, deadline time.Time) (result string, err error) {
 	if e.settings.gzip {
 		body = gzipped(body)
 	}
@@ -173,7 +167,7 @@ func (e *OTLPExporter) deliver(ctx context.Context, body []byte, deadline time.T
 		if ctx.Err() != nil {
 			return otlpUnreachable, ctx.Err()
 		}
-		e.requests.WithLabelValues(string(result)).Inc()
+		e.requests.WithLabelValues(result).Inc()
 		if result != otlpUnreachable {
 			e.backoff = otlpFirstBackoff
 			return result, err
@@ -187,7 +181,7 @@ func (e *OTLPExporter) deliver(ctx context.Context, body []byte, deadline time.T
 	}
 }
 
-func (e *OTLPExporter) post(ctx context.Context, body []byte) (result otlpResult, retryAfter time.Duration, err error) {
+func (e *OTLPExporter) post(ctx context.Context, body []byte) (result string, retryAfter time.Duration, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.settings.url.String(), bytes.NewReader(body))
 	if err != nil {
 		return otlpRefused, 0, errors.New("the endpoint is not a valid URL")
@@ -216,7 +210,7 @@ func (e *OTLPExporter) post(ctx context.Context, body []byte) (result otlpResult
 
 // readSuccess reads the reply to a request that succeeded, wholly or in part.
 // An error beside otlpAccepted is the receiver's warning.
-func readSuccess(reply []byte) (otlpResult, error) {
+func readSuccess(reply []byte) (result string, err error) {
 	var decoded collectorpb.ExportMetricsServiceResponse
 	_ = proto.Unmarshal(reply, &decoded) // not every receiver answers in protobuf
 	switch partial := decoded.GetPartialSuccess(); {
@@ -229,7 +223,7 @@ func readSuccess(reply []byte) (otlpResult, error) {
 }
 
 // report logs the result of an export if it differs from the last.
-func (e *OTLPExporter) report(result otlpResult, cause error) {
+func (e *OTLPExporter) report(result string, cause error) {
 	if result == e.last && (cause != nil) == e.warned {
 		return
 	}

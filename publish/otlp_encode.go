@@ -2,7 +2,6 @@ package publish
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"maps"
 	"math"
@@ -26,11 +25,10 @@ const otlpBatchBytes = 1 << 20
 // and one for each container. It encodes one resource at a time and reuses the
 // messages. That works because concatenated protobuf messages decode as one.
 type otlpEncoder struct {
-	figures     selection
-	configured  map[string]string // resource attributes
-	node        []otlpStream[metric.Node]
-	container   []otlpStream[metric.Container]
-	unavailable *instrument
+	figures         selection
+	configured      map[string]string // resource attributes
+	node, container []otlpStream
+	unavailable     *instrument
 
 	// When the node booted, which may be unknown, and when the agent started.
 	booted, started time.Time
@@ -48,12 +46,12 @@ type instrument struct {
 	points *[]*metricspb.NumberDataPoint
 }
 
-// An otlpStream gives at most one point for each subject.
-type otlpStream[S any] struct {
+// An otlpStream gives at most one point for each resource.
+type otlpStream struct {
 	*instrument
 	id         string
 	attributes []*commonpb.KeyValue
-	value      func(*S, *metric.Snapshot) metric.Value
+	value      getter
 	origin     origin // of a counter
 }
 
@@ -63,9 +61,9 @@ func newOTLPEncoder(figures selection, attributes map[string]string, booted time
 		figures:    figures,
 		configured: attributes,
 		node: otlpStreams("jiffymon.node.", figures.node, nodeConventions, nodeOrigin,
-			func(n *metric.Node) *metric.NodeMetrics { return &n.Metrics }),
+			func(_ *metric.Container, s *metric.Snapshot) *metric.NodeMetrics { return &s.Node.Metrics }),
 		container: otlpStreams("jiffymon.container.", figures.container, containerConventions, containerOrigin,
-			func(c *metric.Container) *metric.ContainerMetrics { return &c.Metrics }),
+			func(c *metric.Container, _ *metric.Snapshot) *metric.ContainerMetrics { return &c.Metrics }),
 		unavailable: newInstrument("jiffymon.unavailable_figures", "", unavailableHelp, gauge),
 		booted:      booted,
 		started:     started,
@@ -76,15 +74,16 @@ func newOTLPEncoder(figures selection, attributes map[string]string, booted time
 	return e
 }
 
-func otlpStreams[S, M any](
-	prefix string, defs []metric.Def[M], conventions []convention[S], originOf func(key string) origin, figures func(*S) *M,
-) []otlpStream[S] {
-	var streams []otlpStream[S]
+func otlpStreams[M any](
+	prefix string, defs []metric.Def[M], conventions []convention, originOf func(key string) origin,
+	figures func(*metric.Container, *metric.Snapshot) *M,
+) []otlpStream {
+	var streams []otlpStream
 	instruments := map[string]*instrument{}
 	for _, d := range defs {
-		matches := slices.DeleteFunc(slices.Clone(conventions), func(c convention[S]) bool { return c.key != d.Key })
-		if !slices.ContainsFunc(matches, func(c convention[S]) bool { return c.derive == nil }) {
-			own := convention[S]{name: prefix + d.Key, unit: ucum(d.Unit), kind: gauge}
+		matches := slices.DeleteFunc(slices.Clone(conventions), func(c convention) bool { return c.key != d.Key })
+		if !slices.ContainsFunc(matches, func(c convention) bool { return c.derive == nil }) {
+			own := convention{name: prefix + d.Key, unit: ucum(d.Unit), kind: gauge}
 			if d.Kind == metric.Counter {
 				own.kind = counter
 			}
@@ -95,10 +94,10 @@ func otlpStreams[S, M any](
 				instruments[c.name] = newInstrument(c.name, c.unit, cmp.Or(c.help, d.Help), c.kind)
 			}
 			if c.derive == nil {
-				c.derive = func(subject *S, _ *metric.Snapshot) metric.Value { return d.Get(figures(subject)) }
+				c.derive = func(c *metric.Container, s *metric.Snapshot) metric.Value { return d.Get(figures(c, s)) }
 			}
 			key, value, _ := strings.Cut(c.attribute, "=")
-			streams = append(streams, otlpStream[S]{
+			streams = append(streams, otlpStream{
 				instruments[c.name], c.name + " " + c.attribute, keyValues(map[string]string{key: value}), c.derive, originOf(d.Key),
 			})
 		}
@@ -127,7 +126,11 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 		e.sums.begin(s)
 		e.unknownStart = e.unknownStart[:0]
 		node := nodeAttributes(&s.Node, e.configured)
-		e.addNode(s, node)
+		e.addStreams(e.node, &metric.Container{}, node, s)
+		e.figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
+			attributes := keyValues(map[string]string{"scope": scope, "figure": key, "reason": r.String()})
+			e.add(e.unavailable, float64(n), attributes, e.started.UnixNano(), s.Time.UnixNano())
+		})
 		body, err := e.appendResource(nil, node)
 
 		for i := 0; i < len(s.Containers) && err == nil; i++ {
@@ -139,7 +142,7 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 				body, e.unknownStart = make([]byte, 0, cap(body)), e.unknownStart[:0]
 			}
 			attributes := containerAttributes(&s.Containers[i], s.Node.Name, node)
-			e.addContainer(&s.Containers[i], attributes, s)
+			e.addStreams(e.container, &s.Containers[i], attributes, s)
 			body, err = e.appendResource(body, attributes)
 		}
 		if err != nil || len(body) > 0 {
@@ -156,55 +159,34 @@ func (e *otlpEncoder) markLost() {
 	}
 }
 
-func (e *otlpEncoder) addNode(s *metric.Snapshot, attributes map[string]string) {
-	resource, now := hashAttributes(attributes), s.Time.UnixNano()
-	for _, stream := range e.node {
-		began := e.started
-		if stream.origin == fromBoot {
-			began = e.booted
-		}
-		switch v, ok := stream.value(&s.Node, s).Float(); {
-		case ok && stream.kind == counter:
-			start, v := e.next(e.sums.of(sumOwner{}, stream.id), resource, unixNano(began), now, v)
-			e.add(stream.instrument, v, stream.attributes, start, now)
-		case ok:
-			e.add(stream.instrument, v, stream.attributes, e.started.UnixNano(), now)
-		}
-	}
-	e.figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
-		attributes := keyValues(map[string]string{"scope": scope, "figure": key, "reason": r.String()})
-		e.add(e.unavailable, float64(n), attributes, e.started.UnixNano(), now)
-	})
-}
-
-func (e *otlpEncoder) addContainer(c *metric.Container, attributes map[string]string, s *metric.Snapshot) {
-	resource, started, now := hashAttributes(attributes), unixNano(startOf(c)), s.Time.UnixNano()
-	for _, stream := range e.container {
+// addStreams adds the points of a container. The zero container stands for the node.
+func (e *otlpEncoder) addStreams(streams []otlpStream, c *metric.Container, attributes map[string]string, s *metric.Snapshot) {
+	resource, started, now := hashAttributes(attributes), cmp.Or(startOf(c), e.started.UnixNano()), s.Time.UnixNano()
+	for _, stream := range streams {
 		v, ok := stream.value(c, s).Float()
 		if !ok {
 			continue
 		}
-		start := cmp.Or(started, e.started.UnixNano())
+		start := started
 		if stream.kind == counter {
 			owner, began := sumOwner{Container: c.ID}, int64(0)
 			switch stream.origin {
+			case fromBoot:
+				began = unixNano(e.booted)
+			case fromAgent:
+				began = e.started.UnixNano()
 			case fromContainer:
 				began = e.sums.counterStart(c)
 			case fromNetworkNamespace:
 				owner = e.sums.networkOwner(c)
 			}
-			start, v = e.next(e.sums.of(owner, stream.id), resource, began, now, v)
+			sent := e.sums.of(owner, stream.id)
+			if start, v = sent.next(resource, began, now, v); start == now {
+				e.unknownStart = append(e.unknownStart, sent)
+			}
 		}
 		e.add(stream.instrument, v, stream.attributes, start, now)
 	}
-}
-
-// next calls [sum.next], and remembers a stream that starts with this point.
-func (e *otlpEncoder) next(s *sum, resource uint64, began, now int64, counter float64) (start int64, value float64) {
-	if start, value = s.next(resource, began, now, counter); start == now {
-		e.unknownStart = append(e.unknownStart, s)
-	}
-	return start, value
 }
 
 // add adds a point to the current resource.
@@ -239,10 +221,7 @@ func (e *otlpEncoder) appendResource(body []byte, attributes map[string]string) 
 		*in.points = (*in.points)[:0]
 	}
 	e.filled = e.filled[:0]
-	if err != nil {
-		return nil, fmt.Errorf("encode metrics: %w", err)
-	}
-	return body, nil
+	return body, err
 }
 
 func keyValues(attributes map[string]string) []*commonpb.KeyValue {

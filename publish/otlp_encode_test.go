@@ -25,7 +25,7 @@ func encoderOf(t tb, globs ...string) *otlpEncoder {
 	}
 	e := newOTLPEncoder(figures, map[string]string{"cluster": "east"}, time.Unix(100, 0))
 	e.started = time.Unix(900, 0)
-	e.sums.knownSince = 0
+	e.sums.KnownSince = 0
 	return e
 }
 

@@ -18,26 +18,29 @@ const (
 	upDownCounter
 )
 
+// A getter returns the value of a point. A getter of the node ignores the container.
+type getter func(*metric.Container, *metric.Snapshot) metric.Value
+
 // A convention gives a figure its name in OpenTelemetry's semantic conventions.
-type convention[S any] struct {
+type convention struct {
 	key        string // the figure, which must be selected
 	name, unit string
 	kind       instrumentKind
 	attribute  string // "key=value", if the points have one
 	// With derive, the convention is a metric of its own beside the figure.
 	// Without, it replaces the figure's name.
-	derive func(subject *S, s *metric.Snapshot) metric.Value
+	derive getter
 	help   string // if set, replaces the figure's help
 }
 
-var nodeConventions = []convention[metric.Node]{
+var nodeConventions = []convention{
 	{key: "cpu_logical_cores", name: "system.cpu.logical.count", unit: "{cpu}", kind: upDownCounter},
 	{key: "cpu_physical_cores", name: "system.cpu.physical.count", unit: "{cpu}", kind: upDownCounter},
 	{key: "memory_total_bytes", name: "system.memory.limit", unit: "By", kind: upDownCounter},
 	{key: "memory_available_bytes", name: "system.memory.linux.available", unit: "By", kind: upDownCounter},
 }
 
-var containerConventions = []convention[metric.Container]{
+var containerConventions = []convention{
 	// The conventions ask for the modes or for a total, never both.
 	{key: "cpu_seconds", name: "container.cpu.time", unit: "s", kind: counter, attribute: "cpu.mode=user",
 		derive: ifSplitByMode(true, func(m *metric.ContainerMetrics) metric.Value { return m.CPUUserSeconds })},
@@ -83,7 +86,7 @@ const (
 	networkHelp = "Bytes that the network namespace exchanged with the outside."
 )
 
-func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) func(*metric.Container, *metric.Snapshot) metric.Value {
+func ifSplitByMode(want bool, get func(*metric.ContainerMetrics) metric.Value) getter {
 	return func(c *metric.Container, _ *metric.Snapshot) metric.Value {
 		if split := c.Metrics.CPUUserSeconds.Available() && c.Metrics.CPUSystemSeconds.Available(); split != want {
 			return metric.Absent(metric.Unsupported)
@@ -109,7 +112,7 @@ func allocatedMemory(m *metric.ContainerMetrics) metric.Value { return m.Allocat
 
 // request returns the getter of a Kubernetes resource request. It reads the label
 // if the container has it, and otherwise the request in force.
-func request(inForce func(*metric.ContainerMetrics) metric.Value, label string) func(*metric.Container, *metric.Snapshot) metric.Value {
+func request(inForce func(*metric.ContainerMetrics) metric.Value, label string) getter {
 	return func(c *metric.Container, _ *metric.Snapshot) metric.Value {
 		text, pending := c.Labels[label]
 		switch {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"jiffymon/internal/credential"
 	"jiffymon/metric"
 )
@@ -33,44 +35,54 @@ type otlpSettings struct {
 	resource map[string]string
 }
 
-// otlpEnv reads variables. An empty one counts as unset.
-type otlpEnv func(string) string
+// otlpEnv reads variables, and keeps the first error. An empty variable counts as unset.
+type otlpEnv struct {
+	getenv func(string) string
+	err    error
+}
+
+func (env *otlpEnv) fail(format string, args ...any) {
+	env.err = cmp.Or(env.err, fmt.Errorf(format, args...))
+}
 
 // variable is the name and value of a variable.
 type variable struct{ name, value string }
 
-func (env otlpEnv) get(name string) variable { return variable{name, strings.TrimSpace(env(name))} }
+func (env *otlpEnv) get(name string) variable {
+	return variable{name, strings.TrimSpace(env.getenv(name))}
+}
 
 // exporter reads an option of the exporter. The variable specific to metrics wins.
-func (env otlpEnv) exporter(option string) variable {
+func (env *otlpEnv) exporter(option string) variable {
 	if v := env.get("OTEL_EXPORTER_OTLP_METRICS_" + option); v.value != "" {
 		return v
 	}
 	return env.get("OTEL_EXPORTER_OTLP_" + option)
 }
 
-// oneOf accepts an unset variable too.
-func (v variable) oneOf(accepted ...string) error {
-	if v.value == "" || slices.Contains(accepted, strings.ToLower(v.value)) {
-		return nil
+// oneOf returns the value in lower case. It accepts an unset variable too.
+func (env *otlpEnv) oneOf(v variable, accepted ...string) string {
+	value := strings.ToLower(v.value)
+	if value != "" && !slices.Contains(accepted, value) {
+		env.fail("%s=%.40q: want %s", v.name, v.value, strings.Join(accepted, " or "))
 	}
-	return fmt.Errorf("%s=%.40q: want %s", v.name, v.value, strings.Join(accepted, " or "))
+	return value
 }
 
-func (v variable) milliseconds(unset time.Duration, least int64) (time.Duration, error) {
+func (env *otlpEnv) milliseconds(v variable, unset time.Duration, least int64) time.Duration {
 	if v.value == "" {
-		return unset, nil
+		return unset
 	}
 	n, err := strconv.ParseInt(v.value, 10, 32)
 	if err != nil || n < least {
-		return 0, fmt.Errorf("%s=%.40q: want a number of milliseconds from %d", v.name, v.value, least)
+		env.fail("%s=%.40q: want a number of milliseconds from %d", v.name, v.value, least)
 	}
-	return time.Duration(n) * time.Millisecond, nil
+	return time.Duration(n) * time.Millisecond
 }
 
 // pairs parses "key=value,key=value" with percent-encoding. Its errors quote
 // nothing, because the values are often secrets.
-func (v variable) pairs() (map[string]string, error) {
+func (env *otlpEnv) pairs(v variable) map[string]string {
 	pairs := map[string]string{}
 	for i, item := range strings.Split(v.value, ",") {
 		if strings.TrimSpace(item) == "" {
@@ -80,42 +92,28 @@ func (v variable) pairs() (map[string]string, error) {
 		key, keyErr := url.PathUnescape(strings.TrimSpace(key))
 		value, valueErr := url.PathUnescape(strings.TrimSpace(value))
 		if !found || key == "" || keyErr != nil || valueErr != nil {
-			return nil, fmt.Errorf("%s: item %d: want key=value, each percent-encoded", v.name, i+1)
+			env.fail("%s: item %d: want key=value, each percent-encoded", v.name, i+1)
+			return nil
 		}
 		pairs[key] = value
 	}
-	return pairs, nil
+	return pairs
 }
 
-func readOTLPSettings(opts *OTLPOptions, env otlpEnv) (s otlpSettings, err error) {
-	if s.url, err = env.endpoint(opts.Endpoint); err != nil || s.url == nil {
-		return otlpSettings{}, err
+func readOTLPSettings(opts *OTLPOptions, getenv func(string) string) (s otlpSettings, err error) {
+	env := &otlpEnv{getenv: getenv}
+	if s.url, err = env.endpoint(opts.Endpoint); s.url == nil {
+		return s, err
 	}
-	compression := env.exporter("COMPRESSION")
-	s.gzip = strings.EqualFold(compression.value, "gzip")
-	if err := cmp.Or(
-		compression.oneOf("gzip", "none"),
-		env.exporter("PROTOCOL").oneOf("http/protobuf"),
-		env.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").oneOf("cumulative"),
-	); err != nil {
-		return otlpSettings{}, err
-	}
+	s.gzip = env.oneOf(env.exporter("COMPRESSION"), "gzip", "none") == "gzip"
+	env.oneOf(env.exporter("PROTOCOL"), "http/protobuf")
+	env.oneOf(env.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"), "cumulative")
 	if s.interval = opts.Interval; s.interval <= 0 {
-		if s.interval, err = env.get("OTEL_METRIC_EXPORT_INTERVAL").milliseconds(otlpDefaultInterval, 1); err != nil {
-			return otlpSettings{}, err
-		}
+		s.interval = env.milliseconds(env.get("OTEL_METRIC_EXPORT_INTERVAL"), otlpDefaultInterval, 1)
 	}
-	if s.timeout, err = env.exporter("TIMEOUT").milliseconds(otlpDefaultTimeout, 0); err != nil {
-		return otlpSettings{}, err
-	}
-	if s.header, err = env.header(); err != nil {
-		return otlpSettings{}, err
-	}
-	if s.tls, err = env.tls(opts.Logger); err != nil {
-		return otlpSettings{}, err
-	}
-	s.resource, err = env.resource()
-	return s, err
+	s.timeout = env.milliseconds(env.exporter("TIMEOUT"), otlpDefaultTimeout, 0)
+	s.header, s.tls, s.resource = env.header(), env.tls(opts.Logger), env.resource()
+	return s, env.err
 }
 
 // secrets lists what may be credentials in the headers.
@@ -126,10 +124,10 @@ func (s *otlpSettings) secrets() (words []string) {
 	return slices.DeleteFunc(words, func(word string) bool { return len(word) < credential.MinWord })
 }
 
-func (env otlpEnv) endpoint(explicit string) (*url.URL, error) {
+func (env *otlpEnv) endpoint(explicit string) (*url.URL, error) {
 	v := variable{"the OTLP endpoint", explicit}
 	if explicit == "" {
-		exporters := strings.Fields(strings.ReplaceAll(strings.ToLower(env("OTEL_METRICS_EXPORTER")), ",", " "))
+		exporters := strings.Fields(strings.ReplaceAll(strings.ToLower(env.getenv("OTEL_METRICS_EXPORTER")), ",", " "))
 		if strings.EqualFold(env.get("OTEL_SDK_DISABLED").value, "true") || len(exporters) > 0 && !slices.Contains(exporters, "otlp") {
 			return nil, nil
 		}
@@ -154,50 +152,41 @@ func (env otlpEnv) endpoint(explicit string) (*url.URL, error) {
 	return u, nil
 }
 
-func (env otlpEnv) header() (http.Header, error) {
-	v := env.exporter("HEADERS")
-	pairs, err := v.pairs()
-	if err != nil {
-		return nil, err
-	}
-	header := http.Header{}
-	for name, value := range pairs {
-		if strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }) ||
-			strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
-			return nil, fmt.Errorf("%s: a name or value has a character that HTTP does not allow", v.name)
+func (env *otlpEnv) header() http.Header {
+	v, header := env.exporter("HEADERS"), http.Header{}
+	for name, value := range env.pairs(v) {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			env.fail("%s: a name or value has a character that HTTP does not allow", v.name)
+			return nil
 		}
 		header.Set(name, value)
 	}
-	return header, nil
+	return header
 }
 
-func (env otlpEnv) tls(logger *slog.Logger) (*tls.Config, error) {
+func (env *otlpEnv) tls(logger *slog.Logger) *tls.Config {
 	ca, cert, key := env.exporter("CERTIFICATE"), env.exporter("CLIENT_CERTIFICATE"), env.exporter("CLIENT_KEY")
 	roots, err := credential.Authorities(ca.value, logger)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ca.name, err)
+		env.fail("%s: %w", ca.name, err)
 	}
 	if cert.value == "" && key.value == "" {
-		return credential.ClientTLS(roots, nil), nil
+		return credential.ClientTLS(roots, nil)
 	}
 	pair, err := credential.KeyPair(cert.value, key.value, logger)
 	if err != nil {
-		return nil, fmt.Errorf("%s and %s: %w", cert.name, key.name, err)
+		env.fail("%s and %s: %w", cert.name, key.name, err)
 	}
-	return credential.ClientTLS(roots, pair), nil
+	return credential.ClientTLS(roots, pair)
 }
 
-func (env otlpEnv) resource() (map[string]string, error) {
-	pairs, err := env.get("OTEL_RESOURCE_ATTRIBUTES").pairs()
-	if err != nil {
-		return nil, err
-	}
-	if name := env.get("OTEL_SERVICE_NAME").value; name != "" {
-		pairs["service.name"] = name
-	}
+func (env *otlpEnv) resource() map[string]string {
 	attributes := map[string]string{}
-	for key, value := range pairs {
+	for key, value := range env.pairs(env.get("OTEL_RESOURCE_ATTRIBUTES")) {
 		attributes[metric.Clean(key)] = metric.Clean(value)
 	}
-	return attributes, nil
+	if name := env.get("OTEL_SERVICE_NAME").value; name != "" {
+		attributes["service.name"] = metric.Clean(name)
+	}
+	return attributes
 }

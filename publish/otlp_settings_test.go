@@ -83,7 +83,7 @@ func FuzzOTLPHeaders(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
-		header, _ := otlpEnv(envOf("_HEADERS=" + value)).header()
+		header := (&otlpEnv{getenv: envOf("_HEADERS=" + value)}).header()
 		for name := range header {
 			if name == "" || strings.ContainsAny(name+header.Get(name), "\r\n\x00") {
 				t.Errorf("accepted %q", header)

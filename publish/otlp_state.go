@@ -21,18 +21,12 @@ type sumsFile struct {
 	failing bool
 }
 
-// savedSums is the file's content.
-type savedSums struct {
-	ByOwner    map[sumOwner]*ownedSums
-	KnownSince int64
-}
-
 // load fills a new store.
 func (f *sumsFile) load(st *sumStore) {
 	if f.dir == "" {
 		return
 	}
-	var saved savedSums
+	var saved sumStore
 	content, err := os.ReadFile(filepath.Join(f.dir, sumsFileName))
 	if err == nil {
 		err = gob.NewDecoder(bytes.NewReader(content)).Decode(&saved)
@@ -42,8 +36,8 @@ func (f *sumsFile) load(st *sumStore) {
 		f.log.Warn("cannot read which OTLP sums were sent; deltas begin at the first export", "dir", f.dir, "error", err)
 		return
 	}
-	st.knownSince = saved.KnownSince
-	maps.Copy(st.byOwner, saved.ByOwner)
+	st.KnownSince = saved.KnownSince
+	maps.Copy(st.ByOwner, saved.ByOwner)
 }
 
 func (f *sumsFile) save(st *sumStore) {
@@ -52,7 +46,7 @@ func (f *sumsFile) save(st *sumStore) {
 	}
 	path := filepath.Join(f.dir, sumsFileName)
 	var content bytes.Buffer
-	err := gob.NewEncoder(&content).Encode(savedSums{st.byOwner, st.knownSince})
+	err := gob.NewEncoder(&content).Encode(st)
 	if err == nil {
 		err = replaceFile(path, content.Bytes(), 0o640)
 	}

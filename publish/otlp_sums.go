@@ -89,19 +89,19 @@ type ownedSums struct {
 	Seen time.Time
 }
 
-// A sumStore remembers the sums that have been sent.
+// A sumStore remembers the sums that have been sent. A [sumsFile] saves its exported fields.
 type sumStore struct {
-	byOwner map[sumOwner]*ownedSums
+	ByOwner map[sumOwner]*ownedSums
 	// namespaces counts, by pod, the containers that report a network namespace.
 	namespaces map[string]int
 	now        time.Time
-	// knownSince is the time from which byOwner has all that was sent, by any
+	// KnownSince is the time from which ByOwner has all that was sent, by any
 	// agent. An older counter may have been delivered under other attributes.
-	knownSince int64
+	KnownSince int64
 }
 
 func newSumStore(started time.Time) *sumStore {
-	return &sumStore{byOwner: map[sumOwner]*ownedSums{}, namespaces: map[string]int{}, knownSince: started.UnixNano()}
+	return &sumStore{ByOwner: map[sumOwner]*ownedSums{}, namespaces: map[string]int{}, KnownSince: started.UnixNano()}
 }
 
 // begin prepares for a snapshot, and forgets owners that ended long ago.
@@ -117,13 +117,13 @@ func (st *sumStore) begin(s *metric.Snapshot) {
 			st.namespaces[podOf(c)]++
 		}
 	}
-	ended := slices.DeleteFunc(slices.Collect(maps.Keys(st.byOwner)), func(o sumOwner) bool {
+	ended := slices.DeleteFunc(slices.Collect(maps.Keys(st.ByOwner)), func(o sumOwner) bool {
 		return running[sumOwner{Container: o.Container, Pod: o.Pod}]
 	})
-	slices.SortFunc(ended, func(a, b sumOwner) int { return st.byOwner[b].Seen.Compare(st.byOwner[a].Seen) })
+	slices.SortFunc(ended, func(a, b sumOwner) int { return st.ByOwner[b].Seen.Compare(st.ByOwner[a].Seen) })
 	for i, owner := range ended {
-		if i >= maxEnded || s.Time.Sub(st.byOwner[owner].Seen) > rememberEnded {
-			delete(st.byOwner, owner)
+		if i >= maxEnded || s.Time.Sub(st.ByOwner[owner].Seen) > rememberEnded {
+			delete(st.ByOwner, owner)
 		}
 	}
 }
@@ -142,16 +142,16 @@ func (st *sumStore) networkOwner(c *metric.Container) sumOwner {
 	if owner.Pod == "" || st.namespaces[owner.Pod] > 1 {
 		owner, other = other, owner
 	}
-	delete(st.byOwner, other)
+	delete(st.ByOwner, other)
 	return owner
 }
 
 // of returns an owner's sum for a stream.
 func (st *sumStore) of(owner sumOwner, stream string) *sum {
-	owned := st.byOwner[owner]
+	owned := st.ByOwner[owner]
 	if owned == nil {
 		owned = &ownedSums{Sums: map[string]*sum{}}
-		st.byOwner[owner] = owned
+		st.ByOwner[owner] = owned
 	}
 	if owned.Seen = st.now; owned.Sums[stream] == nil {
 		owned.Sums[stream] = new(sum)
@@ -172,20 +172,18 @@ func hashAttributes(attributes map[string]string) (hash uint64) {
 }
 
 // counterStart returns when a container's own counters were zero, or 0 if that is
-// unknown or before knownSince.
+// unknown or before KnownSince.
 func (st *sumStore) counterStart(c *metric.Container) int64 {
-	if began := cmp.Or(unixNano(c.CountersStart), unixNano(startOf(c))); began >= st.knownSince {
+	if began := cmp.Or(unixNano(c.CountersStart), startOf(c)); began >= st.KnownSince {
 		return began
 	}
 	return 0
 }
 
-// startOf returns when a container started, or the zero time.
-func startOf(c *metric.Container) time.Time {
-	if seconds, ok := c.Metrics.StartTimeSeconds.Float(); ok {
-		return time.UnixMilli(int64(math.Round(seconds * 1e3)))
-	}
-	return time.Time{}
+// startOf returns when a container started, in Unix nanoseconds, or 0.
+func startOf(c *metric.Container) int64 {
+	seconds, _ := c.Metrics.StartTimeSeconds.Or(metric.Of(0)).Float()
+	return int64(math.Round(seconds*1e3)) * 1e6
 }
 
 func unixNano(t time.Time) int64 {

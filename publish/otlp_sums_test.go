@@ -191,10 +191,10 @@ func TestEndedContainersAreForgotten(t *testing.T) {
 		s.Containers = append(s.Containers, member(fmt.Sprint(i), 990, 1, -1))
 	}
 	encode(t, e, s)
-	if encode(t, e, at(1015)); len(e.sums.byOwner) != maxEnded {
-		t.Errorf("%d are remembered", len(e.sums.byOwner))
+	if encode(t, e, at(1015)); len(e.sums.ByOwner) != maxEnded {
+		t.Errorf("%d are remembered", len(e.sums.ByOwner))
 	}
-	if encode(t, e, at(2000)); len(e.sums.byOwner) != 0 {
-		t.Errorf("%d are remembered for ever", len(e.sums.byOwner))
+	if encode(t, e, at(2000)); len(e.sums.ByOwner) != 0 {
+		t.Errorf("%d are remembered for ever", len(e.sums.ByOwner))
 	}
 }

@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"bufio"
 	"io"
 	"maps"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 
 	"jiffymon/metric"
 )
@@ -31,48 +29,26 @@ type PrometheusOptions struct {
 
 // WritePrometheus writes s in Prometheus's text format.
 func WritePrometheus(w io.Writer, s *metric.Snapshot, opts PrometheusOptions) error {
-	e, err := newExposition(opts)
+	figures, err := selectFigures(opts.Metrics)
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriter(w)
-	families := newFamilyWriter(buffered, expfmt.NewFormat(expfmt.TypeTextPlain))
-	if e.write(families, s); families.err != nil {
-		return families.err
-	}
-	return buffered.Flush()
+	return writeFamilies(w, expfmt.NewFormat(expfmt.TypeTextPlain), func(w *familyWriter) { writeSnapshot(w, s, figures, opts.CAdvisorNames) })
 }
 
-func newFamilyWriter(w io.Writer, format expfmt.Format) *familyWriter {
-	// Every name is valid in the oldest syntax, so the encoder need not
-	// copy each family in search of names to escape.
-	return &familyWriter{encoder: expfmt.NewEncoder(w, format.WithEscapingScheme(model.NoEscaping))}
-}
-
-// An exposition turns snapshots into metric families.
-type exposition struct {
-	figures  selection
-	cadvisor bool
-}
-
-func newExposition(opts PrometheusOptions) (*exposition, error) {
-	figures, err := selectFigures(opts.Metrics)
-	if err != nil {
-		return nil, err
-	}
-	return &exposition{figures: figures, cadvisor: opts.CAdvisorNames}, nil
-}
-
-func (e *exposition) write(w *familyWriter, s *metric.Snapshot) {
+func writeSnapshot(w *familyWriter, s *metric.Snapshot, figures selection, cadvisorNames bool) {
 	s = s.WithoutBacklog()
-	e.writeNode(w, &s.Node)
-	e.writeContainers(w, s.Containers)
-	e.writeLimits(w, s)
+	writeNode(w, &s.Node, figures)
+	writeContainers(w, s.Containers, figures)
+	writeLimits(w, s, figures)
 	writeOOMKills(w, s.OOMKills)
-	e.writeUnavailable(w, s)
+	w.begin("jiffymon_unavailable_figures", unavailableHelp, metric.Gauge)
+	figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
+		w.add(metric.Of(n), labelPairs("figure", key, "reason", r.String(), "scope", scope))
+	})
 	writeSampler(w, s)
-	if e.cadvisor {
-		writeCAdvisor(w, s, e.figures)
+	if cadvisorNames {
+		writeCAdvisor(w, s, figures)
 	}
 }
 
@@ -84,11 +60,11 @@ func seriesName[M any](scope string, d *metric.Def[M]) string {
 	return name
 }
 
-func (e *exposition) writeNode(w *familyWriter, n *metric.Node) {
+func writeNode(w *familyWriter, n *metric.Node, figures selection) {
 	w.single("jiffymon_node_info", "Names of the node. Always 1.", metric.Gauge, metric.Of(1),
 		"kernel", n.Kernel, "name", n.Name)
-	for i := range e.figures.node {
-		d := &e.figures.node[i]
+	for i := range figures.node {
+		d := &figures.node[i]
 		w.single(seriesName("node", d), d.Help, d.Kind, d.Get(&n.Metrics))
 		switch d.Key {
 		case "cpu_total_cores_percent":
@@ -114,17 +90,15 @@ func writeWindows(w *familyWriter, key string, windows []metric.Window, of func(
 		add("p99", s.P99)
 		add("max", s.Max)
 	}
-	w.end()
 
 	resource, _, _ := strings.Cut(key, "_")
 	w.begin(prefix+resource+"_coverage_ratio", "Share of the window for which there are samples of "+key+".", metric.Gauge)
 	for _, window := range windows {
 		w.add(metric.Of(of(window).Coverage), labelPairs("window_seconds", strconv.Itoa(window.Seconds)))
 	}
-	w.end()
 }
 
-func (e *exposition) writeContainers(w *familyWriter, containers []metric.Container) {
+func writeContainers(w *familyWriter, containers []metric.Container, figures selection) {
 	labels := make([][]*dto.LabelPair, len(containers))
 	w.begin("jiffymon_container_info", "Names and labels of a container, to join on id. Always 1.", metric.Gauge)
 	for i := range containers {
@@ -132,15 +106,13 @@ func (e *exposition) writeContainers(w *familyWriter, containers []metric.Contai
 		labels[i] = labelPairs("id", c.ID, "runtime", string(c.Runtime))
 		w.add(metric.Of(1), infoLabels(c))
 	}
-	w.end()
 
-	for i := range e.figures.container {
-		d := &e.figures.container[i]
+	for i := range figures.container {
+		d := &figures.container[i]
 		w.begin(seriesName("container", d), d.Help, d.Kind)
 		for j := range containers {
 			w.add(d.Get(&containers[j].Metrics), labels[j])
 		}
-		w.end()
 	}
 }
 
@@ -176,15 +148,6 @@ func labelName(key string) string {
 	}, key)
 }
 
-// writeUnavailable counts the selected series that were left out, by reason.
-func (e *exposition) writeUnavailable(w *familyWriter, s *metric.Snapshot) {
-	w.begin("jiffymon_unavailable_figures", unavailableHelp, metric.Gauge)
-	e.figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
-		w.add(metric.Of(n), labelPairs("figure", key, "reason", r.String(), "scope", scope))
-	})
-	w.end()
-}
-
 func writeSampler(w *familyWriter, s *metric.Snapshot) {
 	const prefix = "jiffymon_sampler_"
 	w.single(prefix+"interval_seconds", "Time between ticks.", metric.Gauge, metric.Of(s.IntervalSeconds))
@@ -199,11 +162,9 @@ func writeSampler(w *familyWriter, s *metric.Snapshot) {
 	for _, r := range metric.Reasons() {
 		w.add(metric.Of(s.Sampler.ReadErrors[r]), labelPairs("reason", r.String()))
 	}
-	w.end()
 
 	w.begin(prefix+"collector_failing", "A collector whose reads fail or hang, and why.", metric.Gauge)
 	for _, name := range slices.Sorted(maps.Keys(s.Sampler.FailingCollectors)) {
 		w.add(metric.Of(1), labelPairs("collector", name, "reason", s.Sampler.FailingCollectors[name].String()))
 	}
-	w.end()
 }

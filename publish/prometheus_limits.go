@@ -8,7 +8,7 @@ import (
 
 // writeLimits writes which cgroup's limit binds each container, and each shared limit
 // once. A limit's figure is written if the container figure with its key is selected.
-func (e *exposition) writeLimits(w *familyWriter, s *metric.Snapshot) {
+func writeLimits(w *familyWriter, s *metric.Snapshot, figures selection) {
 	w.begin("jiffymon_container_limit_info", "The cgroup that holds a container's binding limit on a resource. Always 1.", metric.Gauge)
 	for i := range s.Containers {
 		c := &s.Containers[i]
@@ -20,21 +20,19 @@ func (e *exposition) writeLimits(w *familyWriter, s *metric.Snapshot) {
 			}
 		}
 	}
-	w.end()
 
 	labels := make([][]*dto.LabelPair, len(s.Limits))
 	for i := range s.Limits {
 		labels[i] = labelPairs("cgroup", s.Limits[i].Cgroup)
 	}
 	for d := range metric.LimitCatalogue().All() {
-		if _, selected := lookup(e.figures.container, d.Key); !selected {
+		if _, selected := lookup(figures.container, d.Key); !selected {
 			continue
 		}
 		w.begin(seriesName("limit", &d), d.Help, d.Kind)
 		for i := range s.Limits {
 			w.add(d.Get(&s.Limits[i].Metrics), labels[i])
 		}
-		w.end()
 	}
 }
 
@@ -44,5 +42,4 @@ func writeOOMKills(w *familyWriter, kills []metric.OOMKill) {
 	for _, k := range kills {
 		w.add(metric.Of(k.Time.Unix()), labelPairs("id", k.ID, "runtime", string(k.Runtime), "name", k.Name, "app", k.App, "queue", k.Queue))
 	}
-	w.end()
 }

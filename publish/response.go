@@ -3,6 +3,7 @@ package publish
 import (
 	"bufio"
 	"compress/gzip"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -54,24 +55,18 @@ func (h *handler) inFlightLimit() int {
 }
 
 // stream sends what body writes, as it is written.
-func (h *handler) stream(w http.ResponseWriter, r *http.Request, contentType string, body func(*bufio.Writer) error) {
+func (h *handler) stream(w http.ResponseWriter, r *http.Request, contentType string, body func(io.Writer) error) {
 	respond.SetHeaders(w, contentType)
-	var out io.Writer = deadlineWriter{w, time.Now().Add(responseTimeout)}
-	finish := func() error { return nil }
-	if h.gzip && acceptsGzip(r.Header) {
+	out := bufio.NewWriterSize(deadlineWriter{w, time.Now().Add(responseTimeout)}, responseBuffer)
+	var err error
+	if h.Gzip && acceptsGzip(r.Header) {
 		w.Header().Set("Content-Encoding", "gzip")
-		// The compressor writes a few hundred bytes at a time.
-		chunks := bufio.NewWriterSize(out, responseBuffer)
-		zipped, _ := gzip.NewWriterLevel(chunks, gzip.BestSpeed) // the level is valid
-		out, finish = zipped, func() error {
-			if err := zipped.Close(); err != nil {
-				return err
-			}
-			return chunks.Flush()
-		}
+		zipped, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // the level is valid
+		err = errors.Join(body(zipped), zipped.Close())
+	} else {
+		err = body(out)
 	}
-	buffered := bufio.NewWriterSize(out, responseBuffer)
-	if body(buffered) != nil || buffered.Flush() != nil || finish() != nil {
+	if err != nil || out.Flush() != nil {
 		h.failures.WithLabelValues(failedWrite).Inc()
 		// Break the connection, so that the client does not take a partial answer for a whole one.
 		panic(http.ErrAbortHandler)
