@@ -74,7 +74,11 @@ func TestKillNineLosesNoServedRecordAndDoublesNone(t *testing.T) {
 	must(t, err)
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(47, 12))
 	served := map[uint64]string{}
-	for round := range 200 {
+	rounds := 200
+	if testing.Short() {
+		rounds = 30
+	}
+	for round := range rounds {
 		cmd := exec.Command(self, strconv.Itoa(round))
 		cmd.Env, cmd.Stderr = append(os.Environ(), victimVariable+"="+dir), os.Stderr
 		out, err := cmd.StdoutPipe()
@@ -113,7 +117,7 @@ func TestKillNineLosesNoServedRecordAndDoublesNone(t *testing.T) {
 			delete(served, rec.Seq)
 		}
 	}
-	if count < 200 || len(served) > 0 {
+	if count < rounds || len(served) > 0 {
 		t.Errorf("of %d records that were served, these are lost: %v", count, served)
 	}
 	t.Logf("%d records served, %d stored", count, len(stored))
