@@ -61,7 +61,10 @@ Input, output and signals pass through, and it exits as the command did.`,
 	declareNode(flags, &c.opts.Monitor)
 	// Accept the flags that find containers, so that one command line can serve
 	// every command that samples.
-	config.Ignore(flags, "cgroup-root", "discover", "pid", "cgroup", "yarn-conf", "yarn-cpu-limit", "yarn-vcores")
+	for _, name := range []string{"cgroup-root", "discover", "pid", "cgroup", "yarn-conf", "yarn-cpu-limit", "yarn-vcores"} {
+		flags.String(name, "", "has no effect")
+		flags.Lookup(name).Hidden = true
+	}
 	return cmd
 }
 

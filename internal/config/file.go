@@ -3,10 +3,10 @@ package config
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/viper"
@@ -17,9 +17,9 @@ import (
 
 const maxFileBytes = 1 << 20
 
-// A yamlFile is viper's decoder for the configuration file. It gives viper an
-// [entry] for each key. The built-in decoder would lose line numbers, read 007
-// as 7, and lowercase the names in a mapping.
+// A yamlFile is the [viper.DecoderRegistry] and [viper.Decoder] of the file. It gives
+// viper an [entry] for each key. The built-in decoder would lose line numbers, read
+// 007 as 7, and lowercase the names in a mapping.
 type yamlFile struct {
 	path string
 	keys []string // those allowed
@@ -31,10 +31,8 @@ type entry struct {
 	value *yaml.Node
 }
 
-// Decoder implements [viper.DecoderRegistry].
 func (f *yamlFile) Decoder(string) (viper.Decoder, error) { return f, nil }
 
-// Decode implements [viper.Decoder].
 func (f *yamlFile) Decode(data []byte, entries map[string]any) error {
 	if len(data) > maxFileBytes {
 		return Errorf("%s: the file is larger than 1 MiB", f.path)
@@ -59,12 +57,12 @@ func (f *yamlFile) Decode(data []byte, entries map[string]any) error {
 		case near != key:
 			return Errorf("%s: unknown key %s: did you mean %q?", at, quote(key), near)
 		}
-		entries[key] = entry{pair[0].Line, resolve(pair[1])}
+		entries[key] = entry{pair[0].Line, followAlias(pair[1])}
 	}
 	return nil
 }
 
-func (f *yamlFile) at(line int) string { return f.path + ":" + strconv.Itoa(line) }
+func (f *yamlFile) at(line int) string { return fmt.Sprintf("%s:%d", f.path, line) }
 
 // document returns the file's only YAML document, or nil if the file is empty.
 func (f *yamlFile) document(data []byte) (root *yaml.Node, _ error) {
@@ -117,10 +115,10 @@ func (f *yamlFile) setList(list listValue, key string, value *yaml.Node) error {
 	for nodes := range slices.Chunk(value.Content, nodesPerItem) {
 		var parts []string
 		for _, node := range nodes {
-			if resolve(node).Kind != yaml.ScalarNode {
+			if followAlias(node).Kind != yaml.ScalarNode {
 				return Errorf("%s: key %q is nested too deeply: want a value or a list of values", f.at(node.Line), key)
 			}
-			parts = append(parts, resolve(node).Value)
+			parts = append(parts, followAlias(node).Value)
 		}
 		if err := list.add(strings.Join(parts, "=")); err != nil {
 			return Errorf("%s: %s: %w", f.at(nodes[0].Line), key, err)
@@ -129,8 +127,7 @@ func (f *yamlFile) setList(list listValue, key string, value *yaml.Node) error {
 	return nil
 }
 
-// resolve follows a YAML alias.
-func resolve(n *yaml.Node) *yaml.Node {
+func followAlias(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}

@@ -14,44 +14,34 @@ const (
 	maxListBytes = 4 << 20 // YAML aliases can make a list larger than its file
 )
 
-// A description is the part of a setting's [pflag.Value] that help, errors and
-// shell completion use.
-type description struct {
-	name, accepts string
-	choices       []string
-}
-
-type described interface{ describe() description }
-
-func (d description) Type() string          { return d.name }
-func (d description) describe() description { return d }
+// Keys of a setting's [pflag.Flag.Annotations].
+const acceptsKey, choicesKey = "accepts", "choices"
 
 // IsSetting reports whether a flag was declared with [Var] or [ListVar], and so
 // is also a variable and a key of the file.
-func IsSetting(flag *pflag.Flag) bool {
-	_, ok := flag.Value.(described)
-	return ok
-}
+func IsSetting(flag *pflag.Flag) bool { return flag.Annotations[acceptsKey] != nil }
 
 // Accepts says in words which values a setting takes.
-func Accepts(flag *pflag.Flag) string { return flag.Value.(described).describe().accepts }
+func Accepts(flag *pflag.Flag) string { return flag.Annotations[acceptsKey][0] }
 
 // Var declares a setting with one value, stored in *p. The default is not
 // checked against the type: a zero default means "not set", and is left out of --help.
 func Var[T comparable](flags *pflag.FlagSet, p *T, name string, def T, typ Type[T], usage string) {
 	*p = def
-	flag := flags.VarPF(&scalar[T]{description: description{typ.Name, typ.Accepts, typ.Choices}, p: p, typ: typ}, name, "", usage)
+	flag := flags.VarPF(&scalar[T]{p: p, typ: typ}, name, "", usage)
+	flag.Annotations = map[string][]string{acceptsKey: {typ.Accepts}, choicesKey: typ.Choices}
 	if typ.Name == "bool" {
 		flag.NoOptDefVal = "true"
 	}
 }
 
 type scalar[T comparable] struct {
-	description
 	p     *T
 	typ   Type[T]
 	given bool
 }
+
+func (s *scalar[T]) Type() string { return s.typ.Name }
 
 func (s *scalar[T]) String() string {
 	var zero T
@@ -72,7 +62,8 @@ func (s *scalar[T]) Set(text string) (err error) {
 // item, and otherwise one item. The empty text is no items.
 func ListVar[T any](flags *pflag.FlagSet, p *[]T, name string, def []T, typ Type[T], usage string) {
 	*p = slices.Clone(def)
-	flags.Var(&list[T]{description: description{typ.Name, "a list; each " + typ.Accepts, typ.Choices}, p: p, typ: typ}, name, usage)
+	flag := flags.VarPF(&list[T]{p: p, typ: typ}, name, "", usage)
+	flag.Annotations = map[string][]string{acceptsKey: {"a list; each " + typ.Accepts}, choicesKey: typ.Choices}
 }
 
 // listValue is a [list] of any type.
@@ -82,7 +73,6 @@ type listValue interface {
 }
 
 type list[T any] struct {
-	description
 	p     *[]T
 	typ   Type[T]
 	given bool
@@ -107,28 +97,24 @@ func (l *list[T]) Set(text string) error {
 	if !l.given {
 		l.clear()
 	}
-	var items []string
+	items, bytes := *l.p, l.bytes
 	for part := range strings.SplitSeq(text, ",") {
 		if part = strings.TrimSpace(part); part == "" {
 			continue
 		}
-		if _, err := l.typ.parse(part); err != nil {
+		if err := l.add(part); err != nil {
+			*l.p, l.bytes = items, bytes
 			// Redact needs the whole text: it cannot recognise half of a password.
 			if wholeErr := l.add(text); wholeErr == nil || l.typ.Redact != nil {
 				return wholeErr
 			}
 			return err
 		}
-		items = append(items, part)
-	}
-	for _, item := range items {
-		if err := l.add(item); err != nil {
-			return err
-		}
 	}
 	return nil
 }
 
+func (l *list[T]) Type() string   { return l.typ.Name }
 func (l *list[T]) String() string { return strings.Join(l.GetSlice(), ",") }
 
 // GetSlice implements [cobra.SliceValue], so that completion offers the flag again.
@@ -138,14 +124,6 @@ func (l *list[T]) GetSlice() []string {
 		texts[i] = l.typ.format(item)
 	}
 	return texts
-}
-
-// Ignore declares hidden flags that take any value and have no effect.
-func Ignore(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flags.String(name, "", "has no effect")
-		flags.Lookup(name).Hidden = true
-	}
 }
 
 // Prepare gives a finished command tree this package's wording for bad flags,
@@ -161,7 +139,7 @@ func Prepare(root *cobra.Command) {
 			directive = cobra.ShellCompDirectiveDefault
 		}
 		// This fails only if the command has registered its own completion, which then stays.
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(flag.Value.(described).describe().choices, directive))
+		_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(flag.Annotations[choicesKey], directive))
 	})
 }
 

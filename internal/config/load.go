@@ -23,7 +23,6 @@ const (
 	envPrefix = "JIFFYMON"
 )
 
-// variableOf returns the name of a setting's environment variable.
 func variableOf(name string) string {
 	return envPrefix + "_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
@@ -118,19 +117,17 @@ func (s *Settings) fill(flag *pflag.Flag, v *viper.Viper, file *yamlFile) error 
 	return nil
 }
 
-// serviceLink matches the variables that Kubernetes injects into every pod for
-// a Service whose name starts with "jiffymon".
-var serviceLink = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP))`)
-
-// scriptVariable matches, after the prefix, the variables of the project's own scripts and tests.
-var scriptVariable = regexp.MustCompile(`^(BIN|CACHE|ISOLATED|TEST_.*)$`)
+// notSetting matches the variables of the project's own scripts and tests, and those that
+// Kubernetes injects into every pod for a Service whose name starts with "jiffymon".
+var notSetting = regexp.MustCompile(`^JIFFYMON_(BIN=|CACHE=|ISOLATED=|TEST_)|` +
+	`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP))`)
 
 func unknownVariables(known []string) map[string]string {
 	unknown := map[string]string{}
 	for _, pair := range os.Environ() {
 		variable, _, _ := strings.Cut(pair, "=")
 		suffix, ours := strings.CutPrefix(variable, envPrefix+"_")
-		if !ours || scriptVariable.MatchString(suffix) || serviceLink.MatchString(pair) {
+		if !ours || notSetting.MatchString(pair) {
 			continue
 		}
 		if near := nearest(suffix, known); near == "" {

@@ -27,9 +27,9 @@ type Type[T any] struct {
 	// Parse returns the value of a text. With an error the value means nothing. The
 	// error, unless it is [ErrRefused], is shown as the cause and must not repeat the text.
 	Parse func(string) (T, error)
-	// Format is the inverse of Parse. It defaults to [fmt.Sprint].
+	// Format is the inverse of Parse, but leaves out secrets. It defaults to [fmt.Sprint].
 	Format func(T) string
-	// Redact, if set, removes secrets from a text, valid or not, before it is shown.
+	// Redact, if set, removes secrets from a refused text before it is shown.
 	Redact func(string) string
 }
 
@@ -67,21 +67,17 @@ func (t Type[T]) parse(s string) (v T, err error) {
 	} else {
 		err = fmt.Errorf("%w; want %s", err, t.Accepts)
 	}
-	return v, fmt.Errorf("invalid value %s: %w", quote(t.redact(s)), err)
+	if t.Redact != nil {
+		s = t.Redact(s)
+	}
+	return v, fmt.Errorf("invalid value %s: %w", quote(s), err)
 }
 
 func (t Type[T]) format(v T) string {
 	if t.Format == nil {
-		return t.redact(fmt.Sprint(v))
+		return fmt.Sprint(v)
 	}
-	return t.redact(t.Format(v))
-}
-
-func (t Type[T]) redact(s string) string {
-	if t.Redact == nil {
-		return s
-	}
-	return t.Redact(s)
+	return t.Format(v)
 }
 
 // Bool accepts true and false in the spellings of YAML. As a flag it needs no value.
@@ -95,13 +91,11 @@ func Bool() Type[bool] {
 
 // between returns the Type of a quantity from low to high.
 func between[T cmp.Ordered](name, what string, low, high T, parse func(string) (T, error), format func(T) string) Type[T] {
-	return Type[T]{
-		Name: name, Accepts: what + " from " + format(low) + " to " + format(high), Format: format,
-		Parse: func(s string) (T, error) {
-			v, err := parse(strings.TrimSpace(s))
-			return v, refuseIf(err != nil || cmp.Less(v, low) || v > high) // Less puts NaN first
-		},
-	}
+	accepts := what + " from " + format(low) + " to " + format(high)
+	return Type[T]{Name: name, Accepts: accepts, Format: format, Parse: func(s string) (T, error) {
+		v, err := parse(strings.TrimSpace(s))
+		return v, refuseIf(err != nil || cmp.Less(v, low) || v > high) // Less puts NaN first
+	}}
 }
 
 // Int accepts a decimal integer from low to high. Leading zeros do not make it octal.
@@ -222,7 +216,7 @@ func withoutPath(err error) error {
 // URL accepts an absolute http or https URL. It refuses a user or password,
 // since other users can see a command line. The query is never shown.
 func URL() Type[string] {
-	return Type[string]{Name: "url", Accepts: "an http:// or https:// URL", Redact: redactURL, Parse: func(s string) (string, error) {
+	return Type[string]{Name: "url", Accepts: "an http:// or https:// URL", Format: redactURL, Redact: redactURL, Parse: func(s string) (string, error) {
 		s = strings.TrimSpace(s)
 		u, err := url.Parse(s)
 		if err != nil || u.Scheme != "http" && u.Scheme != "https" || !validAddress(u.Hostname(), cmp.Or(u.Port(), "80")) {
@@ -279,14 +273,13 @@ type NamedPID struct {
 // PID accepts NAME=PID.
 func PID() Type[NamedPID] {
 	const pidMaxLimit = 1 << 22 // the kernel's PID_MAX_LIMIT
-	pids := Int(1, pidMaxLimit)
 	return Type[NamedPID]{
 		Name: "name=pid", Accepts: fmt.Sprintf("NAME=PID, with a pid from 1 to %d", pidMaxLimit),
 		Format: func(p NamedPID) string { return p.Name + "=" + strconv.Itoa(p.PID) },
 		Parse: func(s string) (NamedPID, error) {
 			i := strings.LastIndex(s, "=")
 			name := strings.TrimSpace(s[:max(i, 0)])
-			pid, err := pids.Parse(s[i+1:])
+			pid, err := Int(1, pidMaxLimit).Parse(s[i+1:])
 			return NamedPID{name, pid}, refuseIf(name == "" || err != nil)
 		},
 	}
