@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	maxCredentialBytes = 1 << 20
-
 	// A watch lasts between watchSeconds and twice that, so that the agents of a
 	// cluster do not all reconnect at once.
 	watchSeconds = 300
@@ -173,7 +171,7 @@ func (a *apiServer) readEvents(body io.Reader, changed func()) error {
 			Object json.RawMessage
 		}
 		err := events.next(&event)
-		if events.endedBy(err) {
+		if err != nil && !malformed(err) {
 			return nil // a server restarted or a proxy hung up; the next watch resumes here
 		}
 		if err == nil && event.Type == "ERROR" {
@@ -211,7 +209,7 @@ func (a *apiServer) apply(kind string, object []byte, changed func()) error {
 func (a *apiServer) get(ctx context.Context, query url.Values, read func(*http.Response) error) error {
 	for _, path := range []string{a.opts.TokenFile, a.opts.CAFile} {
 		// Opening a FIFO would block for ever.
-		if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxCredentialBytes) {
+		if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 1<<20) {
 			return fmt.Errorf("%s is not a regular file of at most 1 MiB", path)
 		}
 	}

@@ -66,35 +66,29 @@ func get(ctx context.Context, opts httpclient.Options, address, token string, re
 // A stream decodes JSON of any length, one bounded value at a time.
 type stream struct {
 	decoder *json.Decoder
-	body    io.Reader
-	left    int
-	end     error // why body gave no more
+	body    *io.LimitedReader // its limit is renewed for each value
 }
+
+var errTooLarge = fmt.Errorf("an object is larger than %d MiB", maxObjectBytes>>20)
 
 func newStream(body io.Reader) *stream {
-	s := &stream{body: body, left: maxObjectBytes}
-	s.decoder = json.NewDecoder(s)
-	return s
-}
-
-func (s *stream) Read(p []byte) (int, error) {
-	if s.left == 0 {
-		return 0, fmt.Errorf("an object is larger than %d MiB", maxObjectBytes>>20)
-	}
-	n, err := s.body.Read(p[:min(len(p), s.left)])
-	s.left, s.end = s.left-n, err
-	return n, err
-}
-
-// endedBy reports whether an error of next says that the body ended or broke
-// off, not that it holds something wrong.
-func (s *stream) endedBy(err error) bool {
-	return s.end != nil && (errors.Is(err, s.end) || errors.Is(err, io.ErrUnexpectedEOF))
+	limited := &io.LimitedReader{R: body, N: maxObjectBytes}
+	return &stream{json.NewDecoder(limited), limited}
 }
 
 func (s *stream) next(v any) error {
-	s.left = maxObjectBytes
-	return s.decoder.Decode(v)
+	s.body.N = maxObjectBytes
+	err := s.decoder.Decode(v)
+	if err != nil && s.body.N == 0 {
+		return errTooLarge
+	}
+	return err
+}
+
+// malformed reports whether an error of next says that the body holds something
+// wrong, not that it ended or broke off.
+func malformed(err error) bool {
+	return errors.Is(err, errTooLarge) || errors.As(err, new(*json.SyntaxError)) || errors.As(err, new(*json.UnmarshalTypeError))
 }
 
 // each reads an array or object that starts with the delimiter open, or null.
@@ -120,7 +114,6 @@ func (s *stream) each(open json.Delim, element func() error) error {
 // kept. An element can be three bytes of JSON and take a hundred once decoded.
 type shortList[T any] []T
 
-// UnmarshalJSON implements [json.Unmarshaler].
 func (l *shortList[T]) UnmarshalJSON(data []byte) error {
 	var first [maxListed]*T // package json skips what does not fit an array
 	err := json.Unmarshal(data, &first)

@@ -68,13 +68,12 @@ func (l *logLinks) fetch(_ context.Context, ids []string) (map[string]*entry, er
 	index := map[string]*entry{}
 	for seen := 0; ; {
 		files, err := dir.Readdirnames(1000)
-		if errors.Is(err, io.EOF) {
+		switch seen += len(files); {
+		case errors.Is(err, io.EOF):
 			return index, nil
-		}
-		if err != nil {
+		case err != nil:
 			return nil, err
-		}
-		if seen += len(files); seen > maxLinks {
+		case seen > maxLinks:
 			return nil, fmt.Errorf("%s has more than %d entries", l.dir, maxLinks)
 		}
 		for _, file := range files {
