@@ -21,8 +21,6 @@ import (
 const (
 	maxReplyBytes  = 8 << 20
 	requestTimeout = 10 * time.Second
-	// authCookie is how Hadoop's authentication filter remembers a client.
-	authCookie = "hadoop.auth"
 )
 
 // A statusError is an answer other than 200.
@@ -38,8 +36,6 @@ type failure struct {
 	reason metric.Reason
 	error
 }
-
-func (f *failure) Unwrap() error { return f.error }
 
 // A server is a kind of YARN daemon.
 type server struct {
@@ -58,11 +54,11 @@ type Client struct {
 	HTTP *httpclient.Client
 
 	server   server
-	base     string     // the URL without its query
-	query    url.Values // sent with every request
-	secrets  *url.URL   // has the part of that query that errors must not show
-	kerberos *kerberos  // nil under simple authentication
-	cookie   atomic.Pointer[http.Cookie]
+	base     string                      // the URL without its query
+	query    url.Values                  // sent with every request
+	secrets  *url.URL                    // has the part of that query that errors must not show
+	kerberos *kerberos                   // nil under simple authentication
+	cookie   atomic.Pointer[http.Cookie] // by which Hadoop remembers a login
 }
 
 // NewResourceManager returns a client of the ResourceManager at a web address.
@@ -157,7 +153,7 @@ func (c *Client) get(ctx context.Context, address string, read func(io.Reader) e
 		return c.refusal(response)
 	}
 	for _, cookie := range response.Cookies() {
-		if cookie.Name == authCookie && cookie.Value != "" && c.kerberos != nil {
+		if cookie.Name == "hadoop.auth" && cookie.Value != "" && c.kerberos != nil {
 			c.cookie.Store(cookie)
 		}
 	}

@@ -282,11 +282,10 @@ func readNumber(dir directory, name string, low int64) (number, error) {
 	if err != nil {
 		return number{}, err
 	}
-	value, found := firstNumber(text, low)
-	if !found {
-		return number{}, fmt.Errorf("%s holds no container's pid or exit code", name)
+	if value, found := firstNumber(text, low); found {
+		return number{value, written}, nil
 	}
-	return number{value, written}, nil
+	return number{}, fmt.Errorf("%s holds no container's pid or exit code", name)
 }
 
 // firstNumber returns the first line that is a number of at least low.

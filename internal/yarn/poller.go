@@ -96,7 +96,6 @@ func (p *poller) firstRound(ctx context.Context, _ func()) {
 func (p *poller) run(ctx context.Context, changed func()) {
 	p.firstRound(ctx, changed)
 	full := time.NewTicker(p.interval)
-	defer full.Stop()
 	for gap := minRoundGap; ctx.Err() == nil; {
 		if changed(); p.answers.Load().failed() {
 			gap = min(2*max(gap, retryGap), p.interval)

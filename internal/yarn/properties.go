@@ -14,30 +14,16 @@ const (
 )
 
 // A definition is one <property> of a file, or one of Hadoop's defaults.
-type definition struct {
-	name, value string
-	set         bool   // a value was given, even if empty
-	origin      string // FILE:LINE
-}
+type definition struct{ value, origin string }
 
 // properties is a Hadoop configuration. A getter that fails returns the zero
 // value and keeps the first error in err, so that many calls need one check.
 type properties struct {
 	defined map[string]definition
-	final   map[string]bool
 	// system stands in for the system properties of the NodeManager's JVM and,
 	// under env.NAME, for its environment.
 	system map[string]string
 	err    error
-}
-
-func (p *properties) define(d definition, final bool) {
-	if d.set && !p.final[d.name] {
-		p.defined[d.name] = d
-	}
-	if final {
-		p.final[d.name] = true
-	}
 }
 
 // trim is Java's String.trim.

@@ -20,7 +20,6 @@ import (
 
 // Every node asks the same ResourceManager, so each asks little.
 const (
-	// maxAppsPerRound bounds the applications that one round asks about.
 	maxAppsPerRound = 16
 	// maxQueueGap is what [retryGap] doubles to while no ResourceManager answers.
 	maxQueueGap = 2 * time.Minute
@@ -36,6 +35,7 @@ const (
 // Queues adds each container's queue, which only the ResourceManager knows.
 type Queues struct {
 	managers []*Client // the active one and its standbys, in any order
+	urls     []string  // theirs, without the query
 
 	// These two belong to Run.
 	active int    // the manager that last answered
@@ -61,7 +61,7 @@ func NewQueues(urls []string, o Options) (*Queues, error) {
 		if err != nil {
 			return nil, err
 		}
-		q.managers = append(q.managers, manager)
+		q.managers, q.urls = append(q.managers, manager), append(q.urls, manager.base)
 	}
 	q.health.log = o.Logger.With("source", "ResourceManager REST")
 	q.wanted.Store(new([]string))
@@ -69,13 +69,7 @@ func NewQueues(urls []string, o Options) (*Queues, error) {
 	return q, nil
 }
 
-func (q *Queues) String() string {
-	var urls []string
-	for _, manager := range q.managers {
-		urls = append(urls, manager.base)
-	}
-	return "ResourceManager at " + strings.Join(urls, " or ")
-}
+func (q *Queues) String() string { return "ResourceManager at " + strings.Join(q.urls, " or ") }
 
 // Check returns nil if a ResourceManager answers that it is the active one.
 func (q *Queues) Check(ctx context.Context) (failures error) {

@@ -45,13 +45,6 @@ func (w *word) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-type containerInfo struct {
-	ID       word   `json:"id"`
-	User     word   `json:"user"`
-	VCores   amount `json:"totalVCoresNeeded"`
-	MemoryMB amount `json:"totalMemoryNeededMB"`
-}
-
 // decodeContainers reads the reply for one container or for all. An empty list
 // comes as null, "" or {}, and a list of one may come without its brackets.
 func decodeContainers(data []byte) (map[string]allocation, error) {
@@ -84,7 +77,11 @@ func decodeContainers(data []byte) (map[string]allocation, error) {
 		if listed == maxListed {
 			return nil, fmt.Errorf("it lists more than %d containers", maxListed)
 		}
-		var c containerInfo
+		var c struct {
+			ID, User word
+			VCores   amount `json:"totalVCoresNeeded"`
+			MemoryMB amount `json:"totalMemoryNeededMB"`
+		}
 		if err := decoder.Decode(&c); err != nil {
 			return nil, err
 		}
@@ -121,9 +118,7 @@ func decodeQueue(data []byte) (string, error) {
 // decodeState reads whether a ResourceManager is ACTIVE, STANDBY, INITIALIZING
 // or STOPPING. It reports these states even without high availability.
 func decodeState(data []byte) (string, error) {
-	var reply struct{ ClusterInfo *struct{ HAState word } }
-	if err := json.Unmarshal(data, &reply); err != nil || reply.ClusterInfo == nil {
-		return "", cmp.Or(err, errors.New("it has no clusterInfo"))
-	}
-	return metric.Clean(string(reply.ClusterInfo.HAState)), nil
+	var reply struct{ ClusterInfo struct{ HAState word } }
+	err := json.Unmarshal(data, &reply)
+	return metric.Clean(string(reply.ClusterInfo.HAState)), err
 }

@@ -83,7 +83,7 @@ func siteFiles(dir string) []string {
 
 // readProperties returns Hadoop's defaults, overlaid with the site files in dir.
 func readProperties(dir string, defines map[string]string) (*properties, error) {
-	p := &properties{defined: map[string]definition{}, final: map[string]bool{}, system: map[string]string{}}
+	p := &properties{defined: map[string]definition{}, system: map[string]string{}}
 	for name, value := range map[string]string{
 		keyCPULimit: "100", keyVCores: "-1", keyMemory: "-1", keyMultiplier: "1.0",
 		keyVirtualRatio: "2.1", keyNodeInterval: "3000", keyHierarchy: defaultHierarchy,
@@ -91,7 +91,7 @@ func readProperties(dir string, defines map[string]string) (*properties, error) 
 		keyHTTPPolicy: "HTTP_ONLY", keyHTTPSAddress: "0.0.0.0:8044",
 		keyHTTPAddress: "${yarn.nodemanager.hostname}:8042", "yarn.nodemanager.hostname": "0.0.0.0",
 	} {
-		p.define(definition{name: name, value: value, set: true, origin: originDefault}, false)
+		p.defined[name] = definition{value, originDefault}
 	}
 	if dir == "" {
 		return p, nil
@@ -105,7 +105,7 @@ func readProperties(dir string, defines map[string]string) (*properties, error) 
 		p.system["env."+name] = value
 	}
 	maps.Copy(p.system, defines)
-	l := &loader{dir: dir, props: p}
+	l := &loader{dir: dir, props: p, final: map[string]bool{}}
 	for _, file := range siteFiles(dir) {
 		if err := l.load(file, nil); err != nil {
 			return nil, err

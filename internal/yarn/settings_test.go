@@ -246,7 +246,7 @@ func FuzzSiteFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		p, _ := readProperties("", nil)
 		// With its allowance of files used up, it opens none.
-		l := &loader{dir: "absent", props: p, files: maxXMLFiles}
+		l := &loader{dir: "absent", props: p, final: map[string]bool{}, files: maxXMLFiles}
 		if err := l.parse("f.xml", []byte(text), nil); err != nil {
 			if !strings.HasPrefix(err.Error(), "f.xml:") {
 				t.Fatalf("the error names no file: %v", err)

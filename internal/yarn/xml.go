@@ -33,6 +33,7 @@ const (
 type loader struct {
 	dir   string // the configuration directory, which is on Hadoop's class path
 	props *properties
+	final map[string]bool // the properties that no later definition changes
 	files int
 	bytes int
 }
@@ -87,10 +88,10 @@ type document struct {
 	reading []fs.FileInfo // this file and those that include it
 	data    []byte
 	decoder *xml.Decoder
-	charset string     // as declared, unless that is UTF-8
-	hasRoot bool       // an element has been seen
-	current definition // the property whose element is open
-	inValue bool       // that property's <value> is open too
+	charset string // as declared, unless that is UTF-8
+	hasRoot bool   // an element has been seen
+	name    string // of the property whose element is open
+	inValue bool   // that property's <value> is open too
 }
 
 func (l *loader) parse(path string, raw []byte, reading []fs.FileInfo) error {
@@ -139,8 +140,8 @@ func (d *document) locate(err error) error {
 			err = errors.New(msg)
 		}
 	}
-	if d.current.name != "" {
-		return fmt.Errorf("%s: %.200s: %w", d.here(), metric.Clean(d.current.name), err)
+	if d.name != "" {
+		return fmt.Errorf("%s: %.200s: %w", d.here(), metric.Clean(d.name), err)
 	}
 	return fmt.Errorf("%s: %w", d.here(), err)
 }
@@ -191,12 +192,12 @@ func (d *document) children(depth int, child func(xml.StartElement) error) (stri
 	}
 }
 
+// property reads a definition from attributes, or from child elements, which win.
 func (d *document) property(e xml.StartElement, depth int) error {
-	d.current = definition{origin: d.here()}
-	p := &d.current
-	p.name, _ = attribute(e, "name")
-	p.value, p.set = attribute(e, "value")
+	d.name, _ = attribute(e, "name")
+	value, set := attribute(e, "value")
 	final, _ := attribute(e, "final")
+	origin := d.here()
 	_, err := d.children(depth, func(field xml.StartElement) error {
 		at := d.here()
 		d.inValue = field.Name.Local == "value"
@@ -207,9 +208,9 @@ func (d *document) property(e xml.StartElement, depth int) error {
 		d.inValue = false
 		switch name := field.Name.Local; {
 		case name == "name" && text != "":
-			p.name = trim(text)
+			d.name = trim(text)
 		case name == "value" && text != "":
-			p.value, p.set, p.origin = text, true, at
+			value, set, origin = text, true, at
 		case name == "final":
 			final = text
 		}
@@ -218,8 +219,13 @@ func (d *document) property(e xml.StartElement, depth int) error {
 	if err != nil {
 		return err
 	}
-	d.props.define(d.current, final == "true")
-	d.current = definition{}
+	if set && !d.final[d.name] {
+		d.props.defined[d.name] = definition{value, origin}
+	}
+	if final == "true" {
+		d.final[d.name] = true
+	}
+	d.name = ""
 	return nil
 }
 
@@ -233,19 +239,17 @@ func attribute(e xml.StartElement, name string) (value string, found bool) {
 }
 
 func (d *document) include(e xml.StartElement, depth int) error {
-	href, found := attribute(e, "href")
-	missing := false
-	if found {
-		path, err := d.resolve(href)
-		if missing = path == ""; err == nil && !missing {
-			err = d.load(path, d.reading)
-		}
-		if err != nil {
-			return err
-		}
+	href, hasHref := attribute(e, "href")
+	path, err := d.resolve(href)
+	missing := hasHref && path == ""
+	if hasHref && !missing {
+		err = d.load(path, d.reading)
+	}
+	if err != nil {
+		return err
 	}
 	hasFallback := false
-	_, err := d.children(depth, func(child xml.StartElement) error {
+	_, err = d.children(depth, func(child xml.StartElement) error {
 		fallback := child.Name.Local == "fallback"
 		hasFallback = hasFallback || fallback
 		_, err := d.content(depth+1, missing && fallback)

@@ -65,8 +65,7 @@ type Node struct {
 	codes  exitCodes
 }
 
-// Load reads the configuration and starts nothing. Every error is a configuration
-// error.
+// Load reads the configuration and starts nothing. Every error is a wrong setting.
 func Load(o Options) (*Node, error) {
 	s, err := resolve(&o)
 	if err != nil {
