@@ -10,9 +10,9 @@ import (
 // null. Keys that this release does not know are ignored, and keys that the
 // writer did not know read as unsupported.
 
-// marshal encodes owner, which must give an object with at least one member,
+// Marshal encodes owner, which must give an object with at least one member,
 // and adds the figures m to it.
-func (c Catalogue[M]) marshal(owner any, m *M) ([]byte, error) {
+func (c Catalogue[M]) Marshal(owner any, m *M) ([]byte, error) {
 	b, err := json.Marshal(owner)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func appendKey(b []byte, key string) []byte {
 	return append(b, `":`...)
 }
 
-// figures receives the two members that marshal adds.
+// figures receives the two members that Marshal adds.
 type figures struct {
 	Numbers map[string]Value  `json:"metrics"`
 	Reasons map[string]Reason `json:"unavailable"`
@@ -66,7 +66,7 @@ type (
 
 // MarshalJSON implements [json.Marshaler].
 func (n Node) MarshalJSON() ([]byte, error) {
-	return NodeCatalogue().marshal((*plainNode)(&n), &n.Metrics)
+	return NodeCatalogue().Marshal((*plainNode)(&n), &n.Metrics)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
@@ -81,7 +81,7 @@ func (n *Node) UnmarshalJSON(data []byte) error {
 // MarshalJSON implements [json.Marshaler].
 func (c Container) MarshalJSON() ([]byte, error) {
 	c.Labels = orEmpty(c.Labels)
-	return ContainerCatalogue().marshal((*plainContainer)(&c), &c.Metrics)
+	return ContainerCatalogue().Marshal((*plainContainer)(&c), &c.Metrics)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
@@ -96,7 +96,7 @@ func (c *Container) UnmarshalJSON(data []byte) error {
 // MarshalJSON implements [json.Marshaler].
 func (r Record) MarshalJSON() ([]byte, error) {
 	r.Labels = orEmpty(r.Labels)
-	return LifetimeCatalogue().marshal((*plainRecord)(&r), &r.Metrics)
+	return LifetimeCatalogue().Marshal((*plainRecord)(&r), &r.Metrics)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].

@@ -84,7 +84,7 @@ type plainLimit Limit
 
 // MarshalJSON implements [json.Marshaler].
 func (l Limit) MarshalJSON() ([]byte, error) {
-	return LimitCatalogue().marshal((*plainLimit)(&l), &l.Metrics)
+	return LimitCatalogue().Marshal((*plainLimit)(&l), &l.Metrics)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].

@@ -86,7 +86,7 @@ type plainApp App
 
 // MarshalJSON implements [json.Marshaler].
 func (a App) MarshalJSON() ([]byte, error) {
-	return UsageCatalogue().marshal((*plainApp)(&a), &a.Metrics)
+	return UsageCatalogue().Marshal((*plainApp)(&a), &a.Metrics)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].

@@ -12,10 +12,11 @@ import (
 // An identity names an application. Views share it, so it is replaced and never
 // changed.
 type identity struct {
-	ID          string
-	Runtime     metric.Runtime
-	Queue, User string
-	name        string // only the ResourceManager knows it
+	ID      string         `json:"id"`
+	Runtime metric.Runtime `json:"runtime"`
+	Queue   string         `json:"queue"`
+	User    string         `json:"user"`
+	name    string         // only the ResourceManager knows it
 }
 
 func (id *identity) key() metric.AppKey {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -103,7 +104,10 @@ func (h *Hub) Run(ctx context.Context) {
 	if len(h.opts.ResourceManagers) > 0 {
 		polling.Go(func() { h.followYARN(ctx) })
 	}
-	every(ctx, refreshInterval, h.refresh)
+	for next := time.Now(); task.Sleep(ctx, time.Until(next)); {
+		next = time.Now().Add(refreshInterval)
+		h.refresh()
+	}
 }
 
 // Alive reports whether what the hub serves is being kept up to date.
@@ -129,26 +133,9 @@ func (h *Hub) refresh() {
 	}
 	next := h.store.view(now, *h.yarn.Load(), h.view.Load())
 	last := h.view.Swap(next)
-	if next.conflicts == 0 {
-		return
-	}
 	for _, n := range next.nodes.rows {
-		if before := last.byName[n.Name]; n.conflict && (before == nil || !before.conflict) {
+		if n.conflict && (last.byName[n.Name] == nil || !last.byName[n.Name].conflict) {
 			h.opts.Logger.Warn("two agents claim one node's name: give each its own --node-name", "node", n.Name)
-		}
-	}
-}
-
-// every calls step at once and then at each interval, until ctx ends.
-func every(ctx context.Context, interval time.Duration, step func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		step()
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
 		}
 	}
 }

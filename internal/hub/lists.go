@@ -3,7 +3,6 @@ package hub
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
@@ -17,9 +16,12 @@ import (
 
 const loadKey = "load_percent"
 
+// nodeNames is a node without its MarshalJSON, so that a row can add members.
+type nodeNames metric.Node
+
 var nodeSchema = &schema[*nodeRow]{
 	name:         "nodes",
-	defaultOrder: order{key: loadKey},
+	defaultOrder: loadKey,
 	figure: func(key string) func(*nodeRow) metric.Value {
 		if key == loadKey {
 			return func(n *nodeRow) metric.Value { return n.load }
@@ -33,7 +35,8 @@ var nodeSchema = &schema[*nodeRow]{
 		"conflict": func(n *nodeRow, want string) bool { return strconv.FormatBool(n.conflict) == want },
 	},
 	encode: func(n *nodeRow, at time.Time) ([]byte, error) {
-		return joinObjects(n.Node, struct {
+		return metric.NodeCatalogue().Marshal(struct {
+			nodeNames
 			Stale       bool         `json:"stale"`
 			Conflict    bool         `json:"conflict"`
 			Load        metric.Value `json:"load_percent"`
@@ -41,13 +44,13 @@ var nodeSchema = &schema[*nodeRow]{
 			AgentID     string       `json:"agent_id"`
 			Apps        int          `json:"apps"`
 			AppsOmitted int          `json:"apps_omitted"`
-		}{n.stale, n.conflict, n.load, max(0, at.Sub(n.received).Seconds()), n.agentID, n.apps, n.appsOmitted})
+		}{nodeNames(n.Node), n.stale, n.conflict, n.load, max(0, at.Sub(n.received).Seconds()), n.agentID, n.apps, n.appsOmitted}, &n.Metrics)
 	},
 }
 
 var appSchema = &schema[*appRow]{
 	name:         "apps",
-	defaultOrder: order{key: "cpu_vcores", descending: true},
+	defaultOrder: "-cpu_vcores",
 	figure:       getters(usageFigures, func(a *appRow) *metric.Usage { return &a.Metrics }),
 	compare: func(a, b *appRow) int {
 		if order := strings.Compare(a.ID, b.ID); order != 0 {
@@ -64,17 +67,18 @@ var appSchema = &schema[*appRow]{
 		"user":    func(a *appRow, want string) bool { return a.User == want },
 	},
 	encode: func(a *appRow, _ time.Time) ([]byte, error) {
-		return joinObjects(metric.App{ID: a.ID, Runtime: a.Runtime, Queue: a.Queue, User: a.User, Metrics: a.Metrics}, struct {
+		return metric.UsageCatalogue().Marshal(struct {
+			*identity
 			Name       string `json:"name"`
 			Nodes      int32  `json:"nodes"`
 			StaleNodes int32  `json:"stale_nodes"`
-		}{a.name, a.nodes, a.staleNodes})
+		}{a.identity, a.name, a.nodes, a.staleNodes}, &a.Metrics)
 	},
 }
 
 var queueSchema = &schema[*queueRow]{
 	name:         "queues",
-	defaultOrder: order{key: "cpu_vcores", descending: true},
+	defaultOrder: "-cpu_vcores",
 	figure:       getters(usageFigures, func(q *queueRow) *metric.Usage { return &q.usage }),
 	compare: func(a, b *queueRow) int {
 		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.runtime, b.runtime))
@@ -82,24 +86,15 @@ var queueSchema = &schema[*queueRow]{
 	contains: func(q *queueRow, text string) bool { return strings.Contains(q.name, text) },
 	fields: map[string]func(*queueRow, string) bool{
 		"runtime": func(q *queueRow, want string) bool { return string(q.runtime) == want },
-		"parent":  func(q *queueRow, want string) bool { return q.parentName() == want },
+		"parent":  func(q *queueRow, want string) bool { return q.parent() == want },
 	},
 	encode: func(q *queueRow, _ time.Time) ([]byte, error) {
-		numbers, reasons := map[string]metric.Value{}, map[string]metric.Reason{}
-		for d := range metric.UsageCatalogue().All() {
-			numbers[d.Key] = d.Get(&q.usage)
-			if reason, absent := numbers[d.Key].Reason(); absent {
-				reasons[d.Key] = reason
-			}
-		}
-		return json.Marshal(struct {
-			Name        string                   `json:"name"`
-			Runtime     metric.Runtime           `json:"runtime"`
-			Parent      string                   `json:"parent"`
-			Apps        int                      `json:"apps"`
-			Metrics     map[string]metric.Value  `json:"metrics"`
-			Unavailable map[string]metric.Reason `json:"unavailable"`
-		}{q.name, q.runtime, q.parentName(), q.apps, numbers, reasons})
+		return metric.UsageCatalogue().Marshal(struct {
+			Name    string         `json:"name"`
+			Runtime metric.Runtime `json:"runtime"`
+			Parent  string         `json:"parent"`
+			Apps    int32          `json:"apps"`
+		}{q.name, q.runtime, q.parent(), q.apps}, &q.usage)
 	},
 }
 
@@ -111,18 +106,6 @@ func getters[R, M any](defs map[string]*metric.Def[M], figures func(R) *M) func(
 		}
 		return nil
 	}
-}
-
-// joinObjects encodes an object that has the members of both, neither of which
-// may be empty.
-func joinObjects(first json.Marshaler, second any) ([]byte, error) {
-	head, headErr := first.MarshalJSON()
-	tail, tailErr := json.Marshal(second)
-	if err := cmp.Or(headErr, tailErr); err != nil {
-		return nil, err
-	}
-	head[len(head)-1] = ','
-	return append(head, tail[1:]...), nil
 }
 
 // serveList returns a route that answers a query of one of the view's tables.

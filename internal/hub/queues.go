@@ -12,33 +12,27 @@ type queueKey struct {
 	name    string
 }
 
-// parent returns the queue above. Only YARN's queues form a tree, in which a
-// queue's name is its path, such as root.batch.etl.
-func (k queueKey) parent() (queueKey, bool) {
-	dot := strings.LastIndexByte(k.name, '.')
-	if k.runtime != metric.YARN || dot <= 0 {
-		return queueKey{}, false
+// parent returns the name of the queue above, or "". Only YARN's queues form a tree,
+// in which a queue's name is its path, such as root.batch.etl.
+func (k queueKey) parent() string {
+	if dot := strings.LastIndexByte(k.name, '.'); dot > 0 && k.runtime == metric.YARN {
+		return k.name[:dot]
 	}
-	return queueKey{k.runtime, k.name[:dot]}, true
+	return ""
 }
 
 // withAncestors yields k and each queue above it.
 func (k queueKey) withAncestors() iter.Seq[queueKey] {
 	return func(yield func(queueKey) bool) {
-		for at, ok := k, true; ok && yield(at); {
-			at, ok = at.parent()
+		for at := k; yield(at) && at.parent() != ""; {
+			at.name = at.parent()
 		}
 	}
 }
 
 // within reports whether k is the named queue, or below it.
 func (k queueKey) within(name string) bool {
-	for at := range k.withAncestors() {
-		if at.name == name {
-			return true
-		}
-	}
-	return false
+	return k.name == name || k.parent() != "" && queueKey{k.runtime, k.parent()}.within(name)
 }
 
 // A queueSet counts the applications in or below each of at most maxQueues queues.
@@ -72,34 +66,21 @@ func (s queueSet) remove(k queueKey) {
 // A queueRow sums the applications in a queue and in those below it.
 type queueRow struct {
 	queueKey
-	apps  int
+	apps  int32
 	usage metric.Usage
 	// The same, over only the applications that are in the queue itself.
-	ownApps  int
+	ownApps  int32
 	ownUsage metric.Usage
 }
 
-func (q *queueRow) parentName() string {
-	parent, _ := q.parent()
-	return parent.name
-}
-
 // queueSums totals applications by queue.
-type queueSums map[queueKey]*queueSum
+type queueSums map[queueKey]*tally
 
-type queueSum struct {
-	apps  int
-	tally tally
-}
-
-func (s queueSums) add(k queueKey, apps int, t *tally) {
-	sum := s[k]
-	if sum == nil {
-		sum = new(queueSum)
-		s[k] = sum
+func (s queueSums) add(k queueKey, t *tally) {
+	if s[k] == nil {
+		s[k] = new(tally)
 	}
-	sum.apps += apps
-	sum.tally.merge(t)
+	s[k].merge(t)
 }
 
 // rows returns a row for each queue of s and for each of their ancestors.
@@ -107,14 +88,14 @@ func (s queueSums) rows() []*queueRow {
 	whole := make(queueSums, len(s))
 	for k, own := range s {
 		for at := range k.withAncestors() {
-			whole.add(at, own.apps, &own.tally)
+			whole.add(at, own)
 		}
 	}
 	rows := make([]*queueRow, 0, len(whole))
 	for k, sum := range whole {
-		row := &queueRow{queueKey: k, apps: sum.apps, usage: sum.tally.usage()}
+		row := &queueRow{queueKey: k, apps: sum.apps, usage: sum.usage()}
 		if own := s[k]; own != nil {
-			row.ownApps, row.ownUsage = own.apps, own.tally.usage()
+			row.ownApps, row.ownUsage = own.apps, own.usage()
 		}
 		rows = append(rows, row)
 	}

@@ -17,7 +17,7 @@ import (
 // A schema says how rows of one kind are sorted, filtered and written.
 type schema[R any] struct {
 	name         string // of the list in JSON
-	defaultOrder order
+	defaultOrder string // as the sort parameter gives it
 	// figure returns the getter of the figure with that key, or nil.
 	figure func(key string) func(R) metric.Value
 	// compare orders rows by name, and never returns 0 for different rows.
@@ -29,12 +29,7 @@ type schema[R any] struct {
 	encode func(row R, at time.Time) ([]byte, error)
 }
 
-// An order is by a figure's key, or by [byName].
-type order struct {
-	key        string
-	descending bool
-}
-
+// byName is the one order that is not by a figure.
 const byName = "name"
 
 // A table holds rows in their default order, and in each other order that has
@@ -46,20 +41,21 @@ type table[R any] struct {
 
 	schema *schema[R]
 	rows   []R
-	orders map[order][]R // only the list's route uses it, for one query at a time
+	orders map[string][]R // only the list's route uses it, for one query at a time
 }
 
 func newTable[R any](v *view, s *schema[R], rows []R) *table[R] {
 	rows = s.sorted(rows, s.defaultOrder)
-	return &table[R]{time: v.time, coverage: v.coverage, schema: s, rows: rows, orders: map[order][]R{s.defaultOrder: rows}}
+	return &table[R]{time: v.time, coverage: v.coverage, schema: s, rows: rows, orders: map[string][]R{s.defaultOrder: rows}}
 }
 
 // sorted puts rows that lack the figure last, whichever the direction: an
 // unknown load is neither the least nor the greatest.
-func (s *schema[R]) sorted(rows []R, o order) []R {
-	if o.key == byName {
+func (s *schema[R]) sorted(rows []R, order string) []R {
+	key, descending := strings.CutPrefix(order, "-")
+	if key == byName {
 		out := slices.SortedFunc(slices.Values(rows), s.compare)
-		if o.descending {
+		if descending {
 			slices.Reverse(out)
 		}
 		return out
@@ -68,12 +64,12 @@ func (s *schema[R]) sorted(rows []R, o order) []R {
 		rank float64
 		row  R
 	}
-	figure, all := s.figure(o.key), make([]ranked, len(rows))
+	figure, all := s.figure(key), make([]ranked, len(rows))
 	for i, row := range rows {
 		f, ok := figure(row).Float()
 		if !ok {
 			f = math.Inf(1)
-		} else if o.descending {
+		} else if descending {
 			f = -f
 		}
 		all[i] = ranked{f, row}
@@ -114,7 +110,7 @@ const (
 
 // A query is a request for a page of a table.
 type query[R any] struct {
-	order         order
+	order         string
 	filters       []func(R) bool
 	offset, limit int
 }
@@ -141,7 +137,8 @@ func (s *schema[R]) set(q *query[R], name, text string) (want string) {
 	var err error
 	switch field := s.fields[name]; {
 	case name == "sort":
-		if q.order.key, q.order.descending = strings.CutPrefix(text, "-"); q.order.key != byName && s.figure(q.order.key) == nil {
+		q.order = text
+		if key := strings.TrimPrefix(text, "-"); key != byName && s.figure(key) == nil {
 			return "name or the key of a figure, after a - for the greatest first"
 		}
 	case name == "limit":

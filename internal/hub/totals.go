@@ -26,14 +26,14 @@ func fixedOf(f float64) fixed {
 	return fixed{uint64(high), uint64((f - high*highUnit) / lowUnit)}
 }
 
-func (a fixed) plus(b fixed) fixed {
+// plus adds b, or subtracts it if it leaves.
+func (a fixed) plus(d direction, b fixed) fixed {
+	if d == leaves {
+		low, borrow := bits.Sub64(a.low, b.low, 0)
+		return fixed{a.high - b.high - borrow, low}
+	}
 	low, carry := bits.Add64(a.low, b.low, 0)
 	return fixed{a.high + b.high + carry, low}
-}
-
-func (a fixed) minus(b fixed) fixed {
-	low, borrow := bits.Sub64(a.low, b.low, 0)
-	return fixed{a.high - b.high - borrow, low}
 }
 
 func (a fixed) float() float64 { return float64(a.high)*highUnit + float64(a.low)*lowUnit }
@@ -57,22 +57,15 @@ type sum struct {
 }
 
 func (s *sum) change(d direction, v metric.Value) {
-	f, ok := v.Float()
-	if ok {
-		s.xor ^= math.Float64bits(f)
-	}
-	switch {
-	case ok && d == joins:
-		s.total, s.known = s.total.plus(fixedOf(f)), s.known+1
-	case ok:
-		s.total, s.known = s.total.minus(fixedOf(f)), s.known-1
-	case d == joins:
+	if f, ok := v.Float(); ok {
+		s.total, s.known, s.xor = s.total.plus(d, fixedOf(f)), s.known+int32(d), s.xor^math.Float64bits(f)
+	} else if d == joins {
 		s.reason, _ = v.Reason()
 	}
 }
 
 func (s *sum) merge(other *sum) {
-	s.total, s.known = s.total.plus(other.total), s.known+other.known
+	s.total, s.known = s.total.plus(joins, other.total), s.known+other.known
 	s.xor, s.reason = s.xor^other.xor, max(s.reason, other.reason)
 }
 
@@ -102,7 +95,7 @@ func (r *resource) merge(other *resource) {
 
 // A tally totals shares, each of which is one node's report of one application.
 type tally struct {
-	shares, staleShares                                      int32
+	apps, shares, staleShares                                int32
 	containers, cpuMissing, memoryMissing, allocationMissing int64
 	percent                                                  sum
 	cpu, memory                                              resource
@@ -136,6 +129,7 @@ func (t *tally) change(d direction, share *metric.Usage, stale bool) {
 }
 
 func (t *tally) merge(other *tally) {
+	t.apps += other.apps
 	t.shares += other.shares
 	t.staleShares += other.staleShares
 	t.containers += other.containers

@@ -45,12 +45,11 @@ const appsPerRefresh = 1 << 15
 // applications and queues of the last view, if there is one, until they are due.
 func (s *store) view(now time.Time, yarn yarnApps, last *view) *view {
 	nodes := s.nodeRows(now)
-	v := &view{time: now, byName: make(map[string]*nodeRow, len(nodes))}
+	v := &view{time: now, coverage: coverage{Nodes: len(nodes)}, byName: make(map[string]*nodeRow, len(nodes))}
 	for i := range nodes {
 		n := &nodes[i]
 		v.byName[n.Name] = n
 		n.load = loadPercent(n.use())
-		v.coverage.Nodes++
 		v.coverage.AppsOmitted += n.appsOmitted
 		if n.stale {
 			v.coverage.StaleNodes++
@@ -87,7 +86,8 @@ func (s *store) appRows(yarn yarnApps) ([]appRow, queueSums) {
 	for _, a := range s.apps {
 		id, total := yarn.withNames(a.identity), a.total()
 		apps = append(apps, appRow{id, total.usage(), total.shares, total.staleShares})
-		queues.add(id.queue(), 1, &total)
+		total.apps = 1
+		queues.add(id.queue(), &total)
 	}
 	return apps, queues
 }

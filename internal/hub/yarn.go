@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -28,11 +29,8 @@ type yarnApp struct{ name, queue, user string }
 
 // withNames returns id with the ResourceManager's name, queue and user.
 func (apps yarnApps) withNames(id *identity) *identity {
-	if id.Runtime != metric.YARN {
-		return id
-	}
 	reported, ok := apps[id.ID]
-	if !ok {
+	if !ok || id.Runtime != metric.YARN {
 		return id
 	}
 	return &identity{id.ID, id.Runtime, cmp.Or(reported.queue, id.Queue), cmp.Or(reported.user, id.User), reported.name}
@@ -47,7 +45,7 @@ type ResourceManager interface {
 // redirect, which counts as a failure. While none answers, the last answer is kept.
 func (h *Hub) followYARN(ctx context.Context) {
 	managers, active, last := h.opts.ResourceManagers, 0, ""
-	every(ctx, yarnInterval, func() {
+	for pause := time.Duration(0); task.Sleep(ctx, pause); pause = yarnInterval {
 		var failures error
 		result := resultFailed
 		for range managers {
@@ -68,7 +66,7 @@ func (h *Hub) followYARN(ctx context.Context) {
 			h.opts.Logger.Warn("no ResourceManager answers: new applications have no names", "error", failures)
 		}
 		last = result
-	})
+	}
 }
 
 func askYARN(ctx context.Context, manager ResourceManager) (apps yarnApps, err error) {
