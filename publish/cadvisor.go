@@ -63,14 +63,14 @@ func sharesOf(weight metric.Value) metric.Value {
 
 func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 	for _, row := range cadvisorMachine {
-		if d, ok := lookup(figures.node, row.key); ok {
+		if d, ok := metric.NodeCatalogue().Lookup(row.key); ok && selected(d.Key, figures.globs) {
 			w.single(row.name, d.Help, d.Kind, d.Get(&s.Node.Metrics), "node", s.Node.Name)
 		}
 	}
 
 	containers := cadvisorContainers(s)
 	for _, row := range cadvisorNames {
-		if d, ok := lookup(figures.container, row.key); ok {
+		if d, ok := metric.ContainerCatalogue().Lookup(row.key); ok && selected(d.Key, figures.globs) {
 			var extra []*dto.LabelPair
 			if row.name == cadvisorCPUUsage {
 				extra = labelPairs("cpu", "total")
@@ -84,7 +84,7 @@ func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 
 	// The other series differ from the figure that selects them in unit or meaning.
 	gauge := func(key, name, help string, value func(*metric.ContainerMetrics) metric.Value) {
-		if _, ok := lookup(figures.container, key); ok {
+		if selected(key, figures.globs) {
 			w.begin(name, help, metric.Gauge)
 			for _, c := range containers {
 				w.add(value(&c.Metrics), c.labels)
@@ -105,11 +105,11 @@ func writeCAdvisor(w *familyWriter, s *metric.Snapshot, figures selection) {
 			return metric.Of(s.Time.Unix())
 		})
 
-	if _, ok := lookup(figures.container, "io_read_bytes"); ok {
+	if selected("io_read_bytes", figures.globs) {
 		writeDisks(w, containers, "reads_bytes", "Bytes read from a block device.", func(d metric.Disk) metric.Value { return d.ReadBytes })
 		writeDisks(w, containers, "reads", "Reads from a block device.", func(d metric.Disk) metric.Value { return d.Reads })
 	}
-	if _, ok := lookup(figures.container, "io_write_bytes"); ok {
+	if selected("io_write_bytes", figures.globs) {
 		writeDisks(w, containers, "writes_bytes", "Bytes written to a block device.", func(d metric.Disk) metric.Value { return d.WriteBytes })
 		writeDisks(w, containers, "writes", "Writes to a block device.", func(d metric.Disk) metric.Value { return d.Writes })
 	}

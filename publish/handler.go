@@ -23,7 +23,7 @@ const (
 	// startupGrace is how long an agent with no snapshot counts as healthy.
 	startupGrace = time.Minute
 
-	defaultFinishedLimit = 1000
+	defaultFinishedLimit = "1000"
 	maxFinishedLimit     = 10000
 	// finishedBatch is how many records a request holds in memory at a time.
 	finishedBatch = 250
@@ -199,16 +199,11 @@ func parseFinishedQuery(raw string) (after uint64, limit int, err error) {
 	if err != nil {
 		return 0, 0, fmt.Errorf("malformed query: %w", err)
 	}
-	if text := query.Get("after"); text != "" {
-		if after, err = strconv.ParseUint(text, 10, 64); err != nil {
-			return 0, 0, fmt.Errorf("after=%.40q: want a record's seq, or 0", text)
-		}
+	if after, err = strconv.ParseUint(cmp.Or(query.Get("after"), "0"), 10, 64); err != nil {
+		return 0, 0, fmt.Errorf("after=%.40q: want a record's seq, or 0", query.Get("after"))
 	}
-	limit = defaultFinishedLimit
-	if text := query.Get("limit"); text != "" {
-		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxFinishedLimit {
-			return 0, 0, fmt.Errorf("limit=%.40q: want a number from 1 to %d", text, maxFinishedLimit)
-		}
+	if limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), defaultFinishedLimit)); err != nil || limit < 1 || limit > maxFinishedLimit {
+		return 0, 0, fmt.Errorf("limit=%.40q: want a number from 1 to %d", query.Get("limit"), maxFinishedLimit)
 	}
 	return after, limit, nil
 }

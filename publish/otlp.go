@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -47,8 +46,6 @@ type OTLPOptions struct {
 	// restart of the agent. Only one exporter may use it at a time.
 	StateDir string
 	Logger   *slog.Logger
-
-	getenv func(string) string // in place of [os.Getenv]
 }
 
 // An OTLPExporter pushes snapshots to an OpenTelemetry receiver, as protobuf
@@ -80,10 +77,7 @@ const (
 // NewOTLPExporter returns an exporter of source's snapshots, or nil if neither
 // the options nor the variables ask for one.
 func NewOTLPExporter(source Source, opts OTLPOptions) (*OTLPExporter, error) {
-	if opts.getenv == nil {
-		opts.getenv = os.Getenv
-	}
-	settings, err := readOTLPSettings(&opts, opts.getenv)
+	settings, err := readOTLPSettings(&opts)
 	if err != nil || settings.url == nil {
 		return nil, err
 	}

@@ -33,8 +33,7 @@ type otlpEncoder struct {
 	// When the node booted, which may be unknown, and when the agent started.
 	booted, started time.Time
 
-	scope        metricspb.ScopeMetrics
-	filled       []*instrument
+	filled       []*instrument // those that the current resource has points of
 	sums         *sumStore
 	unknownStart []*sum // the streams that the latest request starts with an unknown start time
 }
@@ -57,33 +56,29 @@ type otlpStream struct {
 
 func newOTLPEncoder(figures selection, attributes map[string]string, booted time.Time) *otlpEncoder {
 	started := time.Now()
-	e := &otlpEncoder{
+	return &otlpEncoder{
 		figures:    figures,
 		configured: attributes,
-		node: otlpStreams("jiffymon.node.", figures.node, nodeConventions, nodeOrigin,
+		node: otlpStreams("node", figures.node, nodeConventions,
 			func(_ *metric.Container, s *metric.Snapshot) *metric.NodeMetrics { return &s.Node.Metrics }),
-		container: otlpStreams("jiffymon.container.", figures.container, containerConventions, containerOrigin,
+		container: otlpStreams("container", figures.container, containerConventions,
 			func(c *metric.Container, _ *metric.Snapshot) *metric.ContainerMetrics { return &c.Metrics }),
 		unavailable: newInstrument("jiffymon.unavailable_figures", "", unavailableHelp, gauge),
 		booted:      booted,
 		started:     started,
 		sums:        newSumStore(started),
 	}
-	// With a version here, an upgrade would make every stream a new one.
-	e.scope.Scope = &commonpb.InstrumentationScope{Name: "jiffymon"}
-	return e
 }
 
 func otlpStreams[M any](
-	prefix string, defs []metric.Def[M], conventions []convention, originOf func(key string) origin,
-	figures func(*metric.Container, *metric.Snapshot) *M,
+	scope string, defs []metric.Def[M], conventions []convention, figures func(*metric.Container, *metric.Snapshot) *M,
 ) []otlpStream {
 	var streams []otlpStream
 	instruments := map[string]*instrument{}
 	for _, d := range defs {
 		matches := slices.DeleteFunc(slices.Clone(conventions), func(c convention) bool { return c.key != d.Key })
 		if !slices.ContainsFunc(matches, func(c convention) bool { return c.derive == nil }) {
-			own := convention{name: prefix + d.Key, unit: ucum(d.Unit), kind: gauge}
+			own := convention{name: "jiffymon." + scope + "." + d.Key, unit: ucum(d.Unit), kind: gauge}
 			if d.Kind == metric.Counter {
 				own.kind = counter
 			}
@@ -98,7 +93,7 @@ func otlpStreams[M any](
 			}
 			key, value, _ := strings.Cut(c.attribute, "=")
 			streams = append(streams, otlpStream{
-				instruments[c.name], c.name + " " + c.attribute, keyValues(map[string]string{key: value}), c.derive, originOf(d.Key),
+				instruments[c.name], c.name + " " + c.attribute, keyValues(map[string]string{key: value}), c.derive, originOf(scope, d.Key),
 			})
 		}
 	}
@@ -207,14 +202,15 @@ func (e *otlpEncoder) appendResource(body []byte, attributes map[string]string) 
 	if len(e.filled) == 0 {
 		return body, nil
 	}
-	e.scope.Metrics = e.scope.Metrics[:0]
-	for _, in := range e.filled {
-		e.scope.Metrics = append(e.scope.Metrics, in.metric)
+	// With a version in the scope, an upgrade would make every stream a new one.
+	scope := &metricspb.ScopeMetrics{Scope: &commonpb.InstrumentationScope{Name: "jiffymon"}, Metrics: make([]*metricspb.Metric, len(e.filled))}
+	for i, in := range e.filled {
+		scope.Metrics[i] = in.metric
 	}
 	body, err := proto.MarshalOptions{}.MarshalAppend(body, &collectorpb.ExportMetricsServiceRequest{
 		ResourceMetrics: []*metricspb.ResourceMetrics{{
 			Resource:     &resourcepb.Resource{Attributes: keyValues(attributes)},
-			ScopeMetrics: []*metricspb.ScopeMetrics{&e.scope},
+			ScopeMetrics: []*metricspb.ScopeMetrics{scope},
 		}},
 	})
 	for _, in := range e.filled {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,10 +37,7 @@ type otlpSettings struct {
 }
 
 // otlpEnv reads variables, and keeps the first error. An empty variable counts as unset.
-type otlpEnv struct {
-	getenv func(string) string
-	err    error
-}
+type otlpEnv struct{ err error }
 
 func (env *otlpEnv) fail(format string, args ...any) {
 	env.err = cmp.Or(env.err, fmt.Errorf(format, args...))
@@ -49,7 +47,7 @@ func (env *otlpEnv) fail(format string, args ...any) {
 type variable struct{ name, value string }
 
 func (env *otlpEnv) get(name string) variable {
-	return variable{name, strings.TrimSpace(env.getenv(name))}
+	return variable{name, strings.TrimSpace(os.Getenv(name))}
 }
 
 // exporter reads an option of the exporter. The variable specific to metrics wins.
@@ -100,8 +98,8 @@ func (env *otlpEnv) pairs(v variable) map[string]string {
 	return pairs
 }
 
-func readOTLPSettings(opts *OTLPOptions, getenv func(string) string) (s otlpSettings, err error) {
-	env := &otlpEnv{getenv: getenv}
+func readOTLPSettings(opts *OTLPOptions) (s otlpSettings, err error) {
+	env := new(otlpEnv)
 	if s.url, err = env.endpoint(opts.Endpoint); s.url == nil {
 		return s, err
 	}
@@ -112,7 +110,7 @@ func readOTLPSettings(opts *OTLPOptions, getenv func(string) string) (s otlpSett
 		s.interval = env.milliseconds(env.get("OTEL_METRIC_EXPORT_INTERVAL"), otlpDefaultInterval, 1)
 	}
 	s.timeout = env.milliseconds(env.exporter("TIMEOUT"), otlpDefaultTimeout, 0)
-	s.header, s.tls, s.resource = env.header(), env.tls(opts.Logger), env.resource()
+	s.header, s.tls, s.resource = env.header(env.exporter("HEADERS")), env.tls(opts.Logger), env.resource()
 	return s, env.err
 }
 
@@ -127,7 +125,7 @@ func (s *otlpSettings) secrets() (words []string) {
 func (env *otlpEnv) endpoint(explicit string) (*url.URL, error) {
 	v := variable{"the OTLP endpoint", explicit}
 	if explicit == "" {
-		exporters := strings.Fields(strings.ReplaceAll(strings.ToLower(env.getenv("OTEL_METRICS_EXPORTER")), ",", " "))
+		exporters := strings.Fields(strings.ReplaceAll(strings.ToLower(os.Getenv("OTEL_METRICS_EXPORTER")), ",", " "))
 		if strings.EqualFold(env.get("OTEL_SDK_DISABLED").value, "true") || len(exporters) > 0 && !slices.Contains(exporters, "otlp") {
 			return nil, nil
 		}
@@ -152,8 +150,8 @@ func (env *otlpEnv) endpoint(explicit string) (*url.URL, error) {
 	return u, nil
 }
 
-func (env *otlpEnv) header() http.Header {
-	v, header := env.exporter("HEADERS"), http.Header{}
+func (env *otlpEnv) header(v variable) http.Header {
+	header := http.Header{}
 	for name, value := range env.pairs(v) {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			env.fail("%s: a name or value has a character that HTTP does not allow", v.name)

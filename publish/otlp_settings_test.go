@@ -1,22 +1,27 @@
 package publish
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
 )
 
-// envOf takes NAME=value. A name that starts with _ gets the exporter's prefix.
-func envOf(variables ...string) func(string) string {
-	env := map[string]string{}
+// setEnv replaces all OTEL_* variables with those given as NAME=value. A name that
+// starts with _ gets the exporter's prefix.
+func setEnv(t *testing.T, variables ...string) {
+	for _, v := range os.Environ() {
+		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "OTEL_") {
+			t.Setenv(name, "")
+		}
+	}
 	for _, v := range variables {
 		name, value, _ := strings.Cut(v, "=")
 		if strings.HasPrefix(name, "_") {
 			name = "OTEL_EXPORTER_OTLP" + name
 		}
-		env[name] = value
+		t.Setenv(name, value)
 	}
-	return func(name string) string { return env[name] }
 }
 
 func TestOTLPEndpoint(t *testing.T) {
@@ -34,7 +39,8 @@ func TestOTLPEndpoint(t *testing.T) {
 		{"", "_ENDPOINT=http://a OTEL_METRICS_EXPORTER=console,OTLP", "http://a/v1/metrics"},
 		{"", "_ENDPOINT=http://a OTEL_SDK_DISABLED=TRUE", ""},
 	} {
-		e, err := NewOTLPExporter(nil, OTLPOptions{Endpoint: c.option, getenv: envOf(strings.Fields(c.env)...)})
+		setEnv(t, strings.Fields(c.env)...)
+		e, err := NewOTLPExporter(nil, OTLPOptions{Endpoint: c.option})
 		got := ""
 		if e != nil {
 			got = e.settings.url.String()
@@ -46,9 +52,10 @@ func TestOTLPEndpoint(t *testing.T) {
 }
 
 func TestOTLPVariables(t *testing.T) {
-	s, err := readOTLPSettings(&OTLPOptions{}, envOf("_ENDPOINT=http://a", "_TIMEOUT=1", "_METRICS_TIMEOUT=2500",
+	setEnv(t, "_ENDPOINT=http://a", "_TIMEOUT=1", "_METRICS_TIMEOUT=2500",
 		"OTEL_METRIC_EXPORT_INTERVAL=60000", "_COMPRESSION=GZIP", "_HEADERS= authorization = Basic%20a+b== ,x=1,",
-		"OTEL_RESOURCE_ATTRIBUTES=service.name=loses,zone=a%2Cb,x%3Dy=z", "OTEL_SERVICE_NAME=wins"))
+		"OTEL_RESOURCE_ATTRIBUTES=service.name=loses,zone=a%2Cb,x%3Dy=z", "OTEL_SERVICE_NAME=wins")
+	s, err := readOTLPSettings(&OTLPOptions{})
 	if err != nil || s.timeout != 2500*time.Millisecond || s.interval != time.Minute || !s.gzip ||
 		s.header.Get("Authorization") != "Basic a+b==" || s.header.Get("X") != "1" ||
 		s.resource["service.name"] != "wins" || s.resource["zone"] != "a,b" || s.resource["x=y"] != "z" {
@@ -57,7 +64,8 @@ func TestOTLPVariables(t *testing.T) {
 }
 
 func TestAnOTLPTimeoutOfZeroIsNone(t *testing.T) {
-	if s, err := readOTLPSettings(&OTLPOptions{}, envOf("_ENDPOINT=http://a", "_TIMEOUT=0")); err != nil || s.timeout != 0 {
+	setEnv(t, "_ENDPOINT=http://a", "_TIMEOUT=0")
+	if s, err := readOTLPSettings(&OTLPOptions{}); err != nil || s.timeout != 0 {
 		t.Errorf("got %v, error %v", s.timeout, err)
 	}
 }
@@ -71,7 +79,8 @@ func TestAWrongOTLPVariableIsNamedAndNoSecretIsQuoted(t *testing.T) {
 		"_CERTIFICATE=testdata/missing", "_CERTIFICATE=testdata/scrape.txt", "_CLIENT_KEY=testdata/scrape.txt",
 	} {
 		name, _, _ := strings.Cut(setting, "=")
-		_, err := NewOTLPExporter(nil, OTLPOptions{getenv: envOf("_ENDPOINT=http://a", setting)})
+		setEnv(t, "_ENDPOINT=http://a", setting)
+		_, err := NewOTLPExporter(nil, OTLPOptions{})
 		if err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: error %v", setting, err)
 		}
@@ -83,7 +92,7 @@ func FuzzOTLPHeaders(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
-		header := (&otlpEnv{getenv: envOf("_HEADERS=" + value)}).header()
+		header := new(otlpEnv).header(variable{"HEADERS", value})
 		for name := range header {
 			if name == "" || strings.ContainsAny(name+header.Get(name), "\r\n\x00") {
 				t.Errorf("accepted %q", header)

@@ -36,21 +36,19 @@ const (
 	fromQuotaOwner
 )
 
-func containerOrigin(key string) origin {
+// originOf returns the origin of a counter of the "node" or of a "container".
+func originOf(scope, key string) origin {
 	switch {
+	case scope == "node" && (key == "cpu_seconds" || key == "oom_kills" || strings.Contains(key, "_pressure_")):
+		return fromBoot
+	case scope == "node":
+		return fromAgent
 	case strings.HasPrefix(key, "network_"):
 		return fromNetworkNamespace
 	case key == "cpu_periods" || strings.HasPrefix(key, "cpu_throttled_"):
 		return fromQuotaOwner
 	}
 	return fromContainer
-}
-
-func nodeOrigin(key string) origin {
-	if key == "cpu_seconds" || key == "oom_kills" || strings.Contains(key, "_pressure_") {
-		return fromBoot
-	}
-	return fromAgent
 }
 
 // A sum is the state of the stream that carries one counter. Times are Unix

@@ -51,6 +51,7 @@ type otlpRun struct {
 // runOTLP runs an exporter on a fake clock, with a source that ticks for the
 // first ten minutes. The receiver gives the replies in turn, and then accepts.
 func runOTLP(t *testing.T, duration time.Duration, replies []http.HandlerFunc, variables ...string) (run otlpRun) {
+	setEnv(t, variables...)
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
 		start := time.Now()
@@ -66,7 +67,7 @@ func runOTLP(t *testing.T, duration time.Duration, replies []http.HandlerFunc, v
 		}))
 		var log bytes.Buffer
 		e, err := NewOTLPExporter(tickingSource{start, start.Add(10 * time.Minute)}, OTLPOptions{
-			Endpoint: "http://localhost/?key=query-secret", getenv: envOf(variables...), Logger: slog.New(slog.NewTextHandler(&log, nil)),
+			Endpoint: "http://localhost/?key=query-secret", Logger: slog.New(slog.NewTextHandler(&log, nil)),
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -205,8 +206,9 @@ func endlessReply(status int) http.HandlerFunc {
 }
 
 func TestHandshakesWithASilentOTLPReceiverDoNotPileUp(t *testing.T) {
+	setEnv(t)
 	synctest.Test(t, func(t *testing.T) {
-		e, err := NewOTLPExporter(tickingSource{time.Now(), time.Now().Add(time.Hour)}, OTLPOptions{Endpoint: "https://localhost", getenv: envOf()})
+		e, err := NewOTLPExporter(tickingSource{time.Now(), time.Now().Add(time.Hour)}, OTLPOptions{Endpoint: "https://localhost"})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -250,8 +252,9 @@ func TestOTLPOverMutualTLSWithGzipAndHeaders(t *testing.T) {
 	if err := os.WriteFile(file, both, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	e, err := NewOTLPExporter(nil, OTLPOptions{getenv: envOf("_ENDPOINT="+server.URL, "_COMPRESSION=gzip", "_HEADERS=key=k",
-		"_TIMEOUT=120000", "_CERTIFICATE="+file, "_CLIENT_CERTIFICATE="+file, "_CLIENT_KEY="+file)})
+	setEnv(t, "_ENDPOINT="+server.URL, "_COMPRESSION=gzip", "_HEADERS=key=k",
+		"_TIMEOUT=120000", "_CERTIFICATE="+file, "_CLIENT_CERTIFICATE="+file, "_CLIENT_KEY="+file)
+	e, err := NewOTLPExporter(nil, OTLPOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,7 +26,7 @@ func writeLimits(w *familyWriter, s *metric.Snapshot, figures selection) {
 		labels[i] = labelPairs("cgroup", s.Limits[i].Cgroup)
 	}
 	for d := range metric.LimitCatalogue().All() {
-		if _, selected := lookup(figures.container, d.Key); !selected {
+		if !selected(d.Key, figures.globs) {
 			continue
 		}
 		w.begin(seriesName("limit", &d), d.Help, d.Kind)

@@ -11,28 +11,25 @@ import (
 
 // A selection is the figures that an exporter sends, in catalogue order.
 type selection struct {
+	globs     []string
 	node      []metric.Def[metric.NodeMetrics]
 	container []metric.Def[metric.ContainerMetrics]
 }
 
 // selectFigures applies globs as [PrometheusOptions.Metrics] describes.
 func selectFigures(globs []string) (selection, error) {
-	all := selection{
-		node:      slices.Collect(metric.NodeCatalogue().All()),
-		container: slices.Collect(metric.ContainerCatalogue().All()),
-	}
+	nodes, containers := metric.NodeCatalogue(), metric.ContainerCatalogue()
 	for _, glob := range globs {
 		pattern := []string{strings.TrimPrefix(glob, "!")}
-		if len(keep(all.node, pattern))+len(keep(all.container, pattern)) == 0 {
-			return selection{}, fmt.Errorf(
-				"%q matches no metric: want a glob over keys, such as cpu_* or !*_pressure_*", glob)
+		if len(keep(nodes, pattern))+len(keep(containers, pattern)) == 0 {
+			return selection{}, fmt.Errorf("%q matches no metric: want a glob over keys, such as cpu_* or !*_pressure_*", glob)
 		}
 	}
-	return selection{keep(all.node, globs), keep(all.container, globs)}, nil
+	return selection{slices.Clone(globs), keep(nodes, globs), keep(containers, globs)}, nil
 }
 
-func keep[M any](defs []metric.Def[M], globs []string) []metric.Def[M] {
-	return slices.DeleteFunc(slices.Clone(defs), func(d metric.Def[M]) bool { return !selected(d.Key, globs) })
+func keep[M any](catalogue metric.Catalogue[M], globs []string) []metric.Def[M] {
+	return slices.DeleteFunc(slices.Collect(catalogue.All()), func(d metric.Def[M]) bool { return !selected(d.Key, globs) })
 }
 
 func selected(key string, globs []string) bool {
@@ -45,14 +42,6 @@ func selected(key string, globs []string) bool {
 		}
 	}
 	return in
-}
-
-func lookup[M any](defs []metric.Def[M], key string) (metric.Def[M], bool) {
-	i := slices.IndexFunc(defs, func(d metric.Def[M]) bool { return d.Key == key })
-	if i < 0 {
-		return metric.Def[M]{}, false
-	}
-	return defs[i], true
 }
 
 const unavailableHelp = "How many containers, or nodes, have no series for a figure, and why."
