@@ -5,11 +5,8 @@ import (
 	"path"
 	"time"
 
-	"jiffymon/internal/kernel"
 	"jiffymon/metric"
 )
-
-// This file reads the limits that a group's ancestors set.
 
 // An ancestor is one round's reading of a cgroup above some groups.
 type ancestor struct {
@@ -37,14 +34,9 @@ func (f *FS) parent(r *Reader, name string) *ancestor {
 }
 
 func (f *FS) readAncestor(r *Reader, name string) *ancestor {
-	g := Group{fs: f, path: name}
-	defer g.Close()
-	for h, mount := range f.mounts {
-		if mount != "" {
-			g.dirs[h] = mount + name
-		}
-	}
-	a := &ancestor{limits: f.readLimits(r, &g.limitFiles, &g.dirs)}
+	g := Group{directory: f.directory(name)}
+	defer g.close()
+	a := &ancestor{limits: g.ownLimits(r)}
 	a.Path, a.At, a.Quota = name, time.Now(), a.bandwidth.Cores()
 
 	a.Memory = unused(a.memory)
@@ -97,52 +89,36 @@ func (g *Group) readAncestors(r *Reader) (tightest limits) {
 	return tightest
 }
 
-// A quotaFile is the cpu.stat of an ancestor that has a quota, and on v1 its
-// cpuacct.usage.
-type quotaFile struct {
-	stat, usage   kernel.File
-	dir, usageDir string
-	anchor        hierarchy // the group's, when usageDir was chosen
-}
-
-func (f *quotaFile) close() {
-	if f != nil {
-		f.stat.Close()
-		f.usage.Close()
-	}
-}
-
 // readAncestorThrottling reads how much the ancestors' quotas have throttled,
 // and the time that this has cost the group itself.
 func (g *Group) readAncestorThrottling(r *Reader, full bool) {
-	s, h := &g.stats, g.fs.home(cpu)
+	s := &g.stats
 	belowQuota := false
 	for i := range s.Ancestors {
 		a := &s.Ancestors[i]
 		if !a.Quota.Available() {
 			continue
 		}
-		file := g.quotaFiles[a.Path]
-		if file == nil || file.anchor != g.anchor {
-			file.close()
-			file = &quotaFile{dir: g.fs.mounts[h] + a.Path, usageDir: g.fs.mounts[g.anchor] + a.Path, anchor: g.anchor}
-			if g.quotaFiles == nil {
-				g.quotaFiles = map[string]*quotaFile{}
+		dir := g.quotaDirs[a.Path]
+		if dir == nil {
+			dir = new(g.fs.directory(a.Path))
+			if g.quotaDirs == nil {
+				g.quotaDirs = map[string]*directory{}
 			}
-			g.quotaFiles[a.Path] = file
+			g.quotaDirs[a.Path] = dir
 		}
-		a.Throttling, a.Usage = g.fs.readThrottling(r, &file.stat, file.dir, "cpu.stat")
+		a.Throttling, a.Usage = dir.readThrottling(r, cpuThrottleFile, "cpu.stat")
 		switch {
 		case g.anchor == cpuacct:
-			a.Usage = g.fs.root.ReadCount(&file.usage, file.usageDir, "cpuacct.usage", &r.buf)
-		case g.anchor == unified && h != unified:
-			_, a.Usage = g.fs.readThrottling(r, &file.usage, file.usageDir, "cpu.stat")
+			a.Usage = dir.count(r, cpuUsageFile, cpuacct, "cpuacct.usage")
+		case g.anchor == unified && g.fs.home(cpu) != unified:
+			a.Usage = dir.key(r, cpuSplitFile, unified, "cpu.stat", "usage_usec").Times(microsecond)
 		}
 		belowQuota = true
 	}
 	// Older kernels lack the file, so only a full read looks for it.
 	if local := &s.CPU.ThrottledLocal; belowQuota && full || *local != metric.NoCount(metric.Unsupported) {
-		throttling, _ := g.fs.readThrottling(r, &g.files[cpuLocalFile], g.dirs[h], "cpu.stat.local")
+		throttling, _ := g.readThrottling(r, cpuLocalFile, "cpu.stat.local")
 		*local = throttling.Throttled
 	}
 }

@@ -46,14 +46,13 @@ func (c *stackCache) get(d *disks, number deviceNumber) stack {
 	if time.Since(c.since) > stackAge {
 		c.stacks, c.since = map[deviceNumber]stack{}, time.Now()
 	}
-	s, known := c.stacks[number]
-	if known {
+	if s, known := c.stacks[number]; known {
 		return s
 	}
-	c.stacks[number] = s // stops the recursion at a cycle
+	c.stacks[number] = stack{} // stops the recursion at a cycle
 	lower, partial := d.lowerDevices(number)
 	level := d.read(number, "md/level")
-	s.striped, s.partial = len(lower) == 1 || level == "raid0" || level == "linear", partial
+	s := stack{striped: len(lower) == 1 || level == "raid0" || level == "linear", partial: partial}
 	for _, next := range lower {
 		under := c.get(d, next)
 		s.striped = s.striped && (under.striped || len(under.below) == 0)
@@ -104,8 +103,7 @@ func wholeDevice(dir string) (deviceNumber, bool) {
 		dir += "/.." // the path goes through a link, so it must not be cleaned
 	}
 	data, _ := os.ReadFile(dir + "/dev")
-	major, minor, ok := parseDevice(bytes.TrimSpace(data))
-	return deviceNumber{major, minor}, ok
+	return parseDevice(bytes.TrimSpace(data))
 }
 
 // deviceHolding returns the device of the host's deepest mount above a file. It only
@@ -118,10 +116,9 @@ func (d *disks) deviceHolding(file string) (holder deviceNumber) {
 		if len(fields) < 5 {
 			continue
 		}
-		number, point := fields[2], fields[4]
-		dir := strings.TrimSuffix(strings.ReplaceAll(string(point), `\040`, " "), "/") + "/"
-		if major, minor, ok := parseDevice(number); ok && strings.HasPrefix(file, dir) && len(dir) >= deepest {
-			holder, deepest = deviceNumber{major, minor}, len(dir)
+		dir := strings.TrimSuffix(strings.ReplaceAll(string(fields[4]), `\040`, " "), "/") + "/"
+		if number, ok := parseDevice(fields[2]); ok && strings.HasPrefix(file, dir) && len(dir) >= deepest {
+			holder, deepest = number, len(dir)
 		}
 	}
 	return holder

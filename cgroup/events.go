@@ -29,18 +29,11 @@ func (g *Group) readEvents(r *Reader) {
 	switch h := g.fs.home(pids); {
 	case !s.ThreadsLimit.Available():
 		s.ThreadsRefused = s.ThreadsLimit
-	case g.fs.refusalsPropagate(r, g.dirs[h]):
+	case r.buf.Exists(g.dirs[h], "pids.events.local"): // on v2 from Linux 6.11, pids.events includes the descendants
 		s.ThreadsRefused = g.key(r, threadsEventsFile, h, "pids.events", "max").Value()
 	default:
 		s.ThreadsRefused = g.subtreeCount(r, &g.refusalsBelow, threadsEventsFile, h, "pids.events", "max")
 	}
-}
-
-// refusalsPropagate reports whether pids.events includes the descendants, as it
-// does on v2 from Linux 6.11.
-func (f *FS) refusalsPropagate(r *Reader, dir string) bool {
-	_, err := r.buf.Stat(dir, "pids.events.local")
-	return err == nil
 }
 
 // localLimitHits returns how often usage ran into the group's own memory limit.
@@ -61,16 +54,11 @@ func (g *Group) localLimitHits(r *Reader) metric.Value {
 // Under memory.oom.group the kernel kills a victim and then every process of
 // its cgroup. That includes the victim again, and it is counted both times.
 func (f *FS) readMemoryEvents(r *Reader, file *kernel.File, dir string) (kills, hits metric.Value) {
-	if dir == "" {
-		return kills, hits
-	}
 	var v [3]metric.Count
 	f.root.ReadKeys(file, dir, "memory.events", &r.buf, []string{"oom_kill", "oom_group_kill", "max"}, v[:])
 	kills, groups := v[0].Value(), v[1].Value()
 	if n, _ := v[0].Uint(); n > 1 && !groups.Available() { // before Linux 5.17
-		var setting kernel.File
-		groups = f.root.ReadCount(&setting, dir, "memory.oom.group", &r.buf).Value()
-		setting.Close()
+		groups = f.root.ReadCount(nil, dir, "memory.oom.group", &r.buf).Value()
 	}
 	// A victim that exits at once is counted only once, but each group kill has a victim.
 	return kills.Sub(groups).Max(groups.Min(kills)).Or(kills), v[2].Value()

@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
@@ -29,9 +28,6 @@ const (
 	V2     Layout = "v2"     // one unified hierarchy
 	Hybrid Layout = "hybrid" // v1 hierarchies beside a unified one
 )
-
-// String returns the layout's name.
-func (l Layout) String() string { return string(l) }
 
 // A hierarchy is a v1 controller or the unified tree. The order is that of
 // preference for telling instances of a cgroup apart and listing its processes.
@@ -58,22 +54,17 @@ var hierarchyNames = [hierarchyCount]string{
 type FS struct {
 	root   kernel.Root
 	mounts [hierarchyCount]string // empty where there is none
-	tick   time.Duration
-	disks  *disks // nil unless stacked devices are to be resolved
+	disks  *disks                 // nil unless stacked devices are to be resolved
 }
 
 // Open finds the hierarchies under root.
 func Open(root string) (*FS, error) {
-	tick, err := kernel.Tick()
-	if err != nil {
-		return nil, err
-	}
 	entries, err := os.ReadDir(root)
 	if err != nil {
 		return nil, fmt.Errorf("open cgroup root: %w", err)
 	}
 	found := findHierarchies(root, entries)
-	f := &FS{tick: tick}
+	f := new(FS)
 	if f.root, err = kernel.OpenRoot(root, found[:]...); err != nil {
 		return nil, err
 	}
@@ -122,7 +113,7 @@ func (f *FS) ReserveWatches(n int) { f.root.Reserve(n) }
 
 // Live reports whether the root is the kernel's, not a copy. The pids in its cgroups
 // mean something only under a proc root that gives the same answer.
-func (f *FS) Live() bool { return f.root.Live() }
+func (f *FS) Live() bool { return f.root.Live }
 
 // Layout returns the arrangement of the hierarchies.
 func (f *FS) Layout() Layout {

@@ -10,14 +10,11 @@ import (
 	"time"
 
 	"jiffymon/internal/kernel"
-	"jiffymon/metric"
 )
 
 // ErrGone says that a group's cgroup was removed. Another may have taken its
 // path since.
 var ErrGone = errors.New("cgroup was removed")
-
-const errNoFile = syscall.ENOENT
 
 // A Reader is the scratch space of the goroutine that reads groups. The zero
 // Reader is ready.
@@ -32,41 +29,12 @@ type Reader struct {
 // siblings share one reading of them. Call it before each round of reads.
 func (r *Reader) Forget() { clear(r.ancestors) }
 
-// A file is a slot for one held descriptor. The v1 and v2 files for the same
-// figure share a slot.
-type file uint8
-
-const (
-	cpuUsageFile file = iota
-	cpuSplitFile
-	cpuThrottleFile
-	cpuLocalFile
-	cpuWeightFile
-	memoryUsageFile
-	memoryStatFile
-	memorySwapFile
-	memoryPeakFile
-	memoryEventsFile
-	memoryHitsFile
-	ioBytesFile
-	ioOperationsFile
-	eventsFile
-	threadsFile
-	threadsEventsFile
-	procsFile
-	cpuPressureFile
-	memoryPressureFile
-	ioPressureFile
-	fileCount
-)
-
 // A Group is one instance of a cgroup. It never reads a later cgroup at the same
 // path. It holds its files open while the open-file limit allows. It is for one
 // goroutine at a time.
 type Group struct {
-	fs   *FS
+	directory
 	path string
-	dirs [hierarchyCount]string // empty where the cgroup is not in the hierarchy
 
 	// The anchor is the hierarchy whose inode identifies the instance, and the
 	// source of CPU time if any is. On v1 a cgroup enters the hierarchies one
@@ -77,10 +45,8 @@ type Group struct {
 	// unaccounted is set while its processes have only been in other hierarchies.
 	unaccounted bool
 
-	files                     [fileCount]kernel.File
-	limitFiles                limitFiles
 	inner                     inner
-	quotaFiles                map[string]*quotaFile // by the ancestor's path
+	quotaDirs                 map[string]*directory // of the ancestors that have a quota, by path
 	traffic                   traffic
 	killsBelow, refusalsBelow descendantSum
 
@@ -88,7 +54,10 @@ type Group struct {
 	readInFull bool // stats holds a full reading
 	listed     listing
 	occupancy  occupancy
-	watch      watch
+
+	watchesEvents bool // cgroup.events is registered with the watcher
+	watchedPID    int  // the process behind pidFile, while that is held
+	armed         bool // the watcher will report any change after the last read
 }
 
 // Group opens the cgroup at a path below the root, such as "/docker/4f2a". The
@@ -97,8 +66,8 @@ func (f *FS) Group(name string, r *Reader) (*Group, error) {
 	if !path.IsAbs(name) || path.Clean(name) != name || strings.ContainsRune(name, 0) {
 		return nil, fmt.Errorf("cgroup path %q is not clean and absolute: %w", name, fs.ErrInvalid)
 	}
-	g := &Group{fs: f, path: name, anchor: hierarchyCount}
-	g.files[eventsFile].Watched = true
+	g := &Group{directory: directory{fs: f}, path: name, anchor: hierarchyCount}
+	g.inner.fs, g.files[eventsFile].Watched = f, true
 	if err := g.locate(r); g.anchor == hierarchyCount {
 		return nil, &fs.PathError{Op: "open cgroup", Path: name, Err: err}
 	}
@@ -111,16 +80,16 @@ func (f *FS) Group(name string, r *Reader) (*Group, error) {
 // locate looks for the cgroup in the hierarchies where it has not been seen. The
 // error is ENOENT unless a lookup failed for another reason.
 func (g *Group) locate(r *Reader) error {
-	var failure error = errNoFile
+	var failure error = syscall.ENOENT
 	for h, mount := range g.fs.mounts {
 		if mount == "" || g.dirs[h] != "" {
 			continue
 		}
 		inode, err := g.fs.root.Identify(&r.buf, mount, g.path[1:])
-		if err != nil && !kernel.Absent(err) {
-			failure = err
-		}
 		if err != nil {
+			if !kernel.Absent(err) {
+				failure = err
+			}
 			continue
 		}
 		g.dirs[h], g.inodes[h] = strings.TrimSuffix(mount+g.path, "/"), inode
@@ -154,16 +123,12 @@ func (g *Group) Created(r *Reader) time.Time {
 
 // Close gives up the group's descriptors.
 func (g *Group) Close() {
-	for i := range g.files {
-		g.files[i].Close()
+	g.close()
+	for _, dir := range g.quotaDirs {
+		dir.close()
 	}
-	for _, file := range g.quotaFiles {
-		file.close()
-	}
-	g.limitFiles.close()
 	g.inner.close()
-	g.watch.close()
-	g.watch.events = false
+	g.watchesEvents = false
 }
 
 // Read reads the group and returns its figures, which the next Read overwrites.
@@ -188,7 +153,7 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 	g.anchored = g.anchored || used > 0
 	ran := full || !known || s.CPU.Usage != before
 	// A group that has stopped running may hold nothing but zombies.
-	if full || s.Empty || ran && !g.watch.armed || g.occupancy.assumed {
+	if full || s.Empty || ran && !g.armed || g.occupancy.assumed {
 		wasEmpty := s.Empty
 		populated, known := g.populated(r, full || !ran || s.Empty)
 		s.Empty = known && !populated
@@ -197,7 +162,7 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 		}
 		full = full || s.Empty != wasEmpty || s.Empty && ran
 	}
-	g.watch.armed = false
+	g.armed = false
 	if ran || full {
 		g.readCPUDetail(r, full)
 	}
@@ -216,7 +181,7 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 
 	if r.buf.Opens != opens {
 		inode, err := g.fs.root.Identify(&r.buf, g.Dir(), "")
-		if err == nil && inode != g.Inode() || err != nil && kernel.Absent(err) {
+		if err == nil && inode != g.Inode() || kernel.Absent(err) {
 			return nil, ErrGone
 		}
 	}
@@ -225,55 +190,21 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 
 func (g *Group) readSlowFigures(r *Reader) {
 	s := &g.stats
-	g.readCPUWeight(r)
-	g.readMemoryHistory(r)
+	if g.fs.home(cpu) == unified {
+		s.CPU.Weight = g.count(r, cpuWeightFile, unified, "cpu.weight").Value()
+	} else {
+		s.CPU.Shares = g.count(r, cpuWeightFile, cpu, "cpu.shares").Value()
+	}
+	s.Memory.Peak = g.value(r, memoryPeakFile, memory, "memory.max_usage_in_bytes", "memory.peak", parseCount)
+	if g.fs.home(memory) == unified { // v1 has it in memory.stat
+		s.Memory.Swap = g.count(r, memorySwapFile, unified, "memory.swap.current").Value()
+	}
 	g.readMembers(r) // which finds the inner cgroup
 	g.readLimits(r)
 	g.readEvents(r)
 	g.readIO(r)
-	if dir := g.dirs[unified]; dir != "" {
-		s.CPUPressure = g.fs.root.ReadPressure(&g.files[cpuPressureFile], dir, "cpu.pressure", &r.buf)
-		s.MemoryPressure = g.fs.root.ReadPressure(&g.files[memoryPressureFile], dir, "memory.pressure", &r.buf)
-		s.IOPressure = g.fs.root.ReadPressure(&g.files[ioPressureFile], dir, "io.pressure", &r.buf)
-	}
-}
-
-// home returns the hierarchy that has a controller: its own, if that is
-// mounted, and otherwise the unified one.
-func (f *FS) home(controller hierarchy) hierarchy {
-	if f.mounts[controller] != "" {
-		return controller
-	}
-	return unified
-}
-
-// count, key, keys and read are the kernel.Root readers for a file of this group,
-// which is unsupported if the group is not in hierarchy h.
-
-func (g *Group) count(r *Reader, slot file, h hierarchy, name string) metric.Count {
-	if g.dirs[h] == "" {
-		return metric.NoCount(metric.Unsupported)
-	}
-	return g.fs.root.ReadCount(&g.files[slot], g.dirs[h], name, &r.buf)
-}
-
-func (g *Group) key(r *Reader, slot file, h hierarchy, name, key string) metric.Count {
-	var v [1]metric.Count
-	g.keys(r, slot, h, name, []string{key}, v[:])
-	return v[0]
-}
-
-func (g *Group) keys(r *Reader, slot file, h hierarchy, name string, keys []string, values []metric.Count) {
-	if g.dirs[h] == "" {
-		clear(values)
-		return
-	}
-	g.fs.root.ReadKeys(&g.files[slot], g.dirs[h], name, &r.buf, keys, values)
-}
-
-func (g *Group) read(r *Reader, slot file, h hierarchy, name string, parse func([]byte) bool) error {
-	if g.dirs[h] == "" {
-		return errNoFile
-	}
-	return g.fs.root.Read(&g.files[slot], g.dirs[h], name, &r.buf, parse)
+	dir := g.dirs[unified]
+	s.CPUPressure = g.fs.root.ReadPressure(&g.files[cpuPressureFile], dir, "cpu.pressure", &r.buf)
+	s.MemoryPressure = g.fs.root.ReadPressure(&g.files[memoryPressureFile], dir, "memory.pressure", &r.buf)
+	s.IOPressure = g.fs.root.ReadPressure(&g.files[ioPressureFile], dir, "io.pressure", &r.buf)
 }

@@ -280,7 +280,7 @@ func FuzzParsersGiveNoNegativeFigure(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var io IO
 		io.parseV2(data)
-		io.parseV1(data, func(d *Device) (_, _ *metric.Value) { return &d.Reads, &d.Writes })
+		io.parseV1(data, operationFigures)
 		quota, period := parseBandwidth(data)
 		values := []metric.Value{parseLimit(data), quota, period, parseCPUList(data)}
 		for _, d := range io.Devices {

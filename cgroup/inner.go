@@ -3,7 +3,6 @@ package cgroup
 import (
 	"cmp"
 
-	"jiffymon/internal/kernel"
 	"jiffymon/metric"
 )
 
@@ -13,9 +12,7 @@ const innerName = "container"
 
 // An inner is that child, if its parent holds no other process or child.
 type inner struct {
-	dirs       [hierarchyCount]string // all empty if there is none
-	limitFiles limitFiles
-	statFile   kernel.File
+	directory // in no hierarchy if there is no such child
 
 	// These are kept after the child is removed, which happens just before its parent is.
 	limits     limits
@@ -37,14 +34,9 @@ func (g *Group) setInner(present bool) {
 	}
 }
 
-func (in *inner) close() {
-	in.limitFiles.close()
-	in.statFile.Close()
-}
-
 func (g *Group) innerLimits(r *Reader) limits {
 	in := &g.inner
-	now := g.fs.readLimits(r, &in.limitFiles, &in.dirs)
+	now := in.ownLimits(r)
 	in.limits = limits{
 		bandwidth: cmp.Or(now.bandwidth, in.limits.bandwidth), cpuset: cmp.Or(now.cpuset, in.limits.cpuset),
 		memory: cmp.Or(now.memory, in.limits.memory), threads: cmp.Or(now.threads, in.limits.threads),
@@ -55,7 +47,7 @@ func (g *Group) innerLimits(r *Reader) limits {
 // addInnerThrottling raises the group's throttling counters to its inner's.
 func (g *Group) addInnerThrottling(r *Reader) {
 	in := &g.inner
-	throttling, _ := g.fs.readThrottling(r, &in.statFile, in.dirs[g.fs.home(cpu)], "cpu.stat")
+	throttling, _ := in.readThrottling(r, cpuThrottleFile, "cpu.stat")
 	in.throttling.raise(throttling)
 	g.stats.CPU.raise(in.throttling)
 }
@@ -69,11 +61,7 @@ func (t *Throttling) raise(to Throttling) {
 // onlyInnerCopied reports whether only the group's inner has files. That happens in
 // a copy that was made from the paths in /proc/PID/cgroup.
 func (g *Group) onlyInnerCopied(r *Reader) bool {
-	if _, err := r.buf.Stat(g.Dir(), "cgroup.procs"); err == nil {
-		return false
-	}
-	_, err := r.buf.Stat(g.Dir(), innerName+"/cgroup.procs")
-	return err == nil
+	return !r.buf.Exists(g.Dir(), "cgroup.procs") && r.buf.Exists(g.Dir(), innerName+"/cgroup.procs")
 }
 
 // raise lifts a count to at least to. An unsupported count is replaced, and one that

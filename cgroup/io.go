@@ -3,6 +3,7 @@ package cgroup
 import (
 	"bytes"
 	"slices"
+	"syscall"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
@@ -19,7 +20,7 @@ func (g *Group) readIO(r *Reader) {
 	if v2 {
 		err = g.read(r, ioBytesFile, unified, "io.stat", io.parseV2)
 	} else {
-		err = g.readV1IO(r, ioBytesFile, "blkio.throttle.io_service_bytes_recursive", (*Device).bytes)
+		err = g.readV1IO(r, ioBytesFile, "blkio.throttle.io_service_bytes_recursive", byteFigures)
 	}
 	if err == nil {
 		io.Devices = slices.DeleteFunc(io.Devices, func(d Device) bool { return !d.ReadBytes.Add(d.WriteBytes).Available() })
@@ -29,29 +30,32 @@ func (g *Group) readIO(r *Reader) {
 	// Some kernels count v1 traffic only in cgroups that have a throttle rule,
 	// so zeros prove nothing until a row has moved.
 	if err == nil && !v2 && io.ReadBytes.Add(io.WriteBytes) == metric.Of(0) {
-		err = errNoFile
+		err = syscall.ENOENT
 	}
 	if err != nil {
 		absent := metric.Absent(kernel.Reason(err))
 		*io = IO{ReadBytes: absent, WriteBytes: absent, Devices: io.Devices[:0]}
 	} else if !v2 {
 		// On failure the devices' operation counts stay unavailable.
-		_ = g.readV1IO(r, ioOperationsFile, "blkio.throttle.io_serviced_recursive", (*Device).operations)
+		_ = g.readV1IO(r, ioOperationsFile, "blkio.throttle.io_serviced_recursive", operationFigures)
 	}
 }
 
-// columns picks the two figures of a device that a v1 file holds.
-type columns func(*Device) (read, write *metric.Value)
+// figure returns a device's figure by its place in io.stat: bytes read and written,
+// and then reads and writes.
+func (d *Device) figure(i int) *metric.Value {
+	return [...]*metric.Value{&d.ReadBytes, &d.WriteBytes, &d.Reads, &d.Writes}[i]
+}
 
-func (d *Device) bytes() (read, write *metric.Value)      { return &d.ReadBytes, &d.WriteBytes }
-func (d *Device) operations() (read, write *metric.Value) { return &d.Reads, &d.Writes }
+// A v1 file holds two figures of each device, starting with one of these.
+const byteFigures, operationFigures = 0, 2
 
 // readV1IO reads a recursive file. Before Linux 4.16 there is none, and it adds
 // up the plain files of the subtree.
-func (g *Group) readV1IO(r *Reader, slot file, name string, fields columns) error {
-	parse := func(data []byte) bool { return g.stats.IO.parseV1(data, fields) }
+func (g *Group) readV1IO(r *Reader, slot file, name string, first int) error {
+	parse := func(data []byte) bool { return g.stats.IO.parseV1(data, first) }
 	err := g.read(r, slot, blkio, name, parse)
-	if err == nil || !kernel.Absent(err) || g.dirs[blkio] == "" {
+	if !kernel.Absent(err) {
 		return err
 	}
 	name = name[:len(name)-len("_recursive")]
@@ -74,88 +78,67 @@ func (io *IO) parseV2(data []byte) bool {
 			name = word
 			continue
 		}
-		value := kernel.Count(number).Value()
-		if new(Device).field(key) == nil || !value.Available() {
+		i, value := slices.Index([]string{"rbytes", "wbytes", "rios", "wios"}, string(key)), parseCount(number)
+		if i < 0 || !value.Available() {
 			continue
 		}
-		d, room := io.device(name)
-		if !room {
-			return false
-		}
-		if understood = true; d != nil {
-			*d.field(key) = value
+		understood = true
+		if number, named := parseDevice(name); named {
+			d := io.device(number)
+			if d == nil {
+				return false
+			}
+			*d.figure(i) = value
 		}
 	}
-	_, _, named := parseDevice(name)
+	_, named := parseDevice(name)
 	return understood || named && !bytes.Contains(data, []byte("bytes="))
-}
-
-func (d *Device) field(key []byte) *metric.Value {
-	switch string(key) {
-	case "rbytes":
-		return &d.ReadBytes
-	case "wbytes":
-		return &d.WriteBytes
-	case "rios":
-		return &d.Reads
-	case "wios":
-		return &d.Writes
-	}
-	return nil
 }
 
 // parseV1 adds lines such as "8:0 Read 4096" to the devices. It skips the
 // closing "Total 4096", and rows that make no sense.
-func (io *IO) parseV1(data []byte, fields columns) bool {
+func (io *IO) parseV1(data []byte, first int) bool {
 	understood := len(bytes.TrimSpace(data)) == 0
 	for line := range bytes.Lines(data) {
 		name, rest := kernel.Word(line)
 		operation, rest := kernel.Word(rest)
 		number, _ := kernel.Word(rest)
-		value := kernel.Count(number).Value()
+		value := parseCount(number)
 		understood = understood || value.Available() || string(name) == "Total"
-		if !value.Available() {
+		device, named := parseDevice(name)
+		if !named || !value.Available() {
 			continue
 		}
-		d, room := io.device(name)
-		if !room {
+		d := io.device(device)
+		if d == nil {
 			return false
 		}
-		if d == nil {
-			continue
-		}
-		switch read, write := fields(d); string(operation) {
-		case "Read":
-			*read = read.Add(value).Or(value)
-		case "Write":
-			*write = write.Add(value).Or(value)
+		if i := slices.Index([]string{"Read", "Write"}, string(operation)); i >= 0 {
+			sum := d.figure(first + i)
+			*sum = sum.Add(value).Or(value)
 		}
 	}
 	return understood
 }
 
-// device finds or adds the device with a name such as "8:0". It is nil for any
-// other name, or if there is no room.
-func (io *IO) device(name []byte) (_ *Device, room bool) {
-	major, minor, ok := parseDevice(name)
-	if !ok {
-		return nil, true
-	}
+// device finds or adds a device. It is nil if there is no room.
+func (io *IO) device(number deviceNumber) *Device {
 	for i, d := range slices.Backward(io.Devices) {
-		if d.Major == major && d.Minor == minor {
-			return &io.Devices[i], true
+		if (deviceNumber{d.Major, d.Minor}) == number {
+			return &io.Devices[i]
 		}
 	}
 	if len(io.Devices) == maxDevices {
-		return nil, false
+		return nil
 	}
-	io.Devices = append(io.Devices, Device{Major: major, Minor: minor})
-	return &io.Devices[len(io.Devices)-1], true
+	io.Devices = append(io.Devices, Device{Major: number.major, Minor: number.minor})
+	return &io.Devices[len(io.Devices)-1]
 }
 
-func parseDevice(name []byte) (major, minor int, ok bool) {
+// parseDevice parses a name such as "8:0".
+func parseDevice(name []byte) (_ deviceNumber, ok bool) {
 	first, second, _ := bytes.Cut(name, []byte(":"))
 	major, majorOK := kernel.Int(first)
 	minor, minorOK := kernel.Int(second)
-	return major, minor, majorOK && minorOK
+	return deviceNumber{major, minor}, majorOK && minorOK
 }

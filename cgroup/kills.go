@@ -1,8 +1,8 @@
 package cgroup
 
 import (
+	"os"
 	"path"
-	"strings"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
@@ -12,44 +12,33 @@ import (
 // parent. On v2 that count outlives the cgroups in which they happened, and can
 // be read after the group is gone. v1 has no such count.
 func (g *Group) ParentOOMKills(r *Reader) metric.Value {
-	if !g.hasV2Parent() {
-		return metric.Absent(metric.Unsupported)
-	}
-	return g.fs.subtreeOOMKills(r, path.Dir(g.dirs[unified]))
+	kills, _ := g.fs.readMemoryEvents(r, nil, g.v2Parent())
+	return kills
 }
 
 // SiblingOOMKills returns the part of ParentOOMKills that lies in the parent's
 // other children.
 func (g *Group) SiblingOOMKills(r *Reader) metric.Value {
-	if !g.hasV2Parent() {
-		return metric.Absent(metric.Unsupported)
-	}
-	parent, own := path.Split(g.dirs[unified])
-	var siblings []string
-	err := r.buf.List(parent, func(name []byte, _ uint64) {
-		if string(name) != own {
-			siblings = append(siblings, parent+string(name))
-		}
-	})
+	parent := g.v2Parent()
+	entries, err := os.ReadDir(parent)
 	if err != nil {
 		return metric.Absent(kernel.Reason(err))
 	}
 	var sum metric.Total
-	for _, dir := range siblings {
-		if kills := g.fs.subtreeOOMKills(r, dir); kills != metric.Absent(metric.Unsupported) {
-			sum.Add(kills)
+	for _, entry := range entries {
+		if dir := parent + "/" + entry.Name(); entry.IsDir() && dir != g.dirs[unified] {
+			if kills, _ := g.fs.readMemoryEvents(r, nil, dir); kills != metric.Absent(metric.Unsupported) {
+				sum.Add(kills)
+			}
 		}
 	}
 	return sum.Whole()
 }
 
-func (g *Group) hasV2Parent() bool {
-	return g.fs.home(memory) == unified && g.dirs[unified] != "" && strings.Trim(g.path, "/") != ""
-}
-
-func (f *FS) subtreeOOMKills(r *Reader, dir string) metric.Value {
-	var file kernel.File
-	defer file.Close()
-	kills, _ := f.readMemoryEvents(r, &file, dir)
-	return kills
+// v2Parent returns the parent's directory if memory is accounted for on v2, or "".
+func (g *Group) v2Parent() string {
+	if g.fs.home(memory) != unified || g.dirs[unified] == "" || g.path == "/" {
+		return ""
+	}
+	return path.Dir(g.dirs[unified])
 }

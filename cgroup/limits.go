@@ -3,6 +3,7 @@ package cgroup
 import (
 	"bytes"
 	"cmp"
+	"slices"
 
 	"jiffymon/internal/kernel"
 	"jiffymon/metric"
@@ -14,16 +15,8 @@ type limits struct {
 	cpuset, memory, threads metric.Value
 }
 
-type limitFiles struct{ quota, period, cpuset, memory, threads kernel.File }
-
-func (l *limitFiles) close() {
-	for _, f := range [...]*kernel.File{&l.quota, &l.period, &l.cpuset, &l.memory, &l.threads} {
-		f.Close()
-	}
-}
-
 func (g *Group) readLimits(r *Reader) {
-	own := g.fs.readLimits(r, &g.limitFiles, &g.dirs)
+	own := g.ownLimits(r)
 	// The kernel has already applied the ancestors' cpusets. They are not even an upper
 	// bound: a partition's CPUs are missing from its ancestors' sets.
 	cpus, inner := own.cpuset, g.innerLimits(r)
@@ -70,56 +63,36 @@ func (l limits) within(outer limits) limits {
 // tighter returns the lower of two limits, ignoring one that is unlimited or
 // unsupported. If either is unreadable, so is the result.
 func tighter(inner, outer metric.Value) metric.Value {
-	unset := func(v metric.Value) bool {
-		return v == metric.Absent(metric.Unlimited) || v == metric.Absent(metric.Unsupported)
-	}
+	unset := []metric.Value{metric.Absent(metric.Unlimited), metric.Absent(metric.Unsupported)}
 	switch {
-	case unset(outer):
+	case slices.Contains(unset, outer):
 		return inner
-	case unset(inner):
+	case slices.Contains(unset, inner):
 		return outer
 	}
 	return inner.Min(outer)
 }
 
-func (f *FS) readLimits(r *Reader, files *limitFiles, dirs *[hierarchyCount]string) (l limits) {
-	read := func(file *kernel.File, controller hierarchy, v1, v2 string, parse func([]byte) metric.Value) (v metric.Value) {
-		h, name := f.home(controller), v1
-		if h == unified {
-			name = v2
-		}
-		if dirs[h] == "" {
-			return metric.Absent(metric.Unsupported)
-		}
-		err := f.root.Read(file, dirs[h], name, &r.buf, func(data []byte) bool {
-			v = parse(bytes.TrimSpace(data))
-			return v != metric.Absent(metric.Malformed)
-		})
-		if err != nil {
-			return metric.Absent(kernel.Reason(err))
-		}
-		return v
-	}
-	var period metric.Value
-	quota := read(&files.quota, cpu, "cpu.cfs_quota_us", "cpu.max", func(data []byte) (quota metric.Value) {
-		quota, period = parseBandwidth(data)
+func (d *directory) ownLimits(r *Reader) (l limits) {
+	b := &l.bandwidth
+	b.Quota = d.value(r, cpuQuotaFile, cpu, "cpu.cfs_quota_us", "cpu.max", func(data []byte) (quota metric.Value) {
+		quota, b.Period = parseBandwidth(data)
 		return quota
 	})
-	if f.home(cpu) == cpu && quota.Available() {
-		period = read(&files.period, cpu, "cpu.cfs_period_us", "", parseLimit)
-	} else if !quota.Available() {
-		period = quota
+	if !b.Quota.Available() {
+		b.Period = b.Quota
+	} else if d.fs.home(cpu) == cpu {
+		b.Period = d.value(r, cpuPeriodFile, cpu, "cpu.cfs_period_us", "", parseLimit)
 	}
-	l.bandwidth = Bandwidth{quota, period}
 
-	l.cpuset = read(&files.cpuset, cpuset, "cpuset.effective_cpus", "cpuset.cpus.effective", parseCPUList)
-	if l.cpuset == metric.Absent(metric.Unsupported) && f.home(cpuset) == cpuset { // before Linux 3.17
-		files.cpuset.Close()
-		l.cpuset = read(&files.cpuset, cpuset, "cpuset.cpus", "", parseCPUList)
-		files.cpuset.Close()
+	l.cpuset = d.value(r, cpusetFile, cpuset, "cpuset.effective_cpus", "cpuset.cpus.effective", parseCPUList)
+	if l.cpuset == metric.Absent(metric.Unsupported) && d.fs.home(cpuset) == cpuset { // before Linux 3.17
+		d.files[cpusetFile].Close()
+		l.cpuset = d.value(r, cpusetFile, cpuset, "cpuset.cpus", "", parseCPUList)
+		d.files[cpusetFile].Close()
 	}
-	l.memory = read(&files.memory, memory, "memory.limit_in_bytes", "memory.max", parseLimit)
-	l.threads = read(&files.threads, pids, "pids.max", "pids.max", parseLimit)
+	l.memory = d.value(r, memoryLimitFile, memory, "memory.limit_in_bytes", "memory.max", parseLimit)
+	l.threads = d.value(r, threadsLimitFile, pids, "pids.max", "pids.max", parseLimit)
 	return l
 }
 
@@ -129,14 +102,14 @@ func parseLimit(word []byte) metric.Value {
 	if n, ok := kernel.Uint(word); ok && n >= 1<<62 || string(word) == "max" || string(word) == "-1" {
 		return metric.Absent(metric.Unlimited)
 	}
-	return kernel.Count(word).Value()
+	return parseCount(word)
 }
 
 // parseBandwidth parses a quota, and the period that follows it in cpu.max.
 func parseBandwidth(data []byte) (quota, period metric.Value) {
 	first, rest := kernel.Word(data)
 	second, _ := kernel.Word(rest)
-	return parseLimit(first), kernel.Count(second).Value()
+	return parseLimit(first), parseCount(second)
 }
 
 // parseCPUList counts the CPUs in a list such as "0-3,8". The list is empty in
@@ -146,9 +119,7 @@ func parseCPUList(list []byte) metric.Value {
 		return metric.Absent(metric.Unsupported)
 	}
 	count := 0
-	for more := true; more; {
-		var span []byte
-		span, list, more = bytes.Cut(list, []byte(","))
+	for span := range bytes.SplitSeq(list, []byte(",")) {
 		from, to, isRange := bytes.Cut(span, []byte("-"))
 		if !isRange {
 			to = from

@@ -106,7 +106,7 @@ func TestRealCgroupsAgreeWithContainerd(t *testing.T) {
 			want["memory"] = "unsupported"
 		}
 		check(t, s, want)
-		if got := open(t, live.Root).Layout().String(); got != live.Layout || theirs["usage"] < 200e6 {
+		if got := string(open(t, live.Root).Layout()); got != live.Layout || theirs["usage"] < 200e6 {
 			t.Errorf("layout %s, usage %d", got, theirs["usage"])
 		}
 	})

@@ -122,8 +122,7 @@ func (g *Group) listProcesses(r *Reader) error {
 	hidden := false
 	collect := func(data []byte) bool {
 		for word, rest := kernel.Word(data); len(word) > 0; word, rest = kernel.Word(rest) {
-			pid, ok := kernel.Int(word)
-			switch {
+			switch pid, ok := kernel.Int(word); {
 			case !ok:
 				return false
 			case pid == 0: // how v2 shows a process outside our pid namespace

@@ -10,20 +10,15 @@ import (
 // memory.stat costs the kernel seven times what usage does.
 func (g *Group) readMemory(r *Reader, force bool) {
 	m := &g.stats.Memory
-	v2 := g.fs.home(memory) == unified
 	before := m.Usage
-	if v2 {
-		m.Usage = g.count(r, memoryUsageFile, unified, "memory.current").Value()
-	} else {
-		m.Usage = g.count(r, memoryUsageFile, memory, "memory.usage_in_bytes").Value()
-	}
+	m.Usage = g.value(r, memoryUsageFile, memory, "memory.usage_in_bytes", "memory.current", parseCount)
 	if m.Usage == before && !force {
 		return
 	}
 
 	var v [9]metric.Count
 	zero := metric.Of(0)
-	if v2 {
+	if g.fs.home(memory) == unified {
 		g.keys(r, memoryStatFile, unified, "memory.stat",
 			[]string{"anon", "file", "shmem", "inactive_file", "slab", "pgfault", "thp_fault_alloc", "pgsteal", "pgsteal_kswapd"}, v[:])
 		// A huge page spans one page table, whose entries take 8 bytes.
@@ -36,15 +31,4 @@ func (g *Group) readMemory(r *Reader, force bool) {
 	}
 	m.RSS, m.Cache, m.Shared = v[0].Value(), v[1].Value(), v[2].Value()
 	m.WorkingSet = m.Usage.Sub(v[3].Value()).Max(metric.Of(0))
-}
-
-// readMemoryHistory reads the figures that change seldom.
-func (g *Group) readMemoryHistory(r *Reader) {
-	m := &g.stats.Memory
-	if g.fs.home(memory) == unified {
-		m.Swap = g.count(r, memorySwapFile, unified, "memory.swap.current").Value()
-		m.Peak = g.count(r, memoryPeakFile, unified, "memory.peak").Value()
-	} else {
-		m.Peak = g.count(r, memoryPeakFile, memory, "memory.max_usage_in_bytes").Value()
-	}
 }

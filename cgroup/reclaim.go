@@ -1,9 +1,6 @@
 package cgroup
 
-import (
-	"jiffymon/internal/kernel"
-	"jiffymon/metric"
-)
+import "jiffymon/metric"
 
 // readReclaimsV1 counts how often the group ran into a memory limit, its own or
 // an ancestor's. v1's memory.stat has no count of reclaim, so this takes extra
@@ -26,16 +23,14 @@ func (g *Group) readReclaimsV1(r *Reader, cacheBefore metric.Value, full bool) {
 	add := func(dir string) {
 		// If memory and swap have the same limit, only the second file counts.
 		for _, name := range [...]string{"memory.failcnt", "memory.memsw.failcnt"} {
-			var file kernel.File
-			m.Reclaims = m.Reclaims.Add(g.fs.root.ReadCount(&file, dir, name, &r.buf).Value().Or(metric.Of(0)))
-			file.Close()
+			m.Reclaims = m.Reclaims.Add(g.fs.root.ReadCount(nil, dir, name, &r.buf).Value().Or(metric.Of(0)))
 		}
 	}
 	if m.OwnLimit.Available() {
 		add(g.dirs[memory])
 	}
-	for i := range g.stats.Ancestors {
-		if a := &g.stats.Ancestors[i]; a.Memory.Limit.Available() {
+	for _, a := range g.stats.Ancestors {
+		if a.Memory.Limit.Available() {
 			add(g.fs.mounts[memory] + a.Path)
 		}
 	}

@@ -35,10 +35,14 @@ type usedDevice struct {
 func (t *traffic) add(io *IO, disks *disks, cache *stackCache) error {
 	moved := false
 	for _, d := range io.Devices {
-		used := t.find(deviceNumber{d.Major, d.Minor})
-		if used == nil {
-			return kernel.ErrMalformed
+		number := deviceNumber{d.Major, d.Minor}
+		if t.find(number) == nil {
+			if len(t.devices) == maxDevices {
+				return kernel.ErrMalformed
+			}
+			t.devices = append(t.devices, usedDevice{number: number})
 		}
+		used := t.find(number)
 		for direction, counter := range [...]metric.Value{d.ReadBytes, d.WriteBytes} {
 			f, _ := counter.Float()
 			rise := uint64(f) - min(uint64(f), used.last[direction])
@@ -53,26 +57,18 @@ func (t *traffic) add(io *IO, disks *disks, cache *stackCache) error {
 	}
 	for i := range io.Devices {
 		d := &io.Devices[i]
-		d.Stacked = slices.ContainsFunc(t.find(deviceNumber{d.Major, d.Minor}).below, func(n deviceNumber) bool { return t.index(n) >= 0 })
+		d.Stacked = slices.ContainsFunc(t.find(deviceNumber{d.Major, d.Minor}).below, func(n deviceNumber) bool { return t.find(n) != nil })
 	}
 	io.ReadBytes, io.WriteBytes = metric.Of(t.total[reads]), metric.Of(t.total[writes])
 	return nil
 }
 
-func (t *traffic) index(number deviceNumber) int {
-	return slices.IndexFunc(t.devices, func(d usedDevice) bool { return d.number == number })
-}
-
-// find returns a device's entry, or nil if there is no room for another.
+// find returns a device's entry, or nil.
 func (t *traffic) find(number deviceNumber) *usedDevice {
-	i := t.index(number)
-	if i < 0 {
-		if i = len(t.devices); i == maxDevices {
-			return nil
-		}
-		t.devices = append(t.devices, usedDevice{number: number})
+	if i := slices.IndexFunc(t.devices, func(d usedDevice) bool { return d.number == number }); i >= 0 {
+		return &t.devices[i]
 	}
-	return &t.devices[i]
+	return nil
 }
 
 // restack looks up the devices below each device. A former lower device stays in the

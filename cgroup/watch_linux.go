@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"jiffymon/internal/kernel"
 )
 
 // A Watcher says when groups may have emptied or filled, so that they can be
@@ -27,16 +29,12 @@ func (f *FS) NewWatcher() (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch cgroups: %w", err)
 	}
-	// Without blocking, it is served by Go's poller and takes no thread.
-	err = unix.SetNonblock(fd, true)
-	w := &Watcher{file: os.NewFile(uintptr(fd), "epoll")}
-	if err == nil {
-		w.conn, err = w.file.SyscallConn()
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("watch cgroups: %w", err), w.Close())
-	}
-	return w, nil
+	// Without blocking, it is served by Go's poller and takes no thread. Neither
+	// call can fail for a descriptor that was just opened.
+	_ = unix.SetNonblock(fd, true)
+	file := os.NewFile(uintptr(fd), "epoll")
+	conn, _ := file.SyscallConn()
+	return &Watcher{file, conn}, nil
 }
 
 // Close ends a Wait.
@@ -65,21 +63,6 @@ func (w *Watcher) add(fd int, events uint32, token uint64) (added bool) {
 	return added
 }
 
-// watch is the state of a group's watch.
-type watch struct {
-	events bool // cgroup.events is registered
-	pid    int  // the process behind pidfd, or 0
-	pidfd  int
-	armed  bool // the watcher will report any change after the last read
-}
-
-func (w *watch) close() {
-	if w.pid != 0 {
-		_ = unix.Close(w.pidfd) // nothing was written
-	}
-	w.pid = 0
-}
-
 // Watch has w report token when the group may have emptied. Call it after each
 // Read. It returns false if the group holds processes and cannot be watched,
 // because descriptors, pidfds (Linux 5.3) or a visible process are lacking.
@@ -88,32 +71,33 @@ func (w *watch) close() {
 // fills. v1 has none, but a group is not empty before each of its processes has
 // exited, so it is enough to watch one at a time.
 func (g *Group) Watch(w *Watcher, token uint64) bool {
-	g.watch.armed = g.arm(w, token)
-	return g.watch.armed
+	fd, held := g.files[eventsFile].Descriptor()
+	g.watchesEvents = held && (g.watchesEvents || w.add(fd, unix.EPOLLPRI, token))
+	if g.armed = g.stats.Empty || g.watchesEvents && g.occupancy.events; g.armed {
+		g.files[pidFile].Close()
+	} else {
+		g.armed = g.watchProcess(w, token)
+	}
+	return g.armed
 }
 
-func (g *Group) arm(w *Watcher, token uint64) bool {
-	fd, held := g.files[eventsFile].Descriptor()
-	g.watch.events = held && (g.watch.events || w.add(fd, unix.EPOLLPRI, token))
-	if g.stats.Empty || g.watch.events && g.occupancy.events {
-		g.watch.close()
+func (g *Group) watchProcess(w *Watcher, token uint64) bool {
+	_, held := g.files[pidFile].Descriptor()
+	if _, member := slices.BinarySearch(g.stats.PIDs, g.watchedPID); held && member {
 		return true
 	}
-	if _, member := slices.BinarySearch(g.stats.PIDs, g.watch.pid); member {
-		return true
-	}
-	g.watch.close()
-	if len(g.stats.PIDs) == 0 {
+	if g.files[pidFile].Close(); len(g.stats.PIDs) == 0 {
 		return false
 	}
-	pid := g.stats.PIDs[0] // likely the oldest, and so the last to go
-	pidfd, err := unix.PidfdOpen(pid, 0)
+	g.watchedPID = g.stats.PIDs[0] // likely the oldest, and so the last to go
+	fd, err := unix.PidfdOpen(g.watchedPID, 0)
 	if err != nil {
 		return false
 	}
-	g.watch.pid, g.watch.pidfd = pid, pidfd
-	if !g.fs.root.MayWatch(pidfd) || !w.add(pidfd, unix.EPOLLIN, token) {
-		g.watch.close()
+	g.files[pidFile] = kernel.Hold(fd)
+	watched := g.fs.root.MayWatch(fd) && w.add(fd, unix.EPOLLIN, token)
+	if !watched {
+		g.files[pidFile].Close()
 	}
-	return g.watch.pid != 0
+	return watched
 }

@@ -18,7 +18,3 @@ func (*Watcher) Wait() ([]uint64, error) { return nil, errors.ErrUnsupported }
 
 // Watch returns false.
 func (*Group) Watch(*Watcher, uint64) bool { return false }
-
-type watch struct{ events, armed bool }
-
-func (*watch) close() {}

@@ -112,7 +112,6 @@ func (t *Tree) settle() {
 // applyDeductions takes the deductions off this round's gains, and keeps only those
 // that the next round's gains may cover.
 func (t *Tree) applyDeductions() {
-	tick := t.tracker.fs.nanosPerTick()
 	// Members that were certainly reaped before this round's reads go first.
 	for _, late := range [...]bool{false, true} {
 		for i := range t.deductions {
@@ -132,10 +131,10 @@ func (t *Tree) applyDeductions() {
 				kept = append(kept, d)
 			}
 		case d.member == t.root && d.ended: // no member can reap it, and its zombie was read
-		case d.unreaped(tick):
+		case d.unreaped(t.tracker.fs.root.Tick):
 			t.escaped++
 		case d.exited:
-			d.carry(tick)
+			d.carry(t.tracker.fs.root.Tick)
 		}
 	}
 	for _, d := range t.deductions {
@@ -167,7 +166,7 @@ func (t *Tree) accept(m *member) {
 		t.relink(m)
 	}
 
-	tick := t.tracker.fs.nanosPerTick()
+	tick := t.tracker.fs.root.Tick
 	own := m.own.raise(tally{cpuTime: (s.User + s.System) * tick, systemTime: s.System * tick, faults: s.Faults})
 	m.gain = m.reaped.raise(tally{
 		cpuTime: (s.ChildUser + s.ChildSystem) * tick, systemTime: s.ChildSystem * tick, faults: s.ChildFaults,
@@ -200,10 +199,9 @@ func (m *member) ancestor(pid int) *member {
 
 // relink follows an orphan to its new parent.
 func (t *Tree) relink(m *member) {
-	if m.parent = m.ancestor(m.stat.PPID); m.parent != nil {
-		return
+	if m.parent = m.ancestor(m.stat.PPID); m.parent == nil {
+		m.setParent(t.tracker.processes[m.stat.PPID].memberOf(t))
 	}
-	m.setParent(t.tracker.processes[m.stat.PPID].memberOf(t))
 }
 
 func (m *member) setParent(parent *member) {

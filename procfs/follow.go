@@ -95,7 +95,7 @@ func (t *Tracker) follow() {
 		if t.processes[p.pid] != p {
 			continue
 		}
-		if _, err := t.buf.Stat(t.fs.dir(p.pid), ""); err != nil && kernel.Absent(err) {
+		if _, err := t.buf.Stat(t.fs.dir(p.pid), ""); kernel.Absent(err) {
 			t.vanish(p, true)
 			delete(t.processes, p.pid)
 		}
@@ -129,10 +129,9 @@ func (t *Tracker) membersAt(pid int) ([]*member, *process) {
 // forked applies a fork, and returns the number of trees that the child is in.
 func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
 	parents, _ := t.membersAt(parent)
-	departed := t.follower.departed
 	p := t.processes[pid]
 	switch {
-	case p != nil && p.known && p.lineage.start*t.fs.nanosPerTick() > sinceBoot:
+	case p != nil && p.known && p.lineage.start*t.fs.root.Tick > sinceBoot:
 		// The listing saw a later process with this pid, so the child had ended by then.
 		p = &process{pid: pid}
 		defer t.vanish(p, false)
@@ -141,7 +140,7 @@ func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
 		delete(t.processes, pid)
 		p = nil
 	}
-	delete(departed, pid)
+	delete(t.follower.departed, pid)
 	if p == nil && len(parents) > 0 {
 		p = &process{pid: pid}
 		t.processes[pid] = p

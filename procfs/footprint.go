@@ -42,8 +42,6 @@ type memoryMark struct {
 	inherited, faults uint64
 }
 
-func (m *member) mark() memoryMark { return memoryMark{m.statm, m.inherited, m.stat.Faults} }
-
 // holdsMemory reports whether a member is part of its tree's memory figures.
 func (m *member) holdsMemory() bool {
 	return m != nil && !m.gone && !m.unseen && !m.ended && (!m.tree.omitRoot || m != m.tree.root)

@@ -22,21 +22,16 @@ import (
 // An FS is a mount of procfs, or a copy of one. It is safe for concurrent use.
 type FS struct {
 	root     kernel.Root
-	tick     time.Duration
 	pageSize uint64
 }
 
 // Open returns the FS at root, which is usually /proc.
 func Open(root string) (*FS, error) {
-	tick, err := kernel.Tick()
-	if err != nil {
-		return nil, err
-	}
 	r, err := kernel.OpenRoot(root)
 	if err != nil {
 		return nil, fmt.Errorf("proc root: %w", err)
 	}
-	return &FS{root: r, tick: tick, pageSize: uint64(os.Getpagesize())}, nil
+	return &FS{root: r, pageSize: uint64(os.Getpagesize())}, nil
 }
 
 // WithFaults returns an FS whose regular readers call report, from any
@@ -48,7 +43,7 @@ func (f *FS) WithFaults(report func(metric.Reason, *fs.PathError)) *FS {
 }
 
 // Live reports whether the root is the kernel's, not a copy.
-func (f *FS) Live() bool { return f.root.Live() }
+func (f *FS) Live() bool { return f.root.Live }
 
 // ReserveDescriptors keeps n more of the open-file limit free of held files.
 func (f *FS) ReserveDescriptors(n int) { f.root.Reserve(n) }
@@ -60,20 +55,14 @@ func (f *FS) IsOwn() bool {
 }
 
 // Tick returns the unit of the times in a [Stat].
-func (f *FS) Tick() time.Duration { return f.tick }
-
-func (f *FS) nanosPerTick() uint64 { return uint64(f.tick) }
+func (f *FS) Tick() time.Duration { return time.Duration(f.root.Tick) }
 
 func (f *FS) dir(pid int) string { return f.root.Path + "/" + strconv.Itoa(pid) }
 
 // PIDs lists the processes in ascending order.
 func (f *FS) PIDs() ([]int, error) {
-	var buf kernel.Buffer
-	pids, err := listNumbers(f.root.Path, &buf)
-	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", f.root.Path, err)
-	}
-	return pids, nil
+	pids, err := listNumbers(f.root.Path, new(kernel.Buffer))
+	return pids, readError(f.root.Path, err)
 }
 
 func listNumbers(dir string, buf *kernel.Buffer) ([]int, error) {
@@ -105,8 +94,7 @@ func (f *FS) Name(pid int) (name string, err error) {
 }
 
 func (f *FS) readProcess(pid int, parse func([]byte) bool) error {
-	var buf kernel.Buffer
-	return readError(f.dir(pid)+"/stat", f.root.ReadOnce(f.dir(pid), "stat", &buf, parse))
+	return readError(f.dir(pid)+"/stat", f.root.ReadOnce(f.dir(pid), "stat", new(kernel.Buffer), parse))
 }
 
 // readError adds the path to an error, which may be nil.
@@ -123,36 +111,29 @@ func readError(path string, err error) error {
 // StartTime converts a process's start to wall-clock time. The answer changes when
 // the clock is stepped, so ask once, and do not use it to identify the process.
 func (f *FS) StartTime(s Stat) (time.Time, bool) {
-	buf := kernel.Buffer{NonBlocking: true}
-	var uptime metric.Value
-	err := f.root.ReadOnce(f.root.Path, "uptime", &buf, func(data []byte) bool {
-		word, _ := kernel.Word(data)
-		uptime = kernel.Decimal(word)
-		return true
-	})
-	age, ok := uptime.Sub(metric.Of(s.Start).Mul(metric.Of(f.tick.Seconds()))).Float()
-	if err != nil || !ok {
+	uptime, _ := kernel.Word(f.content(f.root.Path, "uptime"))
+	age, ok := kernel.Decimal(uptime).Sub(metric.Of(s.Start).Mul(metric.Of(f.Tick().Seconds()))).Float()
+	if !ok {
 		return time.Time{}, false
 	}
 	return time.Now().Add(-time.Duration(max(age, 0) * float64(time.Second))), true
 }
 
 // BootID returns the id that the kernel draws at each boot, or "".
-func (f *FS) BootID() (id string) {
-	buf := kernel.Buffer{NonBlocking: true}
-	_ = f.root.ReadOnce(f.root.Path, "sys/kernel/random/boot_id", &buf, func(data []byte) bool {
-		id = string(bytes.TrimSpace(data))
-		return true
-	})
-	return id
+func (f *FS) BootID() string {
+	return string(bytes.TrimSpace(f.content(f.root.Path, "sys/kernel/random/boot_id")))
+}
+
+// content returns a file that cannot hang in the kernel, or nothing.
+func (f *FS) content(dir, name string) []byte {
+	return f.root.Content(dir, name, &kernel.Buffer{NonBlocking: true})
 }
 
 // HidesProcesses reports whether other users' processes are invisible to us,
 // as under the hidepid mount option or systemd's ProtectProc. Then a process
 // that is not listed may still exist.
 func (f *FS) HidesProcesses() bool {
-	var buf kernel.Buffer
-	if _, err := buf.Stat(f.root.Path, "1/stat"); err == nil {
+	if new(kernel.Buffer).Exists(f.root.Path, "1/stat") {
 		return false
 	}
 	_, err := os.Lstat(f.root.Path + "/self") // a partial copy lacks this link too

@@ -23,7 +23,7 @@ func (f *FS) readStatm(dir string, buf *kernel.Buffer, fallback statm) (s statm)
 	if f.root.ReadOnce(dir, "statm", buf, s.parse) == nil {
 		return s
 	}
-	if _, err := buf.Stat(dir, "stat"); err != nil && kernel.Absent(err) {
+	if _, err := buf.Stat(dir, "stat"); kernel.Absent(err) {
 		return statm{}
 	}
 	return fallback
@@ -63,7 +63,7 @@ func (s *smaps) parse(data []byte) (ok bool) {
 }
 
 func (f *FS) readSmaps(dir string, buf *kernel.Buffer) (s smaps, err error) {
-	if err = f.root.ReadOnce(dir, "smaps_rollup", buf, s.parse); err != nil && kernel.Absent(err) {
+	if err = f.root.ReadOnce(dir, "smaps_rollup", buf, s.parse); kernel.Absent(err) {
 		err = f.root.ReadOnce(dir, "smaps", buf, s.parse) // before Linux 4.14
 	}
 	return s, err

@@ -27,8 +27,7 @@ func (f *FS) NewNetworkReader() *NetworkReader { return &NetworkReader{fs: f} }
 // It is the inode of net/dev, of which each namespace has its own. Unlike the
 // link ns/net, that file is open to every user.
 func (r *NetworkReader) Namespace(pid int) metric.Count {
-	info, err := r.fs.root.ObjectInfo(&r.buf, r.fs.dir(pid), "net/dev")
-	switch {
+	switch info, err := r.fs.root.ObjectInfo(&r.buf, r.fs.dir(pid), "net/dev"); {
 	case err == nil:
 		return metric.CountOf(info.Inode)
 	case errors.Is(err, errors.ErrUnsupported):
@@ -67,11 +66,9 @@ const (
 // Counters returns the traffic that has entered and left a process's namespace. It
 // is unsupported while the uplinks cannot be told from the other interfaces.
 func (r *NetworkReader) Counters(pid int, sum *NetworkSum) metric.Network {
-	switch err := r.fs.root.ReadOnce(r.fs.dir(pid), "net/dev", &r.buf, sum.parse); {
-	case err == nil:
-	case kernel.Absent(err):
+	if err := r.fs.root.ReadOnce(r.fs.dir(pid), "net/dev", &r.buf, sum.parse); kernel.Absent(err) {
 		return metric.NoNetwork(metric.Gone)
-	default:
+	} else if err != nil {
 		return metric.NoNetwork(kernel.Reason(err))
 	}
 	// The host is the namespace of init, or ours.
@@ -79,13 +76,7 @@ func (r *NetworkReader) Counters(pid int, sum *NetworkSum) metric.Network {
 }
 
 func (r *NetworkReader) files(process string) netFileReader {
-	return func(name string, visit func([]byte)) {
-		// A file is absent where the kernel lacks the protocol.
-		_ = r.fs.root.ReadOnce(r.fs.root.Path, process+"/net/"+name, &r.buf, func(data []byte) bool {
-			visit(data)
-			return true
-		})
-	}
+	return func(name string) []byte { return r.fs.root.Content(r.fs.root.Path, process+"/net/"+name, &r.buf) }
 }
 
 func (s *NetworkSum) parse(data []byte) (ok bool) {

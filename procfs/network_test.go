@@ -15,7 +15,7 @@ const netDev = `Inter-|   Receive                                               
   eth1:   10 20 0 30 0 0 0 0 40 50 0 60 0 0 0 0
 `
 
-func noFiles(string, func([]byte)) {}
+func noFiles(string) []byte { return nil }
 
 func TestInterfacesAreSummedWithoutLoopbackOrOddRows(t *testing.T) {
 	var sum NetworkSum
@@ -50,7 +50,7 @@ func FuzzNetDev(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var sum NetworkSum
 		ok := sum.parse(data)
-		read := func(_ string, visit func([]byte)) { visit(data) }
+		read := func(string) []byte { return data }
 		n := sum.add(netFiles{read, []netFileReader{read}})
 		if ok && n != metric.NoNetwork(metric.Unsupported) && !n.ReceiveBytes.Add(n.TransmitDrops).Available() {
 			t.Errorf("%q gives %+v", data, n)

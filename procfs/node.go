@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"bytes"
+	"fmt"
 	"time"
 
 	"jiffymon/internal/kernel"
@@ -58,9 +59,7 @@ func (r *NodeReader) Read() (n Node) {
 	root := &r.fs.root
 	var err error
 	n.At = kernel.Timed(func() {
-		err = root.Read(&r.stat, root.Path, "stat", &r.buf, func(data []byte) bool {
-			return n.CPU.parse(data, r.fs.nanosPerTick())
-		})
+		err = root.Read(&r.stat, root.Path, "stat", &r.buf, func(data []byte) bool { return n.CPU.parse(data, r.fs.root.Tick) })
 	})
 	if err != nil {
 		absent := metric.NoCount(kernel.Reason(err))
@@ -145,19 +144,13 @@ func (r *NodeReader) readMemory() NodeMemory {
 // DiskNames returns the names of the block devices by major and minor number.
 func (f *FS) DiskNames() map[[2]int]string {
 	names := map[[2]int]string{}
-	buf := kernel.Buffer{NonBlocking: true}
 	// Without the file, devices go by their numbers.
-	_ = f.root.ReadOnce(f.root.Path, "partitions", &buf, func(data []byte) bool {
-		for line := range bytes.Lines(data) {
-			if words := bytes.Fields(line); len(words) == 4 {
-				major, majorOK := kernel.Int(words[0])
-				minor, minorOK := kernel.Int(words[1])
-				if majorOK && minorOK {
-					names[[2]int{major, minor}] = string(words[3])
-				}
-			}
+	for line := range bytes.Lines(f.content(f.root.Path, "partitions")) {
+		var number [2]int
+		var blocks, name string
+		if _, err := fmt.Sscan(string(line), &number[0], &number[1], &blocks, &name); err == nil {
+			names[number] = name
 		}
-		return true
-	})
+	}
 	return names
 }

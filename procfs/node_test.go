@@ -22,7 +22,7 @@ func TestNodeCPU(t *testing.T) {
 			proc := nodetest.NewProc(t, 1)
 			proc.Write("", nodetest.Files{"stat": c.stat})
 			f := open(t, proc.Root)
-			f.tick = 1
+			f.root.Tick = 1
 			n := f.NewNodeReader().Read()
 			if got := fmt.Sprint(n.CPU.Online, n.CPU.Tasks.Value(), n.CPU.Busy.Value(), n.CPU.Steal.Value()); got != c.want {
 				t.Errorf("online, tasks, busy, steal = %s, want %s", got, c.want)

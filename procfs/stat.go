@@ -94,17 +94,12 @@ func (s *Stat) parse(data []byte) bool {
 }
 
 // ignoresChildren reports whether a process is known to ignore SIGCHLD.
-func (f *FS) ignoresChildren(pid int) (ignores bool) {
+func (f *FS) ignoresChildren(pid int) bool {
 	const ignoredField, sigchld = 33, 1 << (17 - 1)
-	buf := kernel.Buffer{NonBlocking: true}
-	_ = f.root.ReadOnce(f.dir(pid), "stat", &buf, func(data []byte) bool {
-		_, word, rest, _ := splitStat(data)
-		for range ignoredField - 2 {
-			word, rest = kernel.Word(rest)
-		}
-		signals, _ := kernel.Uint(word)
-		ignores = signals&sigchld != 0
-		return true
-	})
-	return ignores
+	_, word, rest, _ := splitStat(f.content(f.dir(pid), "stat"))
+	for range ignoredField - 2 {
+		word, rest = kernel.Word(rest)
+	}
+	signals, _ := kernel.Uint(word)
+	return signals&sigchld != 0
 }

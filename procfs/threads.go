@@ -61,17 +61,14 @@ func (f *FS) Threads(id int) ([]Thread, error) {
 // readIDs returns, for the thread at dir, its process and its id in its own pid
 // namespace. Each is 0 where status does not say, as in a copied tree.
 func (f *FS) readIDs(dir string, buf *kernel.Buffer) (pid, inner int) {
-	_ = f.root.ReadOnce(dir, "status", buf, func(data []byte) bool {
-		last := func(key string) int {
-			_, rest, _ := bytes.Cut(data, []byte(key)) // the name above has its newlines escaped
-			line, _ := kernel.Line(rest)
-			n, _ := kernel.Int(line[bytes.LastIndexByte(line, '\t')+1:])
-			return n
-		}
-		pid, inner = last("\nTgid:"), last("\nNSpid:")
-		return true
-	})
-	return pid, inner
+	status := f.root.Content(dir, "status", buf)
+	last := func(key string) int {
+		_, rest, _ := bytes.Cut(status, []byte(key)) // the name above has its newlines escaped
+		line, _ := kernel.Line(rest)
+		n, _ := kernel.Int(line[bytes.LastIndexByte(line, '\t')+1:])
+		return n
+	}
+	return last("\nTgid:"), last("\nNSpid:")
 }
 
 func (f *FS) readThread(t *Thread, dir string, buf *kernel.Buffer) error {
@@ -88,8 +85,8 @@ func (f *FS) readThread(t *Thread, dir string, buf *kernel.Buffer) error {
 		}
 		_, name, _, _ := splitStat(data)
 		t.Name, t.State, t.Start = string(name), s.State, s.Start
-		t.User = metric.CountOf(s.User).Times(f.nanosPerTick())
-		t.System = metric.CountOf(s.System).Times(f.nanosPerTick())
+		t.User = metric.CountOf(s.User).Times(f.root.Tick)
+		t.System = metric.CountOf(s.System).Times(f.root.Tick)
 		return true
 	})
 }

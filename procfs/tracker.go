@@ -193,7 +193,7 @@ func (t *Tracker) list() error {
 			}
 		}
 	}
-	t.newcomers = t.newcomers[:0]
+	t.newcomers, t.readings = t.newcomers[:0], t.readings[:0]
 	listed := 0
 	var crowded error
 	err := t.buf.List(t.fs.root.Path, func(name []byte, inode uint64) {
@@ -214,7 +214,7 @@ func (t *Tracker) list() error {
 			if p.lookup == nil {
 				p.lookup = &reading{dir: t.fs.dir(pid)}
 			}
-			t.newcomers = append(t.newcomers, p)
+			t.newcomers, t.readings = append(t.newcomers, p), append(t.readings, p.lookup)
 		}
 		p.inode, p.listed = inode, t.round
 		listed++
@@ -231,26 +231,19 @@ func (t *Tracker) list() error {
 	return crowded
 }
 
-// identify reads the newcomers' lineage.
+// identify reads the newcomers' lineage, with the lookups that list has queued.
 func (t *Tracker) identify() {
-	t.readings = t.readings[:0]
-	for _, p := range t.newcomers {
-		t.readings = append(t.readings, p.lookup)
-	}
 	kernel.Sweep(&t.sweeper, t.readings, t.fs.readNewcomer)
 	for _, p := range t.newcomers {
 		r := p.lookup
 		if !r.Fresh() {
 			continue
 		}
-		if r.err != nil {
-			if kernel.Absent(r.err) {
-				t.vanish(p, false)
-			}
-			continue
-		}
-		if p.known && p.lineage.start != r.stat.Start {
+		if kernel.Absent(r.err) || r.err == nil && p.known && p.lineage.start != r.stat.Start {
 			t.vanish(p, false)
+		}
+		if r.err != nil {
+			continue
 		}
 		p.lookup, p.known, p.placed = nil, true, 0
 		p.lineage = lineage{parent: r.stat.PPID, session: r.stat.Session, start: r.stat.Start}

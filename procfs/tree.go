@@ -145,9 +145,6 @@ func (t *Tree) addRoots() {
 	if t.saved != nil {
 		t.resume()
 	}
-	if len(t.pendingRoots) == 0 {
-		return
-	}
 	var roots []*process
 	slices.Sort(t.pendingRoots)
 	t.pendingRoots = slices.DeleteFunc(slices.Compact(t.pendingRoots), func(pid int) bool {

@@ -24,7 +24,7 @@ type rig struct {
 func newRig(t testing.TB) *rig {
 	r := &rig{Tree: nodetest.NewProc(t, 1)}
 	f := open(t, r.Root)
-	f.tick, f.pageSize = 1, 1
+	f.root.Tick, f.pageSize = 1, 1
 	r.tracker = f.NewTracker(time.Minute)
 	r.tree = r.tracker.NewTree()
 	r.tree.Add(100)
@@ -33,19 +33,11 @@ func newRig(t testing.TB) *rig {
 
 // show makes processes all that exists, and updates.
 func (r *rig) show(processes ...proc) Usage {
-	stats := map[int]string{}
-	for _, p := range processes {
-		stats[p.PID] = p.String()
-	}
-	return r.showStats(stats)
-}
-
-func (r *rig) showStats(stats map[int]string) Usage {
 	old, _ := r.tracker.fs.PIDs()
-	r.Reap(slices.DeleteFunc(old, func(pid int) bool { return stats[pid] != "" })...)
-	for pid, stat := range stats {
-		r.SetStat(pid, stat)
-	}
+	r.Reap(slices.DeleteFunc(old, func(pid int) bool {
+		return slices.ContainsFunc(processes, func(p proc) bool { return p.PID == pid })
+	})...)
+	r.Set(processes...)
 	r.tracker.Update()
 	return r.tree.Usage()
 }

@@ -42,8 +42,9 @@ func namedLikeCard(name []byte) bool {
 	return slices.ContainsFunc([]string{"eth", "en", "net", "ib"}, hasPrefix) && !bytes.ContainsRune(name, '.')
 }
 
-// A netFileReader passes a file of /proc/PID/net to visit, if it can be read.
-type netFileReader func(name string, visit func(data []byte))
+// A netFileReader returns a file of /proc/PID/net, which is valid until the next
+// read. It is empty where the kernel lacks the protocol.
+type netFileReader func(name string) []byte
 
 // netFiles are the files of one namespace, and of those that may be its host.
 type netFiles struct {
@@ -166,11 +167,11 @@ func (f netFiles) amongRouted(links []link, inner int, hasGuests bool) (_ []link
 // of a veth pair sends, the other receives. Traffic goes on meanwhile, so the host's
 // counters are compared with a reading before them and another after them.
 func (f netFiles) findHostPeers(links []link) {
-	var outside, later []link
+	var outside []link
 	for _, read := range f.hosts {
-		read("dev", func(data []byte) { outside, _ = appendLinks(outside, data) })
+		outside, _ = appendLinks(outside, read("dev"))
 	}
-	f.own("dev", func(data []byte) { later, _ = appendLinks(nil, data) })
+	later, _ := appendLinks(nil, f.own("dev"))
 	for _, peer := range outside {
 		mirrors := func(l link) bool {
 			between := func(ours, theirs int) bool {
@@ -192,13 +193,11 @@ func learnTraits(links []link, read netFileReader) {
 	}
 	// rows calls visit for each row of a file that names one of the links.
 	rows := func(file string, columns, nameAt int, visit func(l *link, row [][]byte)) {
-		read(file, func(data []byte) {
-			for line := range bytes.Lines(data) {
-				if row := bytes.Fields(line); len(row) >= columns && byName[string(row[nameAt])] != nil {
-					visit(byName[string(row[nameAt])], row)
-				}
+		for line := range bytes.Lines(read(file)) {
+			if row := bytes.Fields(line); len(row) >= columns && byName[string(row[nameAt])] != nil {
+				visit(byName[string(row[nameAt])], row)
 			}
-		})
+		}
 	}
 	rows("route", 8, 0, func(l *link, row [][]byte) { l.traits |= routeTraits(row[7], "00000000", "FFFFFFFF") })
 	rows("ipv6_route", 10, 9, func(l *link, row [][]byte) {
@@ -230,26 +229,21 @@ func routeTraits(mask []byte, all, one string) trait {
 }
 
 // hasForwarded reports whether a namespace has forwarded a packet.
-func hasForwarded(read netFileReader) (found bool) {
-	read("snmp", func(data []byte) {
-		headings, rest := kernel.Line(data)
-		numbers, _ := kernel.Line(rest)
-		row := bytes.Fields(numbers)
-		at := slices.IndexFunc(bytes.Fields(headings), func(word []byte) bool { return string(word) == "ForwDatagrams" })
-		found = at >= 0 && at < len(row) && string(row[at]) != "0"
-	})
-	read("snmp6", func(data []byte) {
-		_, rest, _ := bytes.Cut(data, []byte("Ip6OutForwDatagrams"))
-		number, _ := kernel.Word(rest)
-		found = found || len(number) > 0 && string(number) != "0"
-	})
-	return found
+func hasForwarded(read netFileReader) bool {
+	headings, rest := kernel.Line(read("snmp"))
+	numbers, _ := kernel.Line(rest)
+	row := bytes.Fields(numbers)
+	at := slices.IndexFunc(bytes.Fields(headings), func(word []byte) bool { return string(word) == "ForwDatagrams" })
+	if at >= 0 && at < len(row) && string(row[at]) != "0" {
+		return true
+	}
+	_, rest, _ = bytes.Cut(read("snmp6"), []byte("Ip6OutForwDatagrams"))
+	number, _ := kernel.Word(rest)
+	return len(number) > 0 && string(number) != "0"
 }
 
 // hasOverlay looks for the ports of VXLAN, of Linux's older VXLAN and of Geneve.
-func hasOverlay(read netFileReader) (found bool) {
-	read("udp", func(data []byte) {
-		found = slices.ContainsFunc([]string{":12B5 ", ":2118 ", ":17C1 "}, func(port string) bool { return bytes.Contains(data, []byte(port)) })
-	})
-	return found
+func hasOverlay(read netFileReader) bool {
+	sockets := read("udp")
+	return slices.ContainsFunc([]string{":12B5 ", ":2118 ", ":17C1 "}, func(port string) bool { return bytes.Contains(sockets, []byte(port)) })
 }

@@ -78,7 +78,7 @@ func (t *Tree) summarise(lostRunning bool) {
 	u.At = at
 	// Each unreaped process can lack a tick. Allow the root's, plus 1% of the total.
 	unreaped := t.unreaped(running == omitted)
-	negligible := unreaped <= 1+t.total[cpuTime]/100/t.tracker.fs.nanosPerTick()
+	negligible := unreaped <= 1+t.total[cpuTime]/100/t.tracker.fs.root.Tick
 	u.Exact = running == 0 && (u.Exact || !u.Ended && !lostRunning && negligible)
 	u.Ended, u.Complete, u.ExitStatus = running == 0, !t.missedExits && unreaped == 0, t.root.status
 	u.CPU = metric.CountOf(t.total[cpuTime])
@@ -101,7 +101,7 @@ func (t *Tree) unreaped(ended bool) uint64 {
 		}
 	}
 	for _, d := range t.deductions {
-		if ended && d.unreaped(t.tracker.fs.nanosPerTick()) {
+		if ended && d.unreaped(t.tracker.fs.root.Tick) {
 			n++
 		}
 	}

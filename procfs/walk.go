@@ -86,10 +86,7 @@ func (t *Tree) tolerance(pages uint64) uint64 {
 }
 
 func (t *Tree) needsWalk(e estimate) bool {
-	if slices.ContainsFunc(t.footprint.walks, (*walk).Busy) {
-		return false
-	}
-	return min(e.change, e.most-e.least) > t.tolerance(e.pages)
+	return min(e.change, e.most-e.least) > t.tolerance(e.pages) && !slices.ContainsFunc(t.footprint.walks, (*walk).Busy)
 }
 
 // walk measures the footprint, and keeps by how much the estimate is off.
@@ -137,7 +134,7 @@ func (t *Tree) correct(correction metric.Value) {
 	t.footprint.correction, t.footprint.resident = correction, 0
 	for _, m := range t.members {
 		if m.holdsMemory() {
-			m.walked = m.mark()
+			m.walked = memoryMark{m.statm, m.inherited, m.stat.Faults}
 			t.footprint.resident += m.statm.resident
 		}
 	}

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"errors"
 	"math"
 
 	"jiffymon/metric"
@@ -80,10 +81,9 @@ func Decimal(word []byte) metric.Value {
 
 // ReadCount reads a file that holds one number.
 func (r *Root) ReadCount(f *File, dir, name string, buf *Buffer) (c metric.Count) {
-	err := r.Read(f, dir, name, buf, func(data []byte) (ok bool) {
+	err := r.Read(f, dir, name, buf, func(data []byte) bool {
 		c = Count(bytes.TrimSpace(data))
-		_, ok = c.Uint()
-		return ok
+		return c.Value().Available()
 	})
 	if err != nil {
 		return metric.NoCount(Reason(err))
@@ -95,12 +95,8 @@ func (r *Root) ReadCount(f *File, dir, name string, buf *Buffer) (c metric.Count
 // A key that is missing is unsupported and one with a bad number is malformed;
 // neither affects the rest.
 func (r *Root) ReadKeys(f *File, dir, name string, buf *Buffer, keys []string, values []metric.Count) {
-	parsed := false
-	err := r.Read(f, dir, name, buf, func(data []byte) bool {
-		parsed = true
-		return ParseKeys(data, keys, values)
-	})
-	if !parsed {
+	err := r.Read(f, dir, name, buf, func(data []byte) bool { return ParseKeys(data, keys, values) })
+	if err != nil && !errors.Is(err, ErrMalformed) {
 		fill(values, metric.NoCount(Reason(err)))
 	}
 }
@@ -110,9 +106,7 @@ func ParseKeys(data []byte, keys []string, values []metric.Count) (ok bool) {
 	clear(values)
 	ok = true
 	tabular := false
-	for len(data) > 0 {
-		var line []byte
-		line, data = Line(data)
+	for line := range bytes.Lines(data) {
 		space := bytes.IndexByte(line, ' ')
 		if space < 0 {
 			continue

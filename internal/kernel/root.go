@@ -5,11 +5,8 @@ package kernel
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -25,14 +22,14 @@ var ErrMalformed = errors.New("unexpected content")
 
 // Reason says what a failed read means for the figures that depend on it.
 func Reason(err error) metric.Reason {
-	switch {
-	case is(err, syscall.ESRCH):
+	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
+	case syscall.ESRCH:
 		return metric.Gone
-	case is(err, syscall.ENOENT, syscall.ENOTDIR, syscall.ENODEV, syscall.EOPNOTSUPP):
+	case syscall.ENOENT, syscall.ENOTDIR, syscall.ENODEV, syscall.EOPNOTSUPP:
 		return metric.Unsupported
-	case is(err, syscall.EACCES, syscall.EPERM):
+	case syscall.EACCES, syscall.EPERM:
 		return metric.Denied
-	case is(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM):
+	case syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM:
 		return metric.Stale // nothing is wrong with the file; we could not ask
 	}
 	return metric.Malformed
@@ -45,48 +42,35 @@ func Absent(err error) bool {
 	return r == metric.Gone || r == metric.Unsupported
 }
 
-func is(err error, targets ...error) bool {
-	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
-}
-
 // A Root is a mounted kernel file system, or a copy of one.
 type Root struct {
 	// Path is the absolute name of the directory.
 	Path string
+	// Tick is the unit of the CPU times in /proc and cpuacct.stat, in nanoseconds.
+	Tick uint64
+	// Live is true if the files are the kernel's own. Readers need not ask: a Root hides
+	// every difference of a copy, except that its pids mean nothing under a live root.
+	Live bool
 	// SeesAll is true if the root's lists of processes leave none out.
 	SeesAll bool
 	// Fault, if set, is called when a file turns unreadable, and not again until it
 	// has recovered. It may be called from any goroutine.
 	Fault func(metric.Reason, *fs.PathError)
 
-	live        bool // the files are the kernel's own, not copies
-	descriptors *descriptors
+	// These divide the open-file limit. The kernel hands out the lowest free number,
+	// so keeping only low descriptors leaves the rest of the limit free for sockets
+	// and one-time reads. No count has to be shared between roots.
+	holdBelow, watchBelow int
+	reserved              *atomic.Int64 // of those below holdBelow, for watches
 }
 
-// OpenRoot checks that dir is a directory. The root is live if dir, or one of
-// the given directories inside it, is on procfs or cgroupfs.
-func OpenRoot(dir string, inside ...string) (Root, error) {
-	abs, err := filepath.Abs(dir)
-	if err != nil {
-		return Root{}, fmt.Errorf("resolve %s: %w", dir, err)
-	}
-	if _, err := os.Stat(abs + "/."); err != nil {
-		return Root{}, fmt.Errorf("open %s: %w", dir, errors.Unwrap(err))
-	}
-	live := onKernelFS(abs) ||
-		slices.ContainsFunc(inside, func(name string) bool { return onKernelFS(abs + "/" + name) })
-	if !live {
-		// A descriptor would keep showing an ordinary file after its removal, and
-		// such a file has no events. So a copy may keep no descriptor.
-		return Root{Path: abs, descriptors: newDescriptors(0)}, nil
-	}
-	return Root{Path: abs, SeesAll: SeesAllProcesses(), live: true, descriptors: newDescriptors(descriptorLimit())}, nil
-}
+// Reserve keeps room for n watched descriptors. Holding a file only saves CPU, while
+// a missing watch loses a container's last figures. Held files that no longer fit
+// are closed after their next read.
+func (r *Root) Reserve(n int) { r.reserved.Store(int64(n)) }
 
-// Live reports whether the files are the kernel's own. Readers need not ask: a
-// Root hides every difference of a copy, except that its pids mean nothing
-// under a live root.
-func (r *Root) Live() bool { return r.live }
+// MayWatch reports whether a descriptor is low enough to be kept for its events.
+func (r *Root) MayWatch(fd int) bool { return fd < r.watchBelow }
 
 // A File is the state of one file between reads: a descriptor, while the
 // open-file limit allows, and whether its failure has been reported. The zero
@@ -98,6 +82,9 @@ type File struct {
 	// Watched marks a file that is polled for events. It is held in preference to others.
 	Watched bool
 }
+
+// Hold returns a File that owns a descriptor.
+func Hold(fd int) File { return File{fd: int32(fd), held: true} }
 
 // Descriptor returns the descriptor, if one is held.
 func (f *File) Descriptor() (fd int, held bool) { return int(f.fd), f.held }
@@ -124,8 +111,13 @@ type Buffer struct {
 
 // Read passes the content of dir/name, a file that the kernel renders in one
 // piece, to parse, which must not keep it. If parse returns false, the error
-// is [ErrMalformed].
+// is [ErrMalformed]. With a nil f, no descriptor is kept. No file exists in the
+// directory "".
 func (r *Root) Read(f *File, dir, name string, buf *Buffer, parse func([]byte) bool) error {
+	if f == nil {
+		f = new(File)
+		defer f.Close()
+	}
 	return r.read(f, dir, name, buf, parse, false)
 }
 
@@ -143,6 +135,15 @@ func (r *Root) ReadOnce(dir, name string, buf *Buffer, parse func([]byte) bool) 
 	return r.ReadList(&File{failing: true}, dir, name, buf, parse)
 }
 
+// Content is ReadOnce for a file whose failure does not matter, and then returns
+// nothing. The result is valid until the next use of buf.
+func (r *Root) Content(dir, name string, buf *Buffer) []byte {
+	var f File
+	defer f.Close()
+	data, _ := r.fetch(&f, dir, name, buf, true)
+	return data
+}
+
 func (r *Root) read(f *File, dir, name string, buf *Buffer, parse func([]byte) bool, list bool) error {
 	data, err := r.fetch(f, dir, name, buf, list)
 	if err == nil && !parse(data) {
@@ -157,6 +158,9 @@ func (r *Root) read(f *File, dir, name string, buf *Buffer, parse func([]byte) b
 }
 
 func (r *Root) fetch(f *File, dir, name string, buf *Buffer, list bool) ([]byte, error) {
+	if dir == "" {
+		return nil, syscall.ENOENT
+	}
 	if !f.held {
 		buf.Opens++
 		fd, err := open(buf.join(dir, name), buf.NonBlocking)
@@ -165,7 +169,7 @@ func (r *Root) fetch(f *File, dir, name string, buf *Buffer, list bool) ([]byte,
 		}
 		f.fd, f.held = int32(fd), true
 	}
-	if fd := int(f.fd); !r.mayHold(fd) && (!f.Watched || !r.MayWatch(fd)) {
+	if fd := int(f.fd); fd >= r.holdBelow-int(r.reserved.Load()) && (!f.Watched || !r.MayWatch(fd)) {
 		defer f.Close()
 	}
 	data, err := buf.fill(int(f.fd), list)
@@ -217,10 +221,16 @@ func (b *Buffer) Stat(dir, name string) (Info, error) { return stat(b.join(dir, 
 // ObjectInfo is Stat for a file whose inode and time describe a kernel object, such
 // as a namespace or a cgroup. A copy has lost both, and gives [errors.ErrUnsupported].
 func (r *Root) ObjectInfo(buf *Buffer, dir, name string) (Info, error) {
-	if !r.live {
+	if !r.Live {
 		return Info{}, errors.ErrUnsupported
 	}
 	return buf.Stat(dir, name)
+}
+
+// Exists reports whether Stat succeeds.
+func (b *Buffer) Exists(dir, name string) bool {
+	_, err := b.Stat(dir, name)
+	return err == nil
 }
 
 // Identify returns a number that tells dir/name from anything else that has had
@@ -228,7 +238,7 @@ func (r *Root) ObjectInfo(buf *Buffer, dir, name string) (Info, error) {
 // Others do so at once, so for a copy the number includes the time of creation.
 func (r *Root) Identify(buf *Buffer, dir, name string) (uint64, error) {
 	info, err := buf.Stat(dir, name)
-	if err == nil && !r.live {
+	if err == nil && !r.Live {
 		info.Inode ^= birth(dir + "/" + name)
 	}
 	return info.Inode, err

@@ -44,15 +44,11 @@ type Sweeper[S any] struct {
 	scratch *S
 	current *Gate // being read by the active worker
 	next    int   // index of the item after it
-	stuck   int
+	stuck   atomic.Int32
 }
 
 // Stuck returns the number of reads that hang.
-func (s *Sweeper[S]) Stuck() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stuck
-}
+func (s *Sweeper[S]) Stuck() int { return int(s.stuck.Load()) }
 
 // Retire calls release, at once or else when the item's hanging read returns.
 func (s *Sweeper[S]) Retire(item Gated, release func()) {
@@ -76,7 +72,7 @@ func Sweep[T Gated, S any](s *Sweeper[S], items []T, read func(T, *S)) {
 	}
 	done := make(chan struct{})
 	startWorker := func() {
-		if s.stuck >= MaxStuck {
+		if s.Stuck() >= MaxStuck {
 			close(done)
 			return
 		}
@@ -102,7 +98,7 @@ func Sweep[T Gated, S any](s *Sweeper[S], items []T, read func(T, *S)) {
 		s.mu.Lock()
 		if suspect != nil && suspect == s.current {
 			s.current, s.scratch = nil, nil
-			s.stuck++
+			s.stuck.Add(1)
 			startWorker()
 			// One cause often hangs many reads, and the rest must not wait for each.
 			timeout = max(timeout/4, min(timeout, minTimeout))
@@ -127,11 +123,11 @@ func work[T Gated, S any](s *Sweeper[S], scratch *S, items []T, read func(T, *S)
 		read(item, scratch)
 		s.mu.Lock()
 		if s.current != g {
-			s.stuck--
 			if g.retire != nil {
 				g.retire()
 			}
 			g.busy.Store(false)
+			s.stuck.Add(-1)
 			return
 		}
 		s.current, g.fresh = nil, true

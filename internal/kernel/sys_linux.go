@@ -6,26 +6,54 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// Tick returns the unit of the CPU times in /proc and cpuacct.stat, which the
-// kernel tells every process in its auxiliary vector.
-func Tick() (time.Duration, error) {
-	const clockTicks = 17 // AT_CLKTCK
-	vector, err := unix.Auxv()
+// OpenRoot checks that dir is a directory. The root is live if dir, or one of
+// the given directories inside it, is on procfs or cgroupfs.
+func OpenRoot(dir string, inside ...string) (Root, error) {
+	abs, err := filepath.Abs(dir)
 	if err != nil {
-		return 0, fmt.Errorf("read the length of a clock tick: %w", err)
+		return Root{}, fmt.Errorf("resolve %s: %w", dir, err)
 	}
+	if _, err := os.Stat(abs + "/."); err != nil {
+		return Root{}, fmt.Errorf("open %s: %w", dir, errors.Unwrap(err))
+	}
+	r := Root{Path: abs, Tick: tick(), reserved: new(atomic.Int64)}
+	if r.Tick == 0 {
+		return Root{}, errors.New("the kernel does not state the length of a clock tick")
+	}
+	r.Live = onKernelFS(abs) || slices.ContainsFunc(inside, func(name string) bool { return onKernelFS(abs + "/" + name) })
+	// A descriptor would keep showing an ordinary file after its removal, and
+	// such a file has no events. So a copy may keep no descriptor.
+	if r.Live {
+		var files unix.Rlimit
+		_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // zero on failure
+		limit := int(min(files.Cur, math.MaxInt32))
+		spare := min(limit/2, 1024)
+		r.SeesAll, r.holdBelow, r.watchBelow = SeesAllProcesses(), limit-spare, limit-spare/2
+	}
+	return r, nil
+}
+
+// tick returns the nanoseconds of a clock tick, which the kernel tells every process
+// in its auxiliary vector, or 0.
+func tick() uint64 {
+	const clockTicks = 17    // AT_CLKTCK
+	vector, _ := unix.Auxv() // empty on failure
 	for _, entry := range vector {
-		if hz := entry[1]; entry[0] == clockTicks && hz > 0 && hz <= math.MaxInt32 {
-			return time.Second / time.Duration(hz), nil
+		if hz := uint64(entry[1]); entry[0] == clockTicks && hz > 0 {
+			return uint64(time.Second) / hz
 		}
 	}
-	return 0, errors.New("the kernel does not state the length of a clock tick")
+	return 0
 }
 
 // SeesAllProcesses reports whether we run in the initial pid namespace, whose
@@ -38,18 +66,8 @@ func SeesAllProcesses() bool {
 
 func onKernelFS(dir string) bool {
 	var st unix.Statfs_t
-	if unix.Statfs(dir, &st) != nil {
-		return false
-	}
+	_ = unix.Statfs(dir, &st) // zero on failure
 	return st.Type == unix.PROC_SUPER_MAGIC || st.Type == unix.CGROUP_SUPER_MAGIC || st.Type == unix.CGROUP2_SUPER_MAGIC
-}
-
-func descriptorLimit() int {
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {
-		return 0
-	}
-	return int(min(limit.Cur, math.MaxInt32))
 }
 
 // open and stat take C strings and make the system calls themselves, because

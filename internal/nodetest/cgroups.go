@@ -1,6 +1,7 @@
 package nodetest
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -96,10 +97,7 @@ func controllersOf(dir string) []string {
 
 // Dir returns the directory of a cgroup in the hierarchy that has a controller.
 func (c *Cgroups) Dir(controller, path string) string {
-	if dir := c.dirs[controller]; dir != "" {
-		return filepath.Join(dir, path)
-	}
-	return filepath.Join(c.dirs["unified"], path)
+	return filepath.Join(cmp.Or(c.dirs[controller], c.dirs["unified"]), path)
 }
 
 // Create makes a cgroup and its ancestors in every hierarchy.

@@ -2,11 +2,13 @@ package nodetest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -18,16 +20,14 @@ type Tree struct {
 	Root string
 
 	t      testing.TB
-	starts map[int]string // by pid
-	aside  string         // holds the directories of reaped processes
-	reaped int
+	starts map[int]uint64 // by pid
 }
 
 // NewTree returns a tree with the given files.
 func NewTree(t testing.TB, files Files) *Tree {
 	t.Helper()
 	NeedLinux(t)
-	tree := &Tree{Root: t.TempDir(), t: t, starts: map[int]string{}}
+	tree := &Tree{Root: t.TempDir(), t: t, starts: map[int]uint64{}}
 	tree.Write("", files)
 	return tree
 }
@@ -82,36 +82,28 @@ type Process struct {
 	Threads            int    // 1
 
 	Start, User, System, ChildUser, ChildSystem uint64
-	VirtualBytes, RSSPages                      uint64
+	Faults, ChildFaults, VirtualBytes, RSSPages uint64
 }
 
 // String renders the process as the kernel would.
 func (p Process) String() string {
-	return fmt.Sprintf("%d (%s) %c %d %d %d 0 -1 4194304 0 0 0 0 %d %d %d %d 20 0 %d 0 %d %d %d "+
+	return fmt.Sprintf("%d (%s) %c %d %d %d 0 -1 4194304 %d %d 0 0 %d %d %d %d 20 0 %d 0 %d %d %d "+
 		"18446744073709551615 0 0 0 0 0 0 0 0 0 0 0 0 17 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n",
 		p.PID, cmp.Or(p.Name, "job"), cmp.Or(p.State, 'S'), p.PPID, p.Session, p.Session,
-		p.User, p.System, p.ChildUser, p.ChildSystem, cmp.Or(p.Threads, 1), p.Start, p.VirtualBytes, p.RSSPages)
+		p.Faults, p.ChildFaults, p.User, p.System, p.ChildUser, p.ChildSystem, cmp.Or(p.Threads, 1), p.Start, p.VirtualBytes, p.RSSPages)
 }
 
-// Set adds or rewrites processes.
+// Set adds or rewrites processes. As in the kernel, a pid that now has another
+// start time gets a new directory.
 func (tree *Tree) Set(processes ...Process) {
 	tree.t.Helper()
 	for _, p := range processes {
-		tree.SetStat(p.PID, p.String())
+		if old, exists := tree.starts[p.PID]; exists && old != p.Start {
+			tree.Reap(p.PID)
+		}
+		tree.starts[p.PID] = p.Start
+		tree.Write(strconv.Itoa(p.PID), Files{"stat": p.String()})
 	}
-}
-
-// SetStat writes a process's stat file. As in the kernel, a pid that now has another
-// start time gets a new directory.
-func (tree *Tree) SetStat(pid int, stat string) {
-	tree.t.Helper()
-	const startField = 22 - 3 // counted from the field after the name
-	start := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])[startField]
-	if old, exists := tree.starts[pid]; exists && old != start {
-		tree.Reap(pid)
-	}
-	tree.starts[pid] = start
-	tree.Write(strconv.Itoa(pid), Files{"stat": stat})
 }
 
 // Reap removes processes. Their directories are moved aside, so that no later
@@ -119,11 +111,8 @@ func (tree *Tree) SetStat(pid int, stat string) {
 func (tree *Tree) Reap(pids ...int) {
 	tree.t.Helper()
 	for _, pid := range pids {
-		if tree.reaped++; tree.aside == "" {
-			tree.aside = tree.t.TempDir()
-		}
 		delete(tree.starts, pid)
-		err := os.Rename(filepath.Join(tree.Root, strconv.Itoa(pid)), filepath.Join(tree.aside, strconv.Itoa(tree.reaped)))
+		err := os.Rename(filepath.Join(tree.Root, strconv.Itoa(pid)), filepath.Join(tree.t.TempDir(), "reaped"))
 		if !os.IsNotExist(err) {
 			must(tree.t, err)
 		}
@@ -137,17 +126,11 @@ func (tree *Tree) Hang(name string) (release func()) {
 	path := filepath.Join(tree.Root, name)
 	must(tree.t, os.Rename(path, path+".kept"))
 	must(tree.t, makeFIFO(path))
-	released := false
-	release = func() {
-		if !released {
-			released = true
-			// Opening a FIFO lets go of everyone who waits to open it.
-			fifo, err := os.OpenFile(path, os.O_RDWR, 0)
-			must(tree.t, err)
-			must(tree.t, os.Rename(path+".kept", path))
-			must(tree.t, fifo.Close())
-		}
-	}
+	release = sync.OnceFunc(func() {
+		// Opening a FIFO lets go of everyone who waits to open it.
+		fifo, err := os.OpenFile(path, os.O_RDWR, 0)
+		must(tree.t, errors.Join(err, os.Rename(path+".kept", path), fifo.Close()))
+	})
 	tree.t.Cleanup(release)
 	return release
 }

@@ -22,7 +22,6 @@ const maxMessage = 4096
 
 type sockets struct {
 	forks, exits subscription
-	family       uint16 // taskstats' number in generic netlink
 	buf          [maxMessage]byte
 }
 
@@ -40,7 +39,7 @@ func openSockets(cpus string) (_ source, err error) {
 		return nil, errors.New("not in the host's pid namespace")
 	}
 	s := new(sockets)
-	if s.exits, s.family, err = subscribeToExits(cpus); err != nil {
+	if s.exits, err = subscribeToExits(cpus); err != nil {
 		return nil, fmt.Errorf("taskstats, which needs CAP_NET_ADMIN: %w", err)
 	}
 	if s.forks, err = subscribeToForks(); err != nil {
@@ -90,21 +89,19 @@ func connectorMessage(operation uint32) netlink.Message {
 	return netlink.Message{Header: netlink.Header{Type: netlink.Done}, Data: order.AppendUint32(msg, operation)}
 }
 
-func subscribeToExits(cpus string) (_ subscription, familyID uint16, _ error) {
+func subscribeToExits(cpus string) (subscription, error) {
 	conn, err := netlink.Dial(unix.NETLINK_GENERIC, nil)
 	if err != nil {
-		return subscription{}, 0, err
+		return subscription{}, err
 	}
 	defer conn.Close()
 	family, err := genetlink.NewConn(conn).GetFamily(unix.TASKSTATS_GENL_NAME)
 	if err := errors.Join(err, conn.SetReadBuffer(socketBuffer)); err != nil {
-		return subscription{}, 0, err
+		return subscription{}, err
 	}
 	request := func(attribute uint16, flags netlink.HeaderFlags) netlink.Message {
-		encoder := netlink.NewAttributeEncoder()
-		encoder.String(attribute, cpus)
 		// Neither encoding can fail for a list of CPUs.
-		data, _ := encoder.Encode()
+		data, _ := netlink.MarshalAttributes([]netlink.Attribute{{Type: attribute, Data: []byte(cpus + "\x00")}})
 		data, _ = genetlink.Message{Header: genetlink.Header{Command: unix.TASKSTATS_CMD_GET, Version: 1}, Data: data}.MarshalBinary()
 		return netlink.Message{Header: netlink.Header{Type: netlink.HeaderType(family.ID), Flags: netlink.Request | flags}, Data: data}
 	}
@@ -113,10 +110,9 @@ func subscribeToExits(cpus string) (_ subscription, familyID uint16, _ error) {
 		_, err = conn.Receive()
 	}
 	if err != nil {
-		return subscription{}, 0, err
+		return subscription{}, err
 	}
-	s, err := detach(conn, request(unix.TASKSTATS_CMD_ATTR_DEREGISTER_CPUMASK, 0))
-	return s, family.ID, err
+	return detach(conn, request(unix.TASKSTATS_CMD_ATTR_DEREGISTER_CPUMASK, 0))
 }
 
 // detach duplicates a socket's descriptor, so that conn can be closed. While conn
@@ -149,42 +145,32 @@ func (s *sockets) readForks(events []kernel.Event, limit int) (_ []kernel.Event,
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic) // cannot fail for these clocks
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &boot)
 	suspended := uint64(boot.Nano() - monotonic.Nano())
-	read, whole = s.receive(s.forks.fd, limit, func(msg []byte) bool {
-		if e, ok := parseFork(msg, suspended); ok {
-			events = append(events, e)
-		}
-		return true
-	})
-	return events, read, whole
+	return s.receive(s.forks.fd, events, limit, func(msg []byte) (kernel.Event, bool) { return parseFork(msg, suspended) })
 }
 
 func (s *sockets) readExits(events []kernel.Event, limit int) (_ []kernel.Event, read int, whole bool) {
-	read, whole = s.receive(s.exits.fd, limit, func(msg []byte) bool {
-		if len(msg) >= netlinkHeader && binary.NativeEndian.Uint16(msg[4:]) != s.family {
-			return true // the acknowledgement of our registration, behind an early exit
-		}
-		e, ok := parseExit(msg)
-		if ok {
-			events = append(events, e)
-		}
-		return ok
-	})
-	return events, read, whole
+	return s.receive(s.exits.fd, events, limit, parseExit)
 }
 
 // receive reads without the netlink package, which allocates for each message.
-func (s *sockets) receive(fd, limit int, use func(msg []byte) bool) (read int, whole bool) {
+func (s *sockets) receive(fd int, events []kernel.Event, limit int, parse func([]byte) (kernel.Event, bool)) (_ []kernel.Event, read int, whole bool) {
 	for whole = true; read < limit; read++ {
 		switch n, err := unix.Read(fd, s.buf[:]); {
-		case err == nil:
-			whole = use(s.buf[:n]) && whole
 		case errors.Is(err, unix.EAGAIN):
-			return read, whole
+			return events, read, whole
 		case errors.Is(err, unix.ENOBUFS): // the kernel dropped some
 			whole = false
+		case err != nil:
+			return events, read, false
+		case n >= netlinkHeader && binary.NativeEndian.Uint16(s.buf[4:]) == unix.NLMSG_ERROR:
+			// The acknowledgement of our registration, behind an early exit.
 		default:
-			return read, false
+			if e, ok := parse(s.buf[:n]); ok {
+				events = append(events, e)
+			} else if fd == s.exits.fd { // the other socket gets any event until its filter is set
+				whole = false
+			}
 		}
 	}
-	return read, false
+	return events, read, false
 }
