@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 	"jiffymon/internal/inspect"
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -65,12 +64,8 @@ func (c *threadsCommand) run(ctx context.Context, args []string) error {
 	defer subject.Close()
 
 	for i := range c.count + 1 {
-		if i > 0 {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(c.sampling.Monitor.Interval):
-			}
+		if i > 0 && !task.Sleep(ctx, c.sampling.Monitor.Interval) {
+			return nil
 		}
 		report, err := subject.Threads()
 		if err != nil {
@@ -100,7 +95,7 @@ func (c *threadsCommand) subject(ctx context.Context, text string) (*inspect.Sub
 	}
 	container, err := c.find(ctx, text)
 	if notFound, ok := errors.AsType[*inspect.NotFoundError](err); ok {
-		err = errors.Join(err, notFound.WriteCandidates(c.stderr))
+		_, _ = io.WriteString(c.stderr, notFound.Candidates) // the command fails anyway
 	}
 	if err != nil {
 		return nil, err
@@ -136,9 +131,7 @@ func (c *threadsCommand) write(report *inspect.Report, first bool) error {
 		return report.WriteCSV(c.stdout, first)
 	}
 	if !first {
-		if _, err := io.WriteString(c.stdout, "\n"); err != nil {
-			return err
-		}
+		fmt.Fprintln(c.stdout) // if this fails, so does the table
 	}
 	return report.WriteTable(c.stdout)
 }

@@ -2,8 +2,6 @@ package inspect
 
 import (
 	"fmt"
-	"io"
-	"slices"
 	"strings"
 
 	"jiffymon/internal/view/table"
@@ -15,25 +13,17 @@ const maxCandidates = 20
 
 // A NotFoundError says that a text names no container, or more than one.
 type NotFoundError struct {
-	text       string
-	ambiguous  bool
-	candidates []*metric.Container
+	error
+	// Candidates is a table of the containers that may have been meant, or "".
+	Candidates string
 }
 
-func (e *NotFoundError) Error() string {
-	if e.ambiguous {
-		return fmt.Sprintf("%.200q matches %d containers: give more of the id", e.text, len(e.candidates))
-	}
-	return fmt.Sprintf("no process or container matches %.200q", e.text)
-}
-
-// WriteCandidates lists the containers that may have been meant.
-func (e *NotFoundError) WriteCandidates(w io.Writer) error {
-	if len(e.candidates) == 0 {
-		return nil
+func listCandidates(candidates []*metric.Container) string {
+	if len(candidates) == 0 {
+		return ""
 	}
 	list := table.New(table.Column{Title: "ID"}, table.Column{Title: "RUNTIME"}, table.Column{Title: "NAME"})
-	for _, c := range e.candidates[:min(len(e.candidates), maxCandidates)] {
+	for _, c := range candidates[:min(len(candidates), maxCandidates)] {
 		name := table.DisplayName(&c.Identity)
 		if strings.HasPrefix(c.ID, name) {
 			name = ""
@@ -41,11 +31,10 @@ func (e *NotFoundError) WriteCandidates(w io.Writer) error {
 		list.Add(c.ID, string(c.Runtime), name)
 	}
 	lines := list.Lines(0)
-	if more := len(e.candidates) - maxCandidates; more > 0 {
+	if more := len(candidates) - maxCandidates; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
-	return err
+	return strings.Join(lines, "\n") + "\n"
 }
 
 // Find returns the container that text names. It tries whole ids, then names,
@@ -61,21 +50,19 @@ func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	}
 	for _, match := range []func(*metric.Container) bool{
 		func(c *metric.Container) bool { return c.ID == text },
-		func(c *metric.Container) bool {
-			return slices.Contains([]string{table.DisplayName(&c.Identity), c.Name}, text)
-		},
+		func(c *metric.Container) bool { return table.DisplayName(&c.Identity) == text || c.Name == text },
 		func(c *metric.Container) bool { return strings.HasPrefix(c.ID, text) },
 	} {
 		switch found := matching(match); {
 		case len(found) == 1:
 			return found[0], nil
 		case len(found) > 1:
-			return nil, &NotFoundError{text: text, ambiguous: true, candidates: found}
+			return nil, &NotFoundError{fmt.Errorf("%.200q matches %d containers: give more of the id", text, len(found)), listCandidates(found)}
 		}
 	}
 	near := matching(func(c *metric.Container) bool { return strings.Contains(c.ID+"\n"+c.Name+"\n"+c.App, text) })
 	if near == nil {
 		near = matching(func(*metric.Container) bool { return true })
 	}
-	return nil, &NotFoundError{text: text, candidates: near}
+	return nil, &NotFoundError{fmt.Errorf("no process or container matches %.200q", text), listCandidates(near)}
 }

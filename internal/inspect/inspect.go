@@ -3,14 +3,14 @@
 package inspect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"jiffymon/cgroup"
 	"jiffymon/internal/view/top"
@@ -45,7 +45,7 @@ func Open(procRoot, cgroupRoot string) (*Node, error) {
 type Subject struct {
 	proc    *procfs.FS
 	members func() ([]int, error)
-	tracker *procfs.Tracker // nil unless the members are a tree
+	tracker *procfs.Tracker // has no tree unless the members are one
 
 	began     time.Time // of the last reading
 	processes map[identity]processReading
@@ -66,7 +66,7 @@ type processReading struct {
 // Container returns the members of a container's cgroup or, if it has none, of
 // its process tree.
 func (n *Node) Container(id *metric.Identity) *Subject {
-	s := &Subject{proc: n.proc}
+	s := &Subject{proc: n.proc, tracker: n.proc.NewTracker(readTimeout)}
 	if id.Cgroup != "" {
 		path := RawPath(id.Cgroup)
 		s.members = func() ([]int, error) {
@@ -77,7 +77,6 @@ func (n *Node) Container(id *metric.Identity) *Subject {
 		}
 		return s
 	}
-	s.tracker = n.proc.NewTracker(readTimeout)
 	tree := s.tracker.NewTree()
 	tree.Add(id.PID)
 	s.members = func() ([]int, error) {
@@ -91,17 +90,14 @@ func (n *Node) Container(id *metric.Identity) *Subject {
 // is none, the error matches [fs.ErrNotExist].
 func (n *Node) Process(id int) (*Subject, error) {
 	threads, err := n.proc.Threads(id)
-	if err != nil {
-		return nil, err
-	}
 	if len(threads) == 0 {
-		return nil, fs.ErrNotExist
+		return nil, cmp.Or(err, fs.ErrNotExist)
 	}
 	first, err := n.proc.Stat(threads[0].PID)
 	if err != nil {
 		return nil, err
 	}
-	return &Subject{proc: n.proc, members: func() ([]int, error) {
+	return &Subject{proc: n.proc, tracker: n.proc.NewTracker(readTimeout), members: func() ([]int, error) {
 		now, err := n.proc.Stat(first.PID)
 		if err != nil || now.Start != first.Start || now.Ended() {
 			return nil, err
@@ -111,11 +107,7 @@ func (n *Node) Process(id int) (*Subject, error) {
 }
 
 // Close closes the subject's descriptors.
-func (s *Subject) Close() {
-	if s.tracker != nil {
-		s.tracker.Close()
-	}
-}
+func (s *Subject) Close() { s.tracker.Close() }
 
 var errNoProcesses = errors.New("no process is left, or none is visible from here (jiffymon check says why)")
 
@@ -162,16 +154,10 @@ func (s *Subject) Processes() ([]top.Process, error) {
 // RawPath undoes [metric.Clean] on a cgroup path. It cannot restore a path that
 // Clean shortened.
 func RawPath(cleaned string) string {
-	parts := strings.Split(cleaned, string(utf8.RuneError))
-	for i := 1; i < len(parts); i++ {
-		if len(parts[i]) < 2 {
-			return cleaned
-		}
-		c, err := strconv.ParseUint(parts[i][:2], 16, 8)
-		if err != nil {
-			return cleaned
-		}
-		parts[i] = string([]byte{byte(c)}) + parts[i][2:]
+	// Clean escapes a byte as a URL does, with U+FFFD in place of the percent sign.
+	raw, err := url.PathUnescape(strings.NewReplacer("%", "%25", "\ufffd", "%").Replace(cleaned))
+	if err != nil {
+		return cleaned
 	}
-	return strings.Join(parts, "")
+	return raw
 }

@@ -168,7 +168,7 @@ func TestFind(t *testing.T) {
 		if c, err := Find(s, text); err == nil {
 			got = c.ID
 		} else if notFound, ok := errors.AsType[*NotFoundError](err); ok {
-			got = err.Error() + "\n" + written(notFound.WriteCandidates)
+			got = err.Error() + "\n" + notFound.Candidates
 		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -27,12 +28,16 @@ const (
 
 type figures [figureCount]metric.Value
 
-// A thread is one thread, or the sum of a pool's.
+// A thread is one thread, or the sum of a pool's. A pool has no id but the PID.
 type thread struct {
-	pid, tid, innerTID int // a pool has only a pid
-	name, state        string
-	count              int // threads
-	figures            figures
+	PID      int    `json:"pid"`
+	TID      int    `json:"tid,omitempty"`
+	InnerTID int    `json:"inner_tid,omitempty"`
+	NID      string `json:"nid,omitempty"` // InnerTID in hexadecimal, as in a thread dump up to Java 18
+	Name     string `json:"name"`
+	State    string `json:"state,omitempty"`
+	Count    int    `json:"count"` // threads
+	figures  figures
 }
 
 // A Report says what a subject's threads did between two readings.
@@ -88,8 +93,7 @@ func (s *Subject) baseline(t *procfs.Thread) procfs.Thread {
 		return procfs.Thread{}
 	}
 	// Allow two ticks, because both the start time and the uptime are rounded down.
-	start, ok := s.proc.StartTime(procfs.Stat{Start: t.Start})
-	if !ok || start.Before(s.began.Add(-2*s.proc.Tick())) {
+	if start, ok := s.proc.StartTime(procfs.Stat{Start: t.Start}); !ok || start.Before(s.began.Add(-2*s.proc.Tick())) {
 		return procfs.Thread{}
 	}
 	zero := metric.CountOf(0)
@@ -105,10 +109,14 @@ func compare(now, before *procfs.Thread) thread {
 	f[cpuPercent] = f[userPercent].Add(f[systemPercent])
 	f[cpuPercent] = now.Run.Since(before.Run).PercentOf(window).Or(f[cpuPercent])
 	f[cpuSeconds] = now.Run.Value().Div(second).Or(f[userSeconds].Add(f[systemSeconds]))
-	return thread{
-		pid: now.PID, tid: now.TID, innerTID: now.InnerTID,
-		name: metric.Clean(now.Name), state: metric.Clean(string(rune(now.State))), count: 1, figures: f,
+	t := thread{
+		PID: now.PID, TID: now.TID, InnerTID: now.InnerTID,
+		Name: metric.Clean(now.Name), State: metric.Clean(string(rune(now.State))), Count: 1, figures: f,
 	}
+	if t.InnerTID != 0 {
+		t.NID = fmt.Sprintf("%#x", t.InnerTID)
+	}
+	return t
 }
 
 func (r *Report) sort() {
@@ -131,17 +139,17 @@ func (r *Report) Pool() {
 	index := map[key]int{}
 	var pools []thread
 	for _, t := range r.threads {
-		k := key{t.pid, strings.TrimRight(t.name, "0123456789")}
+		k := key{t.PID, strings.TrimRight(t.Name, "0123456789")}
 		i, found := index[k]
 		if !found {
 			index[k] = len(pools)
-			pools = append(pools, thread{pid: t.pid, name: t.name, count: 1, figures: t.figures})
+			pools = append(pools, thread{PID: t.PID, Name: t.Name, Count: 1, figures: t.figures})
 			continue
 		}
 		pool := &pools[i]
-		pool.count++
-		if pool.name != t.name {
-			pool.name = k.stem + "*"
+		pool.Count++
+		if pool.Name != t.Name {
+			pool.Name = k.stem + "*"
 		}
 		for j := range pool.figures {
 			pool.figures[j] = pool.figures[j].Add(t.figures[j])

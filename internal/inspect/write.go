@@ -14,6 +14,9 @@ import (
 	"jiffymon/metric"
 )
 
+// tableFigures is how many of the figures the table has.
+const tableFigures = cpuSeconds + 1
+
 // definitions gives each figure its key and unit and, if the table has it, its title.
 var definitions = [figureCount]struct {
 	key, title string
@@ -29,14 +32,6 @@ var definitions = [figureCount]struct {
 	waitSeconds:   {"cpu_wait_seconds", "", metric.Seconds},
 }
 
-// nid returns the thread id in hexadecimal, as in a thread dump up to Java 18, or "".
-func (t *thread) nid() string {
-	if t.innerTID == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%#x", t.innerTID)
-}
-
 // number formats an id. An unknown id, 0, gives "".
 func number(id int) string {
 	if id == 0 {
@@ -47,33 +42,30 @@ func number(id int) string {
 
 // WriteTable writes the report for people.
 func (r *Report) WriteTable(w io.Writer) error {
-	titles, ids := []string{"PID", "TID", "NID", "S"}, func(t *thread) []string { return []string{number(t.tid), t.nid(), t.state} }
-	switch {
-	case r.pooled:
-		titles, ids = []string{"PID", "THREADS"}, func(t *thread) []string { return []string{number(t.count)} }
-	case slices.ContainsFunc(r.threads, func(t thread) bool { return t.innerTID != t.tid }):
-		titles = []string{"PID", "TID", "INNER", "NID", "S"}
-		ids = func(t *thread) []string { return []string{number(t.tid), number(t.innerTID), t.nid(), t.state} }
-	}
-	for _, d := range definitions {
-		if d.title != "" {
-			titles = append(titles, d.title)
-		}
+	ids := []string{"PID", "TID", "NID", "S"}
+	if r.pooled {
+		ids = []string{"PID", "THREADS"}
+	} else if slices.ContainsFunc(r.threads, func(t thread) bool { return t.InnerTID != t.TID }) {
+		ids = slices.Insert(ids, 2, "INNER")
 	}
 	var columns []table.Column
-	for _, title := range titles {
+	for _, title := range ids {
 		columns = append(columns, table.Column{Title: title, Right: true})
 	}
+	for _, d := range definitions[:tableFigures] {
+		columns = append(columns, table.Column{Title: d.title, Right: true})
+	}
 	list := table.New(append(columns, table.Column{Title: "NAME"})...)
-	for i := range r.threads {
-		t := &r.threads[i]
-		row := append([]string{number(t.pid)}, ids(t)...)
-		for j, d := range definitions {
-			if d.title != "" {
-				row = append(row, table.Format(t.figures[j], d.unit))
-			}
+	for _, t := range r.threads {
+		cells := map[string]string{"PID": number(t.PID), "TID": number(t.TID), "INNER": number(t.InnerTID), "NID": t.NID, "S": t.State, "THREADS": number(t.Count)}
+		var row []string
+		for _, title := range ids {
+			row = append(row, cells[title])
 		}
-		list.Add(append(row, t.name)...)
+		for i, d := range definitions[:tableFigures] {
+			row = append(row, table.Format(t.figures[i], d.unit))
+		}
+		list.Add(append(row, t.Name)...)
 	}
 	_, err := io.WriteString(w, strings.Join(slices.Concat([]string{r.summary()}, list.Lines(0), r.notes()), "\n")+"\n")
 	return err
@@ -82,9 +74,9 @@ func (r *Report) WriteTable(w io.Writer) error {
 func (r *Report) summary() string {
 	var cpu metric.Total
 	count := 0
-	for i := range r.threads {
-		cpu.Add(r.threads[i].figures[cpuPercent])
-		count += r.threads[i].count
+	for _, t := range r.threads {
+		cpu.Add(t.figures[cpuPercent])
+		count += t.Count
 	}
 	atLeast := ""
 	if cpu.Missing()+r.ended > 0 {
@@ -98,8 +90,8 @@ func (r *Report) summary() string {
 func (r *Report) notes() (lines []string) {
 	for _, reason := range metric.Reasons() {
 		var titles []string
-		for i, d := range definitions {
-			if d.title != "" && slices.ContainsFunc(r.threads, func(t thread) bool { return t.figures[i] == metric.Absent(reason) }) {
+		for i, d := range definitions[:tableFigures] {
+			if slices.ContainsFunc(r.threads, func(t thread) bool { return t.figures[i] == metric.Absent(reason) }) {
 				titles = append(titles, d.title)
 			}
 		}
@@ -116,19 +108,13 @@ func (r *Report) notes() (lines []string) {
 // WriteJSON writes the report as one line of JSON.
 func (r *Report) WriteJSON(w io.Writer) error {
 	type entry struct {
-		PID         int                      `json:"pid"`
-		TID         int                      `json:"tid,omitempty"`
-		InnerTID    int                      `json:"inner_tid,omitempty"`
-		NID         string                   `json:"nid,omitempty"`
-		Name        string                   `json:"name"`
-		State       string                   `json:"state,omitempty"`
-		Count       int                      `json:"count"`
+		thread
 		Metrics     map[string]metric.Value  `json:"metrics"`
 		Unavailable map[string]metric.Reason `json:"unavailable"`
 	}
 	entries := make([]entry, len(r.threads))
 	for i, t := range r.threads {
-		e := entry{t.pid, t.tid, t.innerTID, t.nid(), t.name, t.state, t.count, map[string]metric.Value{}, map[string]metric.Reason{}}
+		e := entry{t, map[string]metric.Value{}, map[string]metric.Reason{}}
 		for j, d := range definitions {
 			e.Metrics[d.key] = t.figures[j]
 			if reason, absent := t.figures[j].Reason(); absent {
@@ -156,8 +142,8 @@ func (r *Report) WriteCSV(w io.Writer, withTitles bool) error {
 		rows = append(rows, titles)
 	}
 	for _, t := range r.threads {
-		row := []string{table.CSVTime(r.time), number(t.pid), number(t.tid), number(t.innerTID), t.nid(),
-			table.CSVText(t.name), table.CSVText(t.state), number(t.count)}
+		row := []string{table.CSVTime(r.time), number(t.PID), number(t.TID), number(t.InnerTID), t.NID,
+			table.CSVText(t.Name), table.CSVText(t.State), number(t.Count)}
 		for _, v := range t.figures {
 			row = append(row, table.CSVValue(v))
 		}
