@@ -26,9 +26,9 @@ agent's user. It writes nothing and sends no figures, so the agent can run on.`,
   jiffymon check --config /etc/jiffymon/jiffymon.yaml`,
 		Args: noArguments,
 		RunE: untilSignal(func(ctx context.Context, _ []string) error {
-			failures, err := check.Run(ctx, &app.Env, settings, app.stdout)
-			if failures > 0 {
-				return errors.Join(err, exitStatusError(exitFailed))
+			err := check.Run(ctx, &app.Env, settings, app.stdout)
+			if errors.Is(err, check.ErrFailed) {
+				return exitStatusError(exitFailed)
 			}
 			return err
 		}),

@@ -38,20 +38,15 @@ func examine(t *testing.T, facts Facts, targets ...monitor.Target) (text string,
 	if err != nil {
 		t.Fatal(err)
 	}
-	var report Report
-	node.Kernel(report.Section("Node"))
-	node.Containers(report.Section("Containers"))
-	node.Gaps(report.Section("Gaps"))
-	var out strings.Builder
-	if err := report.Write(&out); err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.SplitSeq(out.String(), "\n") {
+	node.checkKernel()
+	node.checkContainers()
+	node.checkFigures()
+	for line := range strings.SplitSeq(node.String(), "\n") {
 		if len([]rune(line)) > 80 || !metric.Printable(line) {
 			t.Errorf("too long, or not safe: %q", line)
 		}
 	}
-	return strings.Join(strings.Fields(out.String()), " "), report.Failures()
+	return strings.Join(strings.Fields(node.String()), " "), node.failures
 }
 
 func wantAll(t *testing.T, got string, wanted ...string) {

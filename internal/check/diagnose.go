@@ -34,8 +34,10 @@ func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) d
 		return diagnosis{"a process's I/O is open only to its own user", "run as that user, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"}
 	case (reason == metric.Denied || reason == metric.Gone) && n.hidden && fromProcesses(c, key):
 		return diagnosis{"its processes are hidden, or have ended", fixHidden}
-	case reason == metric.Unlimited:
-		return unlimited(&c.Metrics, key)
+	case reason == metric.Unlimited && hasPrefix(key, "cpu_quota", "cpu_period_") && c.Metrics.CPULimitCores != metric.Absent(reason):
+		return diagnosis{cause: "it has no quota of its own; cpu_limit_cores is that of an ancestor or a cpuset"}
+	case reason == metric.Unlimited && key == "memory_own_limit_bytes" && c.Metrics.MemoryLimitBytes != metric.Absent(reason):
+		return diagnosis{cause: "it has no memory limit of its own; memory_limit_bytes is that of an ancestor"}
 	case reason != metric.Unsupported:
 		return general(reason)
 	case hasPrefix(key, "yarn_") && c.Runtime != metric.YARN:
@@ -63,21 +65,16 @@ func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) d
 // missingInput returns the key of the unavailable figure from which the figure
 // key is computed. If there is none, it returns key.
 func missingInput(m *metric.ContainerMetrics, key string) string {
-	var inputs []string
-	switch key {
-	case "cpu_limit_percent":
-		inputs = []string{"cpu_limit_cores", "cpu_seconds"}
-	case "cpu_allocation_percent":
-		inputs = []string{"allocated_vcores", "cpu_seconds"}
-	case "memory_limit_percent":
-		inputs = []string{"memory_limit_bytes", "memory_footprint_bytes"}
-	case "memory_allocation_percent":
-		inputs = []string{"allocated_memory_bytes", "memory_footprint_bytes"}
-	case "threads_limit_percent", "threads_refused":
-		inputs = []string{"threads_limit"}
-	case "yarn_over_physical_limit", "yarn_over_virtual_limit":
-		inputs = []string{"yarn_settled_rss_bytes", "allocated_memory_bytes"}
-	}
+	inputs := map[string][]string{
+		"cpu_limit_percent":         {"cpu_limit_cores", "cpu_seconds"},
+		"cpu_allocation_percent":    {"allocated_vcores", "cpu_seconds"},
+		"memory_limit_percent":      {"memory_limit_bytes", "memory_footprint_bytes"},
+		"memory_allocation_percent": {"allocated_memory_bytes", "memory_footprint_bytes"},
+		"threads_limit_percent":     {"threads_limit"},
+		"threads_refused":           {"threads_limit"},
+		"yarn_over_physical_limit":  {"yarn_settled_rss_bytes", "allocated_memory_bytes"},
+		"yarn_over_virtual_limit":   {"yarn_settled_rss_bytes", "allocated_memory_bytes"},
+	}[key]
 	catalogue := metric.ContainerCatalogue()
 	own, _ := catalogue.Lookup(key)
 	for _, input := range inputs {
@@ -93,17 +90,6 @@ func fromProcesses(c *metric.Container, key string) bool {
 	return c.Cgroup == "" || hasPrefix(key, "network_", "yarn_", "memory_virtual") ||
 		c.Source.CPU == metric.FromProcfs && hasPrefix(key, "cpu_") && !c.Metrics.CPUSeconds.Available() ||
 		c.Source.Memory == metric.FromProcfs && hasPrefix(key, "memory_rss", "memory_footprint", "memory_max")
-}
-
-// unlimited explains a missing limit. The container may still be under an ancestor's.
-func unlimited(m *metric.ContainerMetrics, key string) diagnosis {
-	switch {
-	case hasPrefix(key, "cpu_quota", "cpu_period_") && m.CPULimitCores != metric.Absent(metric.Unlimited):
-		return diagnosis{cause: "it has no quota of its own; cpu_limit_cores is that of an ancestor or a cpuset"}
-	case key == "memory_own_limit_bytes" && m.MemoryLimitBytes != metric.Absent(metric.Unlimited):
-		return diagnosis{cause: "it has no memory limit of its own; memory_limit_bytes is that of an ancestor"}
-	}
-	return general(metric.Unlimited)
 }
 
 func general(reason metric.Reason) diagnosis {

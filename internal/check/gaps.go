@@ -19,9 +19,15 @@ type gap struct {
 	containers []*metric.Container
 }
 
-// Gaps reports every figure that is unavailable, grouped by cause. Causes that
-// have a fix come first.
-func (n *Node) Gaps(s *Section) {
+func (n *Node) checkFigures() {
+	n.section("Unavailable figures")
+	for _, g := range n.gaps() {
+		n.add("note", n.describe(g), g.diagnosis)
+	}
+}
+
+// gaps groups every figure that is unavailable by cause. Causes that have a fix come first.
+func (n *Node) gaps() []*gap {
 	var ofContainers, ofNode []*gap
 	for def := range metric.ContainerCatalogue().All() {
 		for _, g := range n.gapsOf(&def) {
@@ -37,10 +43,7 @@ func (n *Node) Gaps(s *Section) {
 	abbreviate(ofNode, metric.NodeCatalogue())
 	all := slices.Concat(ofContainers, ofNode)
 	slices.SortStableFunc(all, func(a, b *gap) int { return min(len(b.fix), 1) - min(len(a.fix), 1) })
-	for _, g := range all {
-		text := fmt.Sprintf("%s for %s: %s", g.reason, n.subject(g.containers), strings.Join(g.keys, " "))
-		s.findings = append(s.findings, finding{notice, text, g.cause, g.fix})
-	}
+	return all
 }
 
 // gapsOf groups the containers that lack one figure by cause.
@@ -73,40 +76,35 @@ func join(gaps []*gap, more *gap) []*gap {
 	return append(gaps, more)
 }
 
-// subject names some containers, or the node if there are none.
-func (n *Node) subject(containers []*metric.Container) string {
-	if len(containers) == 0 {
-		return "the node"
-	}
-	example := containers[0]
-	name := table.DisplayName(&example.Identity)
-	for i := range n.Snapshot.Containers {
-		if other := &n.Snapshot.Containers[i]; other != example && table.DisplayName(&other.Identity) == name {
-			name += " (" + example.ID + ")"
-			break
+// describe says who lacks which figures.
+func (n *Node) describe(g *gap) string {
+	subject := "the node"
+	if len(g.containers) > 0 {
+		example := g.containers[0]
+		subject = table.DisplayName(&example.Identity)
+		namesake := func(c metric.Container) bool { return c.ID != example.ID && table.DisplayName(&c.Identity) == subject }
+		if slices.ContainsFunc(n.Snapshot.Containers, namesake) {
+			subject += " (" + example.ID + ")"
 		}
 	}
-	if len(containers) == 1 {
-		return name
+	if len(g.containers) > 1 {
+		subject = fmt.Sprintf("%d containers, such as %s", len(g.containers), subject)
 	}
-	return fmt.Sprintf("%d containers, such as %s", len(containers), name)
+	return fmt.Sprintf("%s for %s: %s", g.reason, subject, strings.Join(g.keys, " "))
 }
 
 // abbreviate replaces a family of keys with its pattern, in each gap that has them all.
 func abbreviate[M any](all []*gap, catalogue metric.Catalogue[M]) {
 	for _, pattern := range []string{"*", "*_pressure_*", "memory_*", "cpu_throttled_*", "network_*", "yarn_*", "yarn_containers_*", "yarn_node_*"} {
-		matches := func(key string) bool {
-			ok, _ := path.Match(pattern, key) // it is valid
-			return ok
-		}
-		size := 0
+		var family []string
 		for def := range catalogue.All() {
-			if matches(def.Key) {
-				size++
+			if matches, _ := path.Match(pattern, def.Key); matches { // the pattern is valid
+				family = append(family, def.Key)
 			}
 		}
 		for _, g := range all {
-			if rest := slices.DeleteFunc(slices.Clone(g.keys), matches); size > 0 && len(g.keys)-len(rest) == size {
+			rest := slices.DeleteFunc(slices.Clone(g.keys), func(key string) bool { return slices.Contains(family, key) })
+			if family != nil && len(g.keys)-len(rest) == len(family) {
 				g.keys = slices.Concat(rest, []string{pattern})
 			}
 		}

@@ -71,11 +71,9 @@ func TestEveryCountAndExampleHoldsForEveryFigureNamed(t *testing.T) {
 				unstated[reason.String()+" "+defs[at].Key]++
 			}
 		}
-		var s Section
 		n.Snapshot.Containers = all
-		n.Gaps(&s)
-		for _, f := range s.findings {
-			parts := statement.FindStringSubmatch(f.text)
+		for _, g := range n.gaps() {
+			parts := statement.FindStringSubmatch(n.describe(g))
 			if parts == nil {
 				continue // about the node
 			}
@@ -84,7 +82,7 @@ func TestEveryCountAndExampleHoldsForEveryFigureNamed(t *testing.T) {
 			for _, def := range defs {
 				if slices.ContainsFunc(strings.Fields(parts[4]), func(p string) bool { ok, _ := path.Match(p, def.Key); return ok }) {
 					if unstated[parts[1]+" "+def.Key] -= max(1, count); def.Get(&all[example].Metrics).String() != parts[1] {
-						t.Fatalf("%q is false of %s", f.text, def.Key)
+						t.Fatalf("%q is false of %s", n.describe(g), def.Key)
 					}
 				}
 			}
@@ -100,9 +98,9 @@ func TestEveryCountAndExampleHoldsForEveryFigureNamed(t *testing.T) {
 func TestNamesakesAreToldApart(t *testing.T) {
 	limited, free := whole("a", metric.Docker, 0), whole("b", metric.Docker, metric.Unlimited, "cpu_limit_cores")
 	limited.Name, free.Name = "web", "web"
-	var s Section
-	nodeOf(t, limited, free).Gaps(&s)
-	wantAll(t, fmt.Sprint(s.findings), "unlimited for web (b): cpu_limit_cores")
+	n := nodeOf(t, limited, free)
+	n.checkFigures()
+	wantAll(t, n.String(), "unlimited for web (b): cpu_limit_cores")
 }
 
 func TestACauseAgreesWithTheContainersOtherFigures(t *testing.T) {

@@ -3,19 +3,19 @@ package check
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"jiffymon/internal/credential"
 	"jiffymon/internal/httpclient"
+	"jiffymon/publish"
 )
 
 // timeout is how long a server may take to answer.
@@ -23,16 +23,12 @@ const timeout = 5 * time.Second
 
 // checkWritable returns an error unless we can write in a directory, or can create it.
 func checkWritable(dir string) error {
-	info, err := os.Stat(dir)
-	switch parent := filepath.Dir(dir); {
-	case errors.Is(err, fs.ErrNotExist) && parent != dir:
-		return checkWritable(parent)
-	case err != nil:
-		return err
-	case !info.IsDir():
+	switch err := mayWrite(dir + "/."); { // with the dot, a file gives ENOTDIR
+	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir:
+		return checkWritable(filepath.Dir(dir))
+	case errors.Is(err, syscall.ENOTDIR):
 		return fmt.Errorf("%s is not a directory", dir)
-	}
-	if err := mayWrite(dir); err != nil {
+	case err != nil:
 		return fmt.Errorf("write in %s: %w", dir, err)
 	}
 	return nil
@@ -57,17 +53,19 @@ func tryConnect(ctx context.Context, server *url.URL) error {
 // errNotFound is a 404. The path may be wrong, or it may accept only POST.
 var errNotFound = errors.New("it answers a GET with 404")
 
-// tryGet sends a GET, to try the connection and the credentials. A response
-// that refuses only the method is a success. The token and config may be empty.
-func tryGet(ctx context.Context, target *url.URL, token string, config *tls.Config) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
-	if err != nil {
-		return errors.New("not a URL") // err would quote its query
-	}
-	if token != "" {
+// tryGet sends a GET, to try the connection and the credentials of heartbeats.
+// A response that refuses only the method is a success.
+func tryGet(ctx context.Context, target *url.URL, opts publish.HeartbeatOptions) error {
+	request, token := &http.Request{Method: http.MethodGet, URL: target, Header: http.Header{}}, ""
+	if opts.Token != nil {
+		token = opts.Token()
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := httpclient.New(httpclient.Options{Timeout: timeout, Proxy: true, TLS: config, DisableKeepAlives: true}).Do(request)
+	client := httpclient.Options{Timeout: timeout, Proxy: true, DisableKeepAlives: true}
+	if opts.TLS != nil {
+		client.TLS = opts.TLS()
+	}
+	response, err := httpclient.New(client).Do(request.WithContext(ctx))
 	if err != nil {
 		return credential.Redact(err, target, token)
 	}

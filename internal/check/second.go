@@ -15,7 +15,7 @@ type reading struct{ cpuNanoseconds, memoryBytes metric.Value }
 
 // secondReading reads a container's cgroup, or the root, with containerd/cgroups.
 // The result must lie between our own readings before and after it.
-func (n *Node) secondReading(s *Section) {
+func (n *Node) secondReading() {
 	path := "/"
 	for _, c := range n.Snapshot.Containers {
 		if c.Source.CPU == metric.FromCgroup && c.Metrics.CPUSeconds.Available() {
@@ -23,23 +23,17 @@ func (n *Node) secondReading(s *Section) {
 			break
 		}
 	}
-	ours, theirs, agree, err := n.compare(path)
-	switch {
-	case err != nil:
-		s.Problem(false, fmt.Sprintf("no second reading of cgroup %s by containerd/cgroups: %v", path, err), "")
-	case agree:
-		s.OK("containerd/cgroups agrees on cgroup %s: %s", path, ours)
-	default:
-		s.Problem(false, fmt.Sprintf("containerd/cgroups disagrees on cgroup %s: it reads %s, and jiffymon %s", path, theirs, ours),
-			"compare both with the cgroup's files; that library reads a file that is missing or malformed as 0")
+	if err := n.compare(path); err != nil {
+		n.problem(false, fmt.Sprintf("no second reading of cgroup %s by containerd/cgroups: %v", path, err), "")
 	}
 }
 
-func (n *Node) compare(path string) (ours, theirs reading, agree bool, err error) {
+// compare adds a finding on whether the two readers agree. It fails if either has no reading.
+func (n *Node) compare(path string) error {
 	var reader cgroup.Reader
 	group, err := n.cgroups.Group(path, &reader)
 	if err != nil {
-		return ours, theirs, false, err
+		return err
 	}
 	defer group.Close()
 	read := func() reading {
@@ -49,22 +43,27 @@ func (n *Node) compare(path string) (ours, theirs reading, agree bool, err error
 		}
 		return reading{stats.CPU.Usage.Value(), stats.Memory.Usage}
 	}
-	// Memory can rise and fall again between our two readings.
-	for attempt := 0; attempt < 20 && !agree; attempt++ {
+	var ours, theirs reading
+	for range 20 { // memory can rise and fall again between our two readings
 		before := read()
 		if theirs, err = containerdReading(n.Options.CgroupRoot, group.Dir(), path); err != nil {
-			return ours, theirs, false, err
+			return err
 		}
 		if ours = read(); !ours.cpuNanoseconds.Available() {
-			return ours, theirs, false, fmt.Errorf("its CPU time is %s", ours.cpuNanoseconds)
+			return fmt.Errorf("its CPU time is %s", ours.cpuNanoseconds)
 		}
 		if !ours.memoryBytes.Available() || !theirs.memoryBytes.Available() {
 			ours.memoryBytes, theirs.memoryBytes = metric.Value{}, metric.Value{}
 		}
-		agree = between(before.cpuNanoseconds, theirs.cpuNanoseconds, ours.cpuNanoseconds) &&
-			(!ours.memoryBytes.Available() || between(before.memoryBytes, theirs.memoryBytes, ours.memoryBytes))
+		if between(before.cpuNanoseconds, theirs.cpuNanoseconds, ours.cpuNanoseconds) &&
+			(!ours.memoryBytes.Available() || between(before.memoryBytes, theirs.memoryBytes, ours.memoryBytes)) {
+			n.ok("containerd/cgroups agrees on cgroup %s: %s", path, ours)
+			return nil
+		}
 	}
-	return ours, theirs, agree, nil
+	n.problem(false, fmt.Sprintf("containerd/cgroups disagrees on cgroup %s: it reads %s, and jiffymon %s", path, theirs, ours),
+		"compare both with the cgroup's files; that library reads a file that is missing or malformed as 0")
+	return nil
 }
 
 // between is false if any of the three is unavailable.
