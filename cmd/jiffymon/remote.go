@@ -1,7 +1,6 @@
 package main
 
 import (
-	"net/http"
 	"net/url"
 
 	"github.com/spf13/pflag"
@@ -37,22 +36,11 @@ func (r *remoteAccess) open(app *app, from string) (*top.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	remote := top.NewRemote(server, secure())
-	tokens, err := app.Tokens("from-token-file", r.tokenFile)
-	switch {
-	case err != nil:
-		return nil, err
-	case tokens == nil && r.user != "":
+	if r.user != "" && r.tokenFile == "" {
 		return nil, app.Invalid("from-user", "it needs the password in --from-token-file")
-	case tokens == nil:
-		return remote, nil
 	}
-	remote.Authorize = func(request *http.Request) {
-		if token := tokens()[0]; r.user != "" {
-			request.SetBasicAuth(r.user, token)
-		} else {
-			request.Header.Set("Authorization", "Bearer "+token)
-		}
-	}
-	return remote, nil
+	remote := top.NewRemote(server, secure())
+	remote.User = r.user
+	remote.Tokens, err = app.Tokens("from-token-file", r.tokenFile)
+	return remote, err
 }

@@ -18,26 +18,13 @@ import (
 type details struct {
 	title   string
 	facts   [][2]string // a label and a text
-	figures []namedFigure
+	figures []line
 }
 
-type namedFigure struct {
-	key   string
-	unit  metric.Unit
-	value metric.Value
-}
-
-func figuresOf[M any](catalogue metric.Catalogue[M], m *M) (figures []namedFigure) {
-	for def := range catalogue.All() {
-		figures = append(figures, namedFigure{def.Key, def.Unit, def.Get(m)})
-	}
-	return figures
-}
-
-func containerDetails(c *metric.Container) details {
+func containerDetails(c *metric.Container, width int) details {
 	d := details{
 		title:   table.DisplayName(&c.Identity),
-		figures: figuresOf(metric.ContainerCatalogue(), &c.Metrics),
+		figures: figureLines(metric.ContainerCatalogue(), &c.Metrics, width),
 		facts: [][2]string{
 			{"id", c.ID}, {"runtime", string(c.Runtime)}, {"name", c.Name}, {"app", c.App}, {"queue", c.Queue},
 			{"user", c.User}, {"inside", c.Parent}, {"cgroup", c.Cgroup},
@@ -59,27 +46,27 @@ func containerDetails(c *metric.Container) details {
 
 // figureLines lays the figures out in as many columns as fit. An unavailable figure
 // shows its reason, and the reasons are explained below.
-func (d *details) figureLines(width int) []line {
+func figureLines[M any](catalogue metric.Catalogue[M], figures *M, width int) []line {
 	const keyWidth, valueWidth, gap = 29, 9, 2
-	cellWidth := keyWidth + valueWidth
-	for _, f := range d.figures {
-		cellWidth = max(cellWidth, len(f.key)+1)
+	defs, cellWidth := slices.Collect(catalogue.All()), keyWidth+valueWidth
+	for _, def := range defs {
+		cellWidth = max(cellWidth, len(def.Key)+1)
 	}
 	columns := max(1, (width+gap)/(cellWidth+gap))
-	lines := make([]line, (len(d.figures)+columns-1)/columns)
+	lines := make([]line, (len(defs)+columns-1)/columns)
 	var reasons []metric.Reason
-	for i, f := range d.figures {
-		text, style := table.Format(f.value, f.unit), plain
-		if r, absent := f.value.Reason(); absent {
+	for i, def := range defs {
+		text, style := table.Format(def.Get(figures), def.Unit), plain
+		if r, absent := def.Get(figures).Reason(); absent {
 			text, style, reasons = r.String(), faint, append(reasons, r)
-		} else if f.unit == metric.Percent {
+		} else if def.Unit == metric.Percent {
 			text += "%"
 		}
 		l := &lines[i%len(lines)]
 		if len(*l) > 0 {
 			*l = append(*l, span{strings.Repeat(" ", gap), plain})
 		}
-		*l = append(*l, span{table.Pad(f.key, cellWidth-uniseg.StringWidth(text)-1, false) + " " + text, style})
+		*l = append(*l, span{table.Pad(def.Key, cellWidth-uniseg.StringWidth(text)-1, false) + " " + text, style})
 	}
 	slices.Sort(reasons)
 	if len(reasons) > 0 {
@@ -104,15 +91,12 @@ type Process struct {
 // which may include processes that we cannot see.
 func processLines(processes []Process, counted metric.Value, width int) []line {
 	const limit = 100
-	processes = slices.Clone(processes)
-	slices.SortStableFunc(processes, func(a, b Process) int {
+	processes = slices.SortedStableFunc(slices.Values(processes), func(a, b Process) int {
 		return cmp.Or(table.Descending(a.CPUPercent, b.CPUPercent), table.Descending(a.RSSBytes, b.RSSBytes))
 	})
-	columns := []table.Column{{Title: "PID", Right: true}, {Title: "S"}}
-	for _, title := range []string{"  CPU%", "   TIME", "    RSS", "THREADS"} {
-		columns = append(columns, table.Column{Title: title, Right: true})
-	}
-	list := table.New(append(columns, table.Column{Title: "NAME", MinWidth: 8})...)
+	number := func(title string) table.Column { return table.Column{Title: title, Right: true} }
+	list := table.New(number("PID"), table.Column{Title: "S"}, number("  CPU%"), number("   TIME"), number("    RSS"), number("THREADS"),
+		table.Column{Title: "NAME", MinWidth: 8})
 	shown := processes[:min(len(processes), limit)]
 	for _, p := range shown {
 		list.Add(strconv.Itoa(p.PID), p.State, table.Format(p.CPUPercent, metric.Percent), table.Format(p.CPUSeconds, metric.Seconds),

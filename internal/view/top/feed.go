@@ -1,6 +1,7 @@
 package top
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,6 @@ type frame struct {
 	rows, apps            *sheet
 	cluster               bool // the rows are a hub's nodes
 
-	inspects     bool   // the feed can list processes
 	open         string // the container that the processes belong to
 	processes    []Process
 	processesErr error
@@ -49,17 +49,13 @@ func nodeFrame(s *metric.Snapshot) *frame {
 	f := &frame{
 		title: s.Node.Name, subtitle: plural(len(s.Containers), "container"), time: s.Time,
 		summary: func(width int) []line { return nodeSummary(&s.Node.Metrics, width) },
+		expired: func() *frame { return nodeFrame(s.Expired()) },
 		rows:    containerSheet(s),
 	}
 	if omitted, _ := s.Node.Metrics.ContainersOmitted.Float(); omitted > 0 {
 		f.note = fmt.Sprintf("%.0f more containers are over the agent's limit, and not measured", omitted)
 	}
 	f.apps = f.rows.byApp()
-	f.expired = func() *frame {
-		old := nodeFrame(s.Expired())
-		old.inspects, old.expired = f.inspects, func() *frame { return old }
-		return old
-	}
 	return f
 }
 
@@ -115,10 +111,7 @@ func (l *Local) next(ctx context.Context, q query) (*frame, error) {
 	}
 	s := l.snapshot
 	f := nodeFrame(s)
-	f.expires, f.inspects = s.Time.Add(s.MaxAge()), true
-	if f.note == "" {
-		f.note = l.Note
-	}
+	f.expires, f.note = s.Time.Add(s.MaxAge()), cmp.Or(f.note, l.Note)
 	if i := slices.IndexFunc(s.Containers, func(c metric.Container) bool { return c.ID == q.open }); i >= 0 {
 		f.open = q.open
 		f.processes, f.processesErr = l.processes(ctx, &s.Containers[i])
@@ -137,20 +130,18 @@ func (l *Local) processes(ctx context.Context, c *metric.Container) ([]Process, 
 	}
 	var processes []Process
 	var err error
-	lister, done := l.lister, make(chan struct{})
+	lister := l.lister
+	read, done := context.WithCancel(context.Background())
 	go func() {
-		defer close(done)
+		defer done()
 		processes, err = lister.Processes()
 	}()
 	select {
-	case <-done:
+	case <-read.Done():
 		return processes, err
 	case <-ctx.Done():
 		l.lister = nil
-		go func() {
-			<-done
-			lister.Close()
-		}()
+		context.AfterFunc(read, lister.Close)
 		return nil, ctx.Err()
 	}
 }

@@ -23,58 +23,36 @@ const (
 )
 
 // A cluster holds a hub's answers.
-type cluster struct {
-	nodes struct {
-		Nodes    []hubNode
-		Total    int
-		Time     time.Time
-		Coverage struct {
-			Nodes       int
-			StaleNodes  int `json:"stale_nodes"`
-			AppsOmitted int `json:"apps_omitted"`
-		}
-	}
-	apps struct {
-		Apps  []hubApp
-		Total int
-	}
-	queues struct {
-		Queues []hubQueue
-		Total  int
+type cluster struct{ nodes, apps, queues hubPage }
+
+// A hubPage is the answer of one route, which fills one of the lists.
+type hubPage struct {
+	Nodes        []hubItem[metric.Node]
+	Apps, Queues []hubItem[metric.App] // a queue's figures read like an application's
+	Total        int
+	Time         time.Time
+	Coverage     struct {
+		Nodes       int
+		StaleNodes  int `json:"stale_nodes"`
+		AppsOmitted int `json:"apps_omitted"`
 	}
 }
 
-type hubQueue struct {
-	app    metric.App // a queue's figures read like an application's
-	Parent string
+// A hubItem is a value of package metric, with the members that a hub adds to its JSON.
+type hubItem[T any] struct {
+	value T
+	added struct {
+		Stale, Conflict bool         // of a node
+		AgeSeconds      metric.Value `json:"age_seconds"`
+		Name            string       // of an application
+		Nodes           int
+		StaleNodes      int    `json:"stale_nodes"`
+		Parent          string // of a queue
+	}
 }
 
-func (q *hubQueue) UnmarshalJSON(data []byte) error {
-	type additions hubQueue
-	return errors.Join(json.Unmarshal(data, &q.app), json.Unmarshal(data, (*additions)(q)))
-}
-
-type hubNode struct {
-	node            metric.Node
-	Stale, Conflict bool
-	AgeSeconds      metric.Value `json:"age_seconds"`
-}
-
-func (n *hubNode) UnmarshalJSON(data []byte) error {
-	type additions hubNode
-	return errors.Join(json.Unmarshal(data, &n.node), json.Unmarshal(data, (*additions)(n)))
-}
-
-type hubApp struct {
-	app        metric.App
-	Name       string
-	Nodes      int
-	StaleNodes int `json:"stale_nodes"`
-}
-
-func (a *hubApp) UnmarshalJSON(data []byte) error {
-	type additions hubApp
-	return errors.Join(json.Unmarshal(data, &a.app), json.Unmarshal(data, (*additions)(a)))
+func (i *hubItem[T]) UnmarshalJSON(data []byte) error {
+	return errors.Join(json.Unmarshal(data, &i.value), json.Unmarshal(data, &i.added))
 }
 
 func (r *Remote) hubFrame(ctx context.Context, q query) (*frame, error) {
@@ -117,6 +95,7 @@ func (c *cluster) frame(host string) *frame {
 	f := &frame{
 		title: host, subtitle: plural(coverage.Nodes, "node"), time: c.nodes.Time, cluster: true,
 		summary: c.summary, rows: c.nodeSheet(), apps: c.appSheet(),
+		expired: func() *frame { return c.expired().frame(host) },
 	}
 	var lacking []string
 	if coverage.StaleNodes > 0 {
@@ -128,47 +107,48 @@ func (c *cluster) frame(host string) *frame {
 	if lacking != nil {
 		f.note = "The sums lack " + strings.Join(lacking, " and ") + "."
 	}
-	f.expired = func() *frame { return c.expired().frame(host) }
 	return f
 }
 
 func (c *cluster) expired() *cluster {
 	old, usage := *c, metric.UsageCatalogue().Absent(metric.Stale)
 	old.nodes.Nodes, old.apps.Apps = slices.Clone(c.nodes.Nodes), slices.Clone(c.apps.Apps)
-	for i, n := range old.nodes.Nodes {
-		n.node.Metrics = metric.NodeCatalogue().Absent(metric.Stale)
-		old.nodes.Nodes[i] = hubNode{node: n.node, Stale: true}
+	for i := range old.nodes.Nodes {
+		n := &old.nodes.Nodes[i]
+		n.value.Metrics, n.added.Stale, n.added.AgeSeconds = metric.NodeCatalogue().Absent(metric.Stale), true, metric.Value{}
 	}
 	for i := range old.apps.Apps {
-		old.apps.Apps[i].app.Metrics = usage
+		old.apps.Apps[i].value.Metrics = usage
 	}
-	old.queues.Queues = []hubQueue{{app: metric.App{Metrics: usage}}}
+	old.queues.Queues = []hubItem[metric.App]{{value: metric.App{Metrics: usage}}}
 	return &old
 }
 
 // summary adds up the topmost queues, which include the others.
 func (c *cluster) summary(int) []line {
-	sum := func(key, missingKey string) string {
+	sum := func(key string) string {
 		figure, _ := metric.UsageCatalogue().Lookup(key)
-		missing, counted := metric.UsageCatalogue().Lookup(missingKey)
 		var total metric.Total
 		partial := c.queues.Total > len(c.queues.Queues)
-		for i := range c.queues.Queues {
-			if c.queues.Queues[i].Parent != "" {
-				continue
+		for _, queue := range c.queues.Queues {
+			if usage := &queue.value.Metrics; queue.added.Parent == "" {
+				total.Add(figure.Get(usage))
+				partial = partial || lacksContainers(usage, key)
 			}
-			usage := &c.queues.Queues[i].app.Metrics
-			total.Add(figure.Get(usage))
-			partial = partial || counted && positive(missing.Get(usage))
 		}
-		return cell{value: total.Partial(), partial: partial || total.Missing() > 0}.figure(figure.Unit)
+		return cell{value: total.Partial(), partial: partial || total.Missing() > 0}.format(&field{key: key, unit: figure.Unit})
 	}
 	return []line{
 		{{"Used     ", strong}, {fmt.Sprintf("%s vcores and %s, by the %s containers of applications",
-			sum("cpu_vcores", "cpu_missing"), sum("memory_footprint_bytes", "memory_missing"), sum("containers", "")), plain}},
-		{{"Reserved ", strong}, {fmt.Sprintf("%s vcores and %s",
-			sum("allocated_vcores", "allocation_missing"), sum("allocated_memory_bytes", "allocation_missing")), plain}},
+			sum("cpu_vcores"), sum("memory_footprint_bytes"), sum("containers")), plain}},
+		{{"Reserved ", strong}, {sum("allocated_vcores") + " vcores and " + sum("allocated_memory_bytes"), plain}},
 	}
+}
+
+// lacksContainers reports whether a figure of u leaves out some of its containers.
+func lacksContainers(u *metric.Usage, key string) bool {
+	family, _, _ := strings.Cut(key, "_")
+	return positive(map[string]metric.Value{"cpu": u.CPUMissing, "memory": u.MemoryMissing, "allocated": u.AllocationMissing}[family])
 }
 
 func nodeFields() []field {
@@ -191,21 +171,21 @@ func nodeFields() []field {
 }
 
 func (c *cluster) nodeSheet() *sheet {
-	s := &sheet{noun: "nodes", fields: nodeFields(), total: max(c.nodes.Total, len(c.nodes.Nodes))}
+	s := &sheet{noun: "nodes", fields: nodeFields(), unsent: max(0, c.nodes.Total-len(c.nodes.Nodes))}
 	for i := range c.nodes.Nodes {
-		n, state := &c.nodes.Nodes[i], "live"
-		if n.Stale {
+		n, added, state := &c.nodes.Nodes[i].value, &c.nodes.Nodes[i].added, "live"
+		if added.Stale {
 			state = "stale"
-		} else if n.Conflict {
+		} else if added.Conflict {
 			state = "conflict"
 		}
 		s.rows = append(s.rows, row{
-			id: "node " + n.node.Name, search: n.node.Name,
-			cells: cellsOf(s.fields, metric.NodeCatalogue(), &n.node.Metrics, n.node.Name, state),
-			details: func() details {
+			id: "node " + n.Name, search: n.Name,
+			cells: cellsOf(s.fields, metric.NodeCatalogue(), &n.Metrics, n.Name, state),
+			details: func(width int) details {
 				return details{
-					title: n.node.Name, figures: figuresOf(metric.NodeCatalogue(), &n.node.Metrics),
-					facts: [][2]string{{"state", state}, {"age", table.Format(n.AgeSeconds, metric.Seconds)}, {"kernel", n.node.Kernel}},
+					title: n.Name, figures: figureLines(metric.NodeCatalogue(), &n.Metrics, width),
+					facts: [][2]string{{"state", state}, {"age", table.Format(added.AgeSeconds, metric.Seconds)}, {"kernel", n.Kernel}},
 				}
 			},
 		})
@@ -230,27 +210,22 @@ func appFields() []field {
 }
 
 func (c *cluster) appSheet() *sheet {
-	s := &sheet{noun: "applications", fields: appFields(), total: max(c.apps.Total, len(c.apps.Apps))}
+	s := &sheet{noun: "applications", fields: appFields(), unsent: max(0, c.apps.Total-len(c.apps.Apps))}
 	for i := range c.apps.Apps {
-		entry := &c.apps.Apps[i]
-		a := &entry.app
+		a, added := &c.apps.Apps[i].value, &c.apps.Apps[i].added
 		r := row{
 			id:     fmt.Sprintf("app %q", a.Key()),
-			search: strings.Join([]string{a.ID, entry.Name, a.Queue, a.User, string(a.Runtime)}, "\n"),
+			search: strings.Join([]string{a.ID, added.Name, a.Queue, a.User, string(a.Runtime)}, "\n"),
 			cells:  cellsOf(s.fields, metric.UsageCatalogue(), &a.Metrics, a.ID, a.Queue, a.User),
-			details: func() details {
-				return details{title: a.ID, figures: figuresOf(metric.UsageCatalogue(), &a.Metrics), facts: [][2]string{
-					{"name", entry.Name}, {"runtime", string(a.Runtime)}, {"queue", a.Queue}, {"user", a.User},
-					{"nodes", fmt.Sprintf("%d, and %d stale", entry.Nodes, entry.StaleNodes)},
+			details: func(width int) details {
+				return details{title: a.ID, figures: figureLines(metric.UsageCatalogue(), &a.Metrics, width), facts: [][2]string{
+					{"name", added.Name}, {"runtime", string(a.Runtime)}, {"queue", a.Queue}, {"user", a.User},
+					{"nodes", fmt.Sprintf("%d, and %d stale", added.Nodes, added.StaleNodes)},
 				}}
 			},
 		}
-		missing := map[string]metric.Value{
-			"cpu": a.Metrics.CPUMissing, "vcores": a.Metrics.CPUMissing, "memory": a.Metrics.MemoryMissing,
-			"reserved": a.Metrics.AllocationMissing, "reserved-vcores": a.Metrics.AllocationMissing,
-		}
 		for j, f := range s.fields {
-			r.cells[j].partial = entry.StaleNodes > 0 || positive(missing[f.name])
+			r.cells[j].partial = added.StaleNodes > 0 || lacksContainers(&a.Metrics, f.key)
 		}
 		s.rows = append(s.rows, r)
 	}

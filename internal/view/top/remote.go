@@ -37,13 +37,15 @@ type Remote struct {
 	URL      *url.URL
 	Interval time.Duration
 	Client   *httpclient.Client
-	// Authorize, if set, adds credentials to a request. No redirect is followed.
-	Authorize func(*http.Request)
+	// Tokens, if set, returns a list whose first item is the bearer token, or the
+	// password of User. No redirect is followed.
+	Tokens func() []string
+	User   string
 
-	known, hub bool // what the server is, once it has answered
-	asked      query
-	due        time.Time
-	received   int // bytes, for the current frame
+	hub      bool // the server has answered as a hub
+	asked    query
+	due      time.Time
+	received int // bytes, for the current frame
 
 	sampled, arrived time.Time // of the newest snapshot: by its clock, and by ours
 }
@@ -73,17 +75,16 @@ func (r *Remote) next(ctx context.Context, q query) (*frame, error) {
 }
 
 func (r *Remote) fetch(ctx context.Context, q query) (*frame, error) {
-	if !r.hub {
-		f, err := r.agentFrame(ctx)
-		if r.known = r.known || err == nil; r.known || !errors.Is(err, statusError(http.StatusNotFound)) {
-			return f, err
-		}
+	if r.hub {
+		return r.hubFrame(ctx, q)
 	}
-	f, err := r.hubFrame(ctx, q)
-	if err == nil {
-		r.known, r.hub = true, true
-	} else if !r.known && errors.Is(err, statusError(http.StatusNotFound)) {
-		err = errors.New("status 404: neither an agent nor a hub is at this URL")
+	f, err := r.agentFrame(ctx)
+	if errors.Is(err, errNotFound) {
+		f, err = r.hubFrame(ctx, q)
+		r.hub = err == nil
+	}
+	if errors.Is(err, errNotFound) {
+		return nil, errors.New("status 404: neither an agent nor a hub is at this URL")
 	}
 	return f, err
 }
@@ -117,26 +118,25 @@ func (r *Remote) Get(ctx context.Context, route string, parameters url.Values, a
 	if err != nil {
 		return err
 	}
-	if r.Authorize != nil {
-		r.Authorize(request)
+	if r.User != "" {
+		request.SetBasicAuth(r.User, r.Tokens()[0])
+	} else if r.Tokens != nil {
+		request.Header.Set("Authorization", "Bearer "+r.Tokens()[0])
 	}
 	response, err := r.Client.Do(request)
 	if err != nil {
 		return withoutAddress(err)
 	}
 	defer response.Body.Close()
-	switch status := statusError(response.StatusCode); status {
-	case http.StatusOK:
-	case http.StatusNotFound:
-		return fmt.Errorf("%w: it has no /api/v1/%s", status, route)
-	default:
-		return status
+	if response.StatusCode != http.StatusOK {
+		return statusError(response.StatusCode, route)
 	}
 	body, err := httpclient.ReadBody(response.Body, maxAnswerBytes)
 	if r.received += len(body); err != nil {
 		return fmt.Errorf("read the answer: %w", err)
 	}
-	items, err := countItems(jx.DecodeBytes(body))
+	items := 0
+	err = countItems(jx.DecodeBytes(body), &items)
 	if items > maxAnswerItems {
 		return fmt.Errorf("the answer lists more than %d items", maxAnswerItems)
 	}
@@ -150,24 +150,17 @@ func (r *Remote) Get(ctx context.Context, route string, parameters url.Values, a
 }
 
 // countItems counts the items of every list in a JSON value, and builds nothing.
-func countItems(d *jx.Decoder) (items int, err error) {
-	within := func(d *jx.Decoder) error {
-		n, err := countItems(d)
-		items += n
-		return err
-	}
+func countItems(d *jx.Decoder, items *int) error {
 	switch d.Next() {
 	case jx.Array:
-		err = d.Arr(func(d *jx.Decoder) error {
-			items++
-			return within(d)
+		return d.Arr(func(d *jx.Decoder) error {
+			*items++
+			return countItems(d, items)
 		})
 	case jx.Object:
-		err = d.ObjBytes(func(d *jx.Decoder, _ []byte) error { return within(d) })
-	default:
-		err = d.Skip()
+		return d.ObjBytes(func(d *jx.Decoder, _ []byte) error { return countItems(d, items) })
 	}
-	return items, err
+	return d.Skip()
 }
 
 // withoutAddress shortens the error of a request, for a caller who names the server.
@@ -181,20 +174,19 @@ func withoutAddress(err error) error {
 	return err
 }
 
-// A statusError is an HTTP status other than 200.
-type statusError int
+var errNotFound = errors.New("status 404")
 
-func (e statusError) Error() string {
-	text := fmt.Sprintf("status %d", int(e))
+// statusError explains an HTTP status other than 200.
+func statusError(status int, route string) error {
 	switch {
-	case e == http.StatusUnauthorized:
-		return text + ": the server wants credentials, or other ones: give --from-token-file (with --from-user for a password) or --from-cert-file"
-	case e == http.StatusForbidden:
-		return text + ": an agent with no credential serves this only on localhost: start it with --api-token-file and give that token in --from-token-file, or start it with --allow-unauthenticated"
-	case e == http.StatusNotFound:
-		return text
-	case e/100 == 3:
-		return text + ": a redirect, which is not followed"
+	case status == http.StatusUnauthorized:
+		return errors.New("status 401: the server wants credentials, or other ones: give --from-token-file (with --from-user for a password) or --from-cert-file")
+	case status == http.StatusForbidden:
+		return errors.New("status 403: an agent with no credential serves this only on localhost: start it with --api-token-file and give that token in --from-token-file, or start it with --allow-unauthenticated")
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%w: it has no /api/v1/%s", errNotFound, route)
+	case status/100 == 3:
+		return fmt.Errorf("status %d: a redirect, which is not followed", status)
 	}
-	return text + " " + http.StatusText(int(e))
+	return fmt.Errorf("status %d %s", status, http.StatusText(status))
 }

@@ -159,7 +159,7 @@ func TestAHeadingMeansTheSameOnAnAgentAndOnAHub(t *testing.T) {
 			Metrics:  metric.ContainerMetrics{CPUPerCorePercent: metric.Of(6), CPUVCores: metric.Of(0.12)},
 		}}
 		var hub cluster
-		hub.apps.Apps = []hubApp{{app: s.Heartbeat().Apps[0]}}
+		hub.apps.Apps = []hubItem[metric.App]{{value: s.Heartbeat().Apps[0]}}
 		for name, sheet := range map[string]*sheet{"top": containerSheet(s), "top --group": containerSheet(s).byApp(), "the hub": hub.appSheet()} {
 			if at := sheet.index("vcores"); sheet.rows[0].cells[at].format(&sheet.fields[at]) != want {
 				t.Errorf("%s shows %v for %s, want %s", name, sheet.rows[0].cells[at].value, runtime, want)

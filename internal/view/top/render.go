@@ -46,10 +46,7 @@ func (t *top) render(width, height int) []line {
 			keys = "esc back,enter open,←→ sort,/ filter,? help,q quit"
 		}
 	}
-	lines = append(lines, body...)
-	for len(lines) < height-1 {
-		lines = append(lines, nil)
-	}
+	lines = slices.Concat(lines, body, make([]line, height)) // blank lines fill the screen
 	return append(lines[:max(0, height-1)], t.footer(keys, position, width))
 }
 
@@ -69,13 +66,13 @@ func (t *top) headerLines(width int) []line {
 	if t.filter != "" && !t.typing {
 		notes = append(notes, "filter: "+t.filter)
 	}
-	if t.problem != nil {
+	switch {
+	case t.problem != nil:
 		for _, part := range table.Wrap("NOT LIVE: "+t.problem.Error(), width) {
 			lines = append(lines, bar(part, width, banner))
 		}
 		return lines
-	}
-	if notes == nil {
+	case notes == nil:
 		return append(lines, line{{f.note, faint}})
 	}
 	return append(lines, line{{strings.Join(notes, "  "), warning}})
@@ -114,30 +111,21 @@ func layout(s *sheet, rows, shown []*row, sortedBy string, width int) []int {
 			longest = max(longest, uniseg.StringWidth(table.Printable(r.cells[0].text)))
 		}
 	}
-	rank := func(i int) int {
-		if s.fields[i].name == sortedBy {
-			return -1
-		}
-		return s.fields[i].rank
-	}
-	var candidates []int
-	for i := 1; i < len(s.fields); i++ {
-		candidates = append(candidates, i)
-	}
-	slices.SortStableFunc(candidates, func(a, b int) int { return rank(a) - rank(b) })
+	byRank := slices.Clone(s.fields)
+	byRank[s.index(sortedBy)].rank = -1
+	slices.SortStableFunc(byRank[1:], func(a, b field) int { return a.rank - b.rank })
 
 	widths := make([]int, len(s.fields))
 	widths[0] = width
 	forNames := min(max(longest+1, minNameWidth), goodNameWidth)
-	for _, i := range candidates {
-		f := &s.fields[i]
-		need := f.width
+	for _, f := range byRank[1:] {
+		i, need := s.index(f.name), f.width
 		for _, r := range shown {
 			if f.key != "" { // a number is never shortened
-				need = max(need, len(r.cells[i].format(f)))
+				need = max(need, len(r.cells[i].format(&f)))
 			}
 		}
-		if left := widths[0] - need - 1; left < minNameWidth || left < forNames && rank(i) > essentialRank {
+		if left := widths[0] - need - 1; left < minNameWidth || left < forNames && f.rank > essentialRank {
 			break
 		}
 		widths[i], widths[0] = need, widths[0]-need-1
@@ -157,29 +145,25 @@ func (t *top) listLines(width int) (lines []line, position string) {
 	widths := layout(s, rows, shown, o.name, width)
 
 	t.sortable = nil
-	var titles line
-	for i := range s.fields {
-		if f := &s.fields[i]; widths[i] > 0 {
-			titles = append(titles, titleSpan(f, o, widths[i], i == 0))
-			if !f.fixed {
-				t.sortable = append(t.sortable, f.name)
-			}
+	for i, f := range s.fields {
+		if widths[i] > 0 && !f.fixed {
+			t.sortable = append(t.sortable, f.name)
 		}
 	}
-	lines = append(lines, titles)
+	lines = append(lines, s.aligned(widths, func(i int) span { return titleSpan(&s.fields[i], o) }))
 	for i, r := range shown {
-		l := t.rowLine(s, r, widths)
+		l := s.aligned(widths, func(i int) span { return t.cellSpan(s, r, i, widths[i]) })
 		if t.offset+i == cursor && t.cursor != "" {
 			l = line{{l.String(), selected}}
 		} else if t.offset+i == cursor {
-			l[0].look = selected // only the name, until the user moves the selection
+			l[0].style = selected // only the name, until the user moves the selection
 		}
 		lines = append(lines, l)
 	}
 	if len(rows) == 0 {
 		return append(lines, line{{t.emptyText(), faint}}), ""
 	}
-	return lines, fmt.Sprintf("%d-%d of %d", t.offset+1, t.offset+len(shown), len(rows)+s.total-len(s.rows))
+	return lines, fmt.Sprintf("%d-%d of %d", t.offset+1, t.offset+len(shown), len(rows)+s.unsent)
 }
 
 func (t *top) emptyText() string {
@@ -189,42 +173,39 @@ func (t *top) emptyText() string {
 	return "no " + t.sheet().noun
 }
 
-func titleSpan(f *field, o order, width int, first bool) span {
-	s := span{f.title, heading}
-	if f.name == o.name {
-		mark := "▲"
-		if o.descends(f) {
-			mark = "▼"
-		}
-		s = span{f.title + mark, sortHeading}
-	}
-	if s.text = table.Pad(s.text, width, f.key != ""); !first {
-		s.text = " " + s.text
-	}
-	return s
-}
-
-func (t *top) rowLine(s *sheet, r *row, widths []int) (l line) {
-	for i := range s.fields {
-		f, c := &s.fields[i], &r.cells[i]
-		switch {
-		case widths[i] == 0:
-		case i == 0:
-			l = append(l, span{table.Pad(c.format(f), widths[i], false), plain})
-		case f.name == trendField:
-			l = append(l, span{" " + sparkline(t.history[r.id], widths[i]), accent})
-		case f.key == "":
-			l = append(l, span{" " + table.Pad(c.format(f), widths[i], false), faint})
-		default:
-			colour := severity(c.value, f.warn, f.alarm, plain)
-			if share := s.index("memory-percent"); f.name == "memory" && share >= 0 && r.cells[share].value.Available() {
-				// The share of the limit may not be on the screen.
-				colour = severity(r.cells[share].value, s.fields[share].warn, s.fields[share].alarm, plain)
-			}
-			l = append(l, span{" " + table.Pad(c.format(f), widths[i], true), colour})
+// aligned lays out a line that has a span for each field in view.
+func (s *sheet) aligned(widths []int, spanOf func(field int) span) (l line) {
+	gap := ""
+	for i, width := range widths {
+		if width > 0 {
+			part := spanOf(i)
+			l, gap = append(l, span{gap + table.Pad(part.text, width, s.fields[i].key != ""), part.style}), " "
 		}
 	}
 	return l
+}
+
+func titleSpan(f *field, o order) span {
+	switch {
+	case f.name != o.name:
+		return span{f.title, heading}
+	case o.descends(f):
+		return span{f.title + "▼", sortHeading}
+	}
+	return span{f.title + "▲", sortHeading}
+}
+
+func (t *top) cellSpan(s *sheet, r *row, i, width int) span {
+	f, text := &s.fields[i], r.cells[i].format(&s.fields[i])
+	switch share := s.index("memory-percent"); {
+	case i == 0:
+		return span{text, plain}
+	case f.name == trendField:
+		return span{sparkline(t.history[r.id], width), accent}
+	case f.name == "memory" && share >= 0 && r.cells[share].value.Available():
+		i = share // whose column may not be on the screen
+	}
+	return span{text, severity(r.cells[i].value, s.fields[i].warn, s.fields[i].alarm, plain)} // a text is faint
 }
 
 func (t *top) detailLines(width int) []line {
@@ -233,47 +214,44 @@ func (t *top) detailLines(width int) []line {
 	if i >= 0 {
 		t.open = &s.rows[i]
 	}
-	d := t.open.details()
+	d := t.open.details(width)
 	lines := append([]line{bar(table.Printable(d.title), width, sortHeading)}, labelled(d.facts, 8, width, faint)...)
 	lines = append(lines, nil)
 	if i < 0 {
 		return append(lines, line{{"It has ended, or is no longer listed.", warning}})
 	}
 	if c, f := t.open.container, t.frame; c != nil {
-		switch {
-		case f.processesErr != nil:
+		if f.processesErr != nil {
 			for _, part := range table.Wrap("Processes: "+f.processesErr.Error(), width) {
 				lines = append(lines, line{{part, faint}})
 			}
-		case f.open == c.ID:
+		} else if f.open == c.ID {
 			lines = append(lines, processLines(f.processes, c.Metrics.Processes, width)...)
 		}
 		lines = append(lines, nil)
 	}
-	return append(append(lines, bar("FIGURES", width, heading)), d.figureLines(width)...)
+	return append(append(lines, bar("FIGURES", width, heading)), d.figures...)
 }
 
 func (t *top) helpLines(width int) []line {
-	section := func(title string, entries [][2]string) []line {
-		return append([]line{bar(title, width, heading)}, labelled(entries, 11, width, strong)...)
-	}
-	keys := section("HELP", [][2]string{
+	const labelWidth = 11
+	keys := [][2]string{
 		{"↑ ↓ j k", "Select or scroll. Page Up, Page Down, Home and End work too."},
 		{"enter esc", "Open a row, and go back."},
 		{"← → < >", "Sort by another column. c is CPU, m is memory and r reverses."},
 		{"/", "Filter by name, id, application, queue, user or runtime. A hub matches only names and ids, in their own case."},
 		{"g", "Group by application. Throttling, waits and MEM% are then the worst container's, and the rest are sums."},
-	})
+	}
 	columns := [][2]string{{table.Dash, "Unavailable. Open the row for the reason."}, {"12.5+", "A sum that lacks some of its members."}}
 	for _, f := range t.sheet().fields {
 		columns = append(columns, [2]string{f.title, f.help})
 	}
-	return slices.Concat(keys, []line{nil}, section("COLUMNS", columns))
+	return slices.Concat([]line{bar("HELP", width, heading)}, labelled(keys, labelWidth, width, strong),
+		[]line{nil, bar("COLUMNS", width, heading)}, labelled(columns, labelWidth, width, strong))
 }
 
 // plainLines returns the output for a pipe.
-func (t *top) plainLines() []string {
-	var lines []string
+func (t *top) plainLines() (lines []string) {
 	for _, l := range t.headerLines(table.DefaultWidth) {
 		if text := strings.TrimRight(l.String(), " "); text != "" {
 			lines = append(lines, text)
@@ -300,8 +278,8 @@ func (t *top) plainLines() []string {
 		list.Add(cells...)
 	}
 	lines = append(lines, list.Lines(0)...)
-	if more := s.total - len(s.rows); more > 0 {
-		lines = append(lines, fmt.Sprintf("(and %d more)", more))
+	if s.unsent > 0 {
+		lines = append(lines, fmt.Sprintf("(and %d more)", s.unsent))
 	}
 	return lines
 }

@@ -16,7 +16,7 @@ type sheet struct {
 	noun   string  // what a row is, in the plural
 	fields []field // the first is the name
 	rows   []row
-	total  int // the number of rows, including those that a hub did not send
+	unsent int // further rows, which a hub did not send
 }
 
 // A field is a column of a sheet.
@@ -44,8 +44,8 @@ type row struct {
 	id     string // stays the same between frames, and is unique among all sheets
 	cells  []cell
 	search string // what a filter looks in
-	// Opening a row shows either its details, or the containers of its app.
-	details   func() details
+	// Opening a row shows its details or, if it has none, the containers of its app.
+	details   func(width int) details
 	container *metric.Container
 	app       string
 }
@@ -105,8 +105,7 @@ func containerFields() []field {
 }
 
 // SortNames lists the columns that top can sort by.
-func SortNames() []string {
-	var names []string
+func SortNames() (names []string) {
 	for _, f := range containerFields() {
 		if !f.fixed {
 			names = append(names, f.name)
@@ -121,15 +120,15 @@ func (s *sheet) index(name string) int {
 
 // containerSheet has a row for each container.
 func containerSheet(s *metric.Snapshot) *sheet {
-	out := &sheet{noun: "containers", fields: containerFields(), rows: make([]row, len(s.Containers)), total: len(s.Containers)}
+	out := &sheet{noun: "containers", fields: containerFields(), rows: make([]row, len(s.Containers))}
 	for i := range s.Containers {
 		c := &s.Containers[i]
 		name := table.DisplayName(&c.Identity)
 		out.rows[i] = row{
-			id: "container " + c.ID, container: c,
+			id: "container " + c.ID, container: c, app: appOf(c),
 			cells:   cellsOf(out.fields, metric.ContainerCatalogue(), &table.AsShown(c).Metrics, name, string(c.Runtime), c.Queue),
 			search:  strings.Join([]string{name, c.ID, c.Name, c.App, c.Queue, c.User, string(c.Runtime)}, "\n"),
-			details: func() details { return containerDetails(c) },
+			details: func(width int) details { return containerDetails(c, width) },
 		}
 	}
 	return out
@@ -151,10 +150,7 @@ func cellsOf[M any](fields []field, catalogue metric.Catalogue[M], figures *M, t
 // appOf identifies a container's application. Pods of one name can be in
 // several namespaces.
 func appOf(c *metric.Container) string {
-	switch {
-	case c.App == "":
-		return ""
-	case c.Runtime == metric.Kubernetes:
+	if c.App != "" && c.Runtime == metric.Kubernetes {
 		return c.Queue + "/" + c.App
 	}
 	return c.App
@@ -166,28 +162,22 @@ func (s *sheet) byApp() *sheet {
 	out := &sheet{noun: "applications and other containers", fields: s.fields}
 	members := map[string][]row{}
 	for _, r := range s.rows {
-		app := appOf(r.container)
-		if app == "" {
+		members[r.app] = append(members[r.app], r)
+	}
+	for _, r := range s.rows {
+		if r.app == "" {
 			out.rows = append(out.rows, r)
-			continue
-		}
-		if members[app] == nil {
-			out.rows = append(out.rows, row{id: "app " + app, app: app})
-		}
-		members[app] = append(members[app], r)
-	}
-	for i := range out.rows {
-		if r := &out.rows[i]; r.app != "" {
-			s.combine(r, members[r.app])
+		} else if r.container == members[r.app][0].container {
+			out.rows = append(out.rows, s.combine(members[r.app]))
 		}
 	}
-	out.total = len(out.rows)
 	return out
 }
 
-func (s *sheet) combine(app *row, members []row) {
-	app.cells = slices.Clone(members[0].cells)
-	app.cells[0].text = fmt.Sprintf("%s (%d)", members[0].container.App, len(members))
+func (s *sheet) combine(members []row) row {
+	first := &members[0]
+	app := row{id: "app " + first.app, app: first.app, cells: slices.Clone(first.cells)}
+	app.cells[0].text = fmt.Sprintf("%s (%d)", first.container.App, len(members))
 	ids := map[string]bool{}
 	var search []string
 	for _, m := range members {
@@ -216,6 +206,7 @@ func (s *sheet) combine(app *row, members []row) {
 			app.cells[j] = cell{value: sum.Partial(), partial: sum.Missing() > 0}
 		}
 	}
+	return app
 }
 
 // An order is a field's name and a direction. Figures start with the greatest
@@ -235,15 +226,8 @@ func (s *sheet) usable(o order) order {
 	return o
 }
 
-// sorted returns the rows that keep accepts. In either direction, what is
-// unavailable comes last.
-func (s *sheet) sorted(o order, keep func(*row) bool) []*row {
-	var rows []*row
-	for i := range s.rows {
-		if keep(&s.rows[i]) {
-			rows = append(rows, &s.rows[i])
-		}
-	}
+// sort orders some of the sheet's rows. In either direction, what is unavailable comes last.
+func (s *sheet) sort(rows []*row, o order) {
 	by, memory := s.index(o.name), s.index("memory")
 	known := func(c *cell) int {
 		if c.text != "" || c.value.Available() {
@@ -259,21 +243,16 @@ func (s *sheet) sorted(o order, keep func(*row) bool) []*row {
 		}
 		return cmp.Or(known(x)-known(y), result, table.Descending(a.cells[memory].value, b.cells[memory].value))
 	})
-	return rows
 }
 
 func (c cell) format(f *field) string {
-	if f.key == "" {
+	switch {
+	case f.key == "":
 		return cmp.Or(table.Printable(c.text), table.Dash)
+	case c.partial && c.value.Available():
+		return table.Format(c.value, f.unit) + "+"
 	}
-	return c.figure(f.unit)
-}
-
-func (c cell) figure(unit metric.Unit) string {
-	if c.partial && c.value.Available() {
-		return table.Format(c.value, unit) + "+"
-	}
-	return table.Format(c.value, unit)
+	return table.Format(c.value, f.unit)
 }
 
 func positive(v metric.Value) bool {

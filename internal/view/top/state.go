@@ -44,12 +44,11 @@ func newTop(opts Options) *top {
 }
 
 // query says what the feed must know to make the next frame.
-func (t *top) query() query {
-	var q query
+func (t *top) query() (q query) {
 	if t.frame == nil || t.frame.cluster {
 		q.order, q.filter = t.order, t.filter
 	}
-	if t.open != nil && t.open.container != nil && t.frame.inspects {
+	if t.open != nil && t.open.container != nil {
 		q.open = t.open.container.ID
 	}
 	return q
@@ -86,64 +85,52 @@ func (t *top) sortOrder() order { return t.sheet().usable(t.order) }
 
 // list returns the rows to show, and the index of the selected one.
 func (t *top) list() (rows []*row, cursor int) {
-	filter := strings.ToLower(t.filter)
-	rows = t.sheet().sorted(t.sortOrder(), func(r *row) bool {
-		return (t.app == "" || appOf(r.container) == t.app) && (filter == "" || strings.Contains(strings.ToLower(r.search), filter))
-	})
+	s, filter := t.sheet(), strings.ToLower(t.filter)
+	for i := range s.rows {
+		if r := &s.rows[i]; (t.app == "" || r.app == t.app) && (filter == "" || strings.Contains(strings.ToLower(r.search), filter)) {
+			rows = append(rows, r)
+		}
+	}
+	s.sort(rows, t.sortOrder())
 	return rows, max(0, slices.IndexFunc(rows, func(r *row) bool { return r.id == t.cursor }))
 }
 
 // press acts on a key, and reports whether to go on.
-func (t *top) press(key *tcell.EventKey) bool {
+func (t *top) press(event *tcell.EventKey) bool {
+	key, r := event.Key(), event.Rune()
+	if key != tcell.KeyRune {
+		r = 0 // a control key carries its letter
+	}
 	switch {
-	case key.Key() == tcell.KeyCtrlC:
+	case key == tcell.KeyCtrlC, r == 'q' && !t.typing:
 		return false
-	case t.move(key.Key()):
+	case t.move(key):
 	case t.typing:
-		t.edit(key)
-	case key.Key() == tcell.KeyEscape || key.Key() == tcell.KeyBackspace:
+		t.edit(event)
+	case key == tcell.KeyEscape, key == tcell.KeyBackspace:
 		t.back()
-	case key.Key() == tcell.KeyRune:
-		return t.command(key.Rune())
-	case t.help || t.open != nil:
-	case key.Key() == tcell.KeyEnter:
-		t.enter()
-	case key.Key() == tcell.KeyLeft:
-		t.shiftSort(-1)
-	case key.Key() == tcell.KeyRight:
-		t.shiftSort(1)
-	}
-	return true
-}
-
-func (t *top) command(r rune) bool {
-	switch r {
-	case 'q':
-		return false
-	case '?', 'h':
+	case r == '?', r == 'h':
 		t.help, t.scroll = !t.help, 0
-	case 'j':
+	case r == 'j':
 		t.move(tcell.KeyDown)
-	case 'k':
+	case r == 'k':
 		t.move(tcell.KeyUp)
-	}
-	if t.help || t.open != nil {
-		return true
-	}
-	switch r {
-	case '/':
-		t.typing = true
-	case 'g':
-		t.grouped, t.app, t.cursor = !t.grouped, "", ""
-	case 'r':
-		t.order, t.cursor = order{t.sortOrder().name, !t.sortOrder().reversed}, ""
-	case '<':
+	case t.help || t.open != nil: // the other keys act on the list
+	case key == tcell.KeyEnter:
+		t.enter()
+	case key == tcell.KeyLeft, r == '<':
 		t.shiftSort(-1)
-	case '>':
+	case key == tcell.KeyRight, r == '>':
 		t.shiftSort(1)
-	case 'c':
+	case r == '/':
+		t.typing = true
+	case r == 'g':
+		t.grouped, t.app, t.cursor = !t.grouped, "", ""
+	case r == 'r':
+		t.order, t.cursor = order{t.sortOrder().name, !t.sortOrder().reversed}, ""
+	case r == 'c':
 		t.order, t.cursor = order{name: "cpu"}, ""
-	case 'm':
+	case r == 'm':
 		t.order, t.cursor = order{name: "memory"}, ""
 	}
 	return true
@@ -197,7 +184,7 @@ func (t *top) enter() {
 	if len(rows) == 0 {
 		return
 	}
-	if r := rows[cursor]; r.app != "" {
+	if r := rows[cursor]; r.details == nil {
 		t.app, t.cursor = r.app, ""
 	} else {
 		t.open, t.scroll = r, 0

@@ -3,36 +3,36 @@ package top
 import (
 	"strings"
 
+	"github.com/gdamore/tcell/v2"
 	"github.com/rivo/uniseg"
 
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
-// A look is the role of a piece of text. See styleOf.
-type look uint8
-
-const (
-	plain look = iota
-	faint
-	strong
-	accent
-	warning
-	alarm
-	heading
-	sortHeading
-	selected
-	banner
+// The styles use the terminal's own palette and background, so they suit light
+// and dark ones. Without colour, as under NO_COLOR, nothing is lost.
+var (
+	plain       = tcell.StyleDefault
+	faint       = plain.Dim(true)
+	strong      = plain.Bold(true)
+	selected    = plain.Reverse(true)
+	accent      = plain.Foreground(tcell.ColorTeal)
+	warning     = strong.Foreground(tcell.ColorOlive)
+	alarm       = strong.Foreground(tcell.ColorMaroon)
+	heading     = accent.Reverse(true)
+	sortHeading = heading.Bold(true)
+	banner      = alarm.Reverse(true)
 )
 
-// A span is printable text with one look, and a line is a row of the screen.
-type (
-	span struct {
-		text string
-		look look
-	}
-	line []span
-)
+// A span is printable text in one style.
+type span struct {
+	text  string
+	style tcell.Style
+}
+
+// A line is a row of the screen.
+type line []span
 
 func (l line) String() string {
 	var b strings.Builder
@@ -45,18 +45,18 @@ func (l line) String() string {
 func (l line) width() int { return uniseg.StringWidth(l.String()) }
 
 // labelled wraps each entry's text to width, with its label in a column to the left.
-func labelled(entries [][2]string, labelWidth, width int, labelLook look) (lines []line) {
+func labelled(entries [][2]string, labelWidth, width int, labelStyle tcell.Style) (lines []line) {
 	for _, entry := range entries {
 		for _, part := range table.Wrap(entry[1], width-labelWidth) {
-			lines = append(lines, line{{table.Pad(entry[0], labelWidth, false), labelLook}, {part, plain}})
+			lines = append(lines, line{{table.Pad(entry[0], labelWidth, false), labelStyle}, {part, plain}})
 			entry[0] = ""
 		}
 	}
 	return lines
 }
 
-// bar returns a line whose look spans the whole width.
-func bar(text string, width int, l look) line { return line{{table.Pad(text, width, false), l}} }
+// bar returns a line whose style spans the whole width.
+func bar(text string, width int, s tcell.Style) line { return line{{table.Pad(text, width, false), s}} }
 
 // apart puts left and right at the two ends of a line, or only left if both do not fit.
 func apart(left, right line, width int) line {
@@ -67,8 +67,8 @@ func apart(left, right line, width int) line {
 	return append(append(left, span{strings.Repeat(" ", gap), plain}), right...)
 }
 
-// severity returns the look of a figure that takes a colour at warn and at alarm.
-func severity(v metric.Value, warnAt, alarmAt float64, otherwise look) look {
+// severity returns the style of a figure that takes a colour at warn and at alarm.
+func severity(v metric.Value, warnAt, alarmAt float64, otherwise tcell.Style) tcell.Style {
 	switch f, ok := v.Float(); {
 	case !ok:
 		return faint

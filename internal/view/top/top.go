@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gdamore/tcell/v2"
+	"github.com/rivo/uniseg"
 )
 
 // Options say how top starts.
@@ -55,62 +56,50 @@ func Run(ctx context.Context, feed Feed, opts Options) error {
 	return nil
 }
 
-// A request is one call of a feed, under way.
-type request struct {
-	query  query
-	cancel context.CancelFunc
-	done   chan struct{}
-	frame  *frame
-	err    error
-}
-
-func ask(ctx context.Context, feed Feed, q query) *request {
-	r := &request{query: q, done: make(chan struct{})}
-	ctx, r.cancel = context.WithCancel(ctx)
-	go func() {
-		defer close(r.done)
-		defer r.cancel()
-		r.frame, r.err = feed.next(ctx, q)
-	}()
-	return r
-}
-
-func (r *request) abandon() {
-	r.cancel()
-	<-r.done
-}
-
+// run asks the feed for one frame after another, and serves the terminal meanwhile.
 func (t *top) run(ctx context.Context, screen tcell.Screen, feed Feed) {
 	events, quit := make(chan tcell.Event, 64), make(chan struct{})
 	defer close(quit)
 	go screen.ChannelEvents(events, quit)
-	clock := time.NewTicker(time.Second)
-	defer clock.Stop()
-	pending := ask(ctx, feed, t.query())
-	defer func() { pending.abandon() }()
+	for running := true; running; {
+		running = t.awaitFrame(ctx, screen, events, feed)
+	}
+}
 
-	for {
+// awaitFrame serves the terminal until the feed answers or a key changes the
+// query. It reports whether to go on.
+func (t *top) awaitFrame(ctx context.Context, screen tcell.Screen, events <-chan tcell.Event, feed Feed) bool {
+	var f *frame
+	var err error
+	q, done := t.query(), make(chan struct{})
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer close(done)
+		f, err = feed.next(ctx, q)
+	}()
+	defer func() {
+		cancel()
+		<-done
+	}()
+	for t.query() == q {
 		t.expire(time.Now())
 		if len(events) == 0 { // a held key must not queue up redrawing
 			draw(screen, t.render(screen.Size()))
 		}
 		select {
 		case <-ctx.Done():
-			return
-		case <-clock.C:
-		case <-pending.done:
-			t.receive(pending.frame, pending.err)
-			pending = ask(ctx, feed, t.query())
+			return false
+		case <-time.After(time.Second):
+		case <-done:
+			t.receive(f, err)
+			return true
 		case event := <-events:
 			if !t.handle(screen, event) {
-				return
-			}
-			if q := t.query(); q != pending.query {
-				pending.abandon()
-				pending = ask(ctx, feed, q)
+				return false
 			}
 		}
 	}
+	return true
 }
 
 // handle acts on an event, and reports whether to go on.
@@ -134,39 +123,12 @@ func draw(screen tcell.Screen, lines []line) {
 	for y, l := range lines {
 		x := 0
 		for _, s := range l {
-			style := styleOf(s.look, screen.Colors() > 0)
-			for rest := s.text; rest != ""; {
-				var width int
-				if rest, width = screen.Put(x, y, rest, style); width == 0 {
-					break // past the edge
-				}
-				x += width
+			if screen.Colors() == 0 {
+				s.style = s.style.Foreground(tcell.ColorDefault)
 			}
+			screen.PutStrStyled(x, y, s.text, s.style)
+			x += uniseg.StringWidth(s.text)
 		}
 	}
 	screen.Show()
-}
-
-// styleOf uses the terminal's own palette and background, so it suits light
-// and dark ones. Without colour, as under NO_COLOR, nothing is lost.
-func styleOf(l look, colour bool) tcell.Style {
-	style := tcell.StyleDefault
-	tint := func(c tcell.Color) tcell.Style {
-		if colour {
-			return style.Foreground(c)
-		}
-		return style
-	}
-	return [...]tcell.Style{
-		plain:       style,
-		faint:       style.Dim(true),
-		strong:      style.Bold(true),
-		accent:      tint(tcell.ColorTeal),
-		warning:     tint(tcell.ColorOlive).Bold(true),
-		alarm:       tint(tcell.ColorMaroon).Bold(true),
-		heading:     tint(tcell.ColorTeal).Reverse(true),
-		sortHeading: tint(tcell.ColorTeal).Reverse(true).Bold(true),
-		selected:    style.Reverse(true),
-		banner:      tint(tcell.ColorMaroon).Reverse(true).Bold(true),
-	}[l]
 }

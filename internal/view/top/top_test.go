@@ -139,7 +139,6 @@ func TestTopDetailsGiveTheReasonForADash(t *testing.T) {
 
 func TestTopStaysAtTheEndOfDetailsThatGrow(t *testing.T) {
 	view := topOf(smallNode())
-	view.frame.inspects = true
 	view.enter()
 	view.move(tcell.KeyEnd)
 	var first, last, total int
