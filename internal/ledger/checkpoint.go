@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,10 +46,8 @@ var errDamagedCheckpoint = errors.New("it is damaged")
 func parseCheckpoint(file []byte) (h checkpointHeader, state []byte, err error) {
 	line, state, _ := bytes.Cut(file, []byte("\n"))
 	switch ok, err := store.ParseHeader(line, checkpointFormat, version, &h); {
-	case err != nil:
-		return checkpointHeader{}, nil, err
 	case !ok || h.Next > store.MaxSeq:
-		return checkpointHeader{}, nil, errDamagedCheckpoint
+		return checkpointHeader{}, nil, cmp.Or(err, errDamagedCheckpoint)
 	case h.CRC != store.Checksum(state):
 		return h, nil, errDamagedCheckpoint
 	}
@@ -60,13 +59,10 @@ func (l *Ledger) writeCheckpoint(log *recordLog, encode func() ([]byte, error)) 
 	if err != nil {
 		return fmt.Errorf("encode the checkpoint: %w", err)
 	}
-	line, err := json.Marshal(checkpointHeader{
+	line, _ := json.Marshal(checkpointHeader{ // cannot fail
 		Header: store.Header{Format: checkpointFormat, Version: version, Created: time.Now().UTC()},
 		Since:  l.recent.since, Next: log.Next(), CRC: store.Checksum(state),
 	})
-	if err != nil {
-		return err
-	}
 	line = append(line, '\n')
 	if size := int64(len(line) + len(state)); size > l.opts.MaxCheckpointBytes {
 		return fmt.Errorf("the checkpoint takes %d bytes, and the limit is %d", size, l.opts.MaxCheckpointBytes)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"jiffymon/internal/store"
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 )
 
@@ -47,7 +48,7 @@ type Options struct {
 	// when they are older than MaxAge.
 	MaxBytes int64
 	MaxAge   time.Duration
-	// A larger checkpoint is neither written nor read.
+	// A larger checkpoint is neither written nor read. It cannot exceed the default.
 	MaxCheckpointBytes int64
 	Logger             *slog.Logger
 
@@ -70,15 +71,14 @@ type Ledger struct {
 	recent    recent                    // after Start, only the writer uses it
 	recovered []byte                    // the last agent's checkpoint, until Recover takes it
 
-	wake       chan struct{}
-	stop, done chan struct{}
+	checkpoint atomic.Pointer[func() ([]byte, error)] // waits to be written
+	wake, stop chan struct{}
+	done       chan struct{} // nil before Start
 
 	mu         sync.Mutex // never held across I/O
 	queue      []metric.Record
 	queueBytes int
-	checkpoint func() ([]byte, error)
 	stats      Stats
-	started    bool
 }
 
 // Open locks a state directory and returns its ledger. Nothing in the directory
@@ -88,14 +88,13 @@ type Ledger struct {
 func Open(opts Options) (*Ledger, error) {
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
 	opts.MaxAge = cmp.Or(opts.MaxAge, DefaultMaxAge)
-	opts.MaxCheckpointBytes = cmp.Or(opts.MaxCheckpointBytes, DefaultMaxCheckpointBytes)
+	opts.MaxCheckpointBytes = min(cmp.Or(opts.MaxCheckpointBytes, DefaultMaxCheckpointBytes), DefaultMaxCheckpointBytes)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	l := &Ledger{opts: opts, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
-	state, err := l.openLog()
-	if err != nil && !store.DiskUnwritable(err) {
+	l := &Ledger{opts: opts, wake: make(chan struct{}, 1), stop: make(chan struct{})}
+	var err error
+	if l.recovered, err = l.openLog(); err != nil && !store.DiskUnwritable(err) {
 		return nil, err
 	}
-	l.recovered = state
 	return l, nil
 }
 
@@ -116,11 +115,9 @@ func (l *Ledger) Recover(visit func(*metric.Record)) (state []byte, err error) {
 	return state, err
 }
 
-// Start starts the goroutine that writes. It may be called once.
+// Start starts the goroutine that writes. It may be called once, before [Ledger.Close].
 func (l *Ledger) Start() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.started = true
+	l.done = make(chan struct{})
 	go l.write()
 }
 
@@ -134,7 +131,7 @@ func (l *Ledger) Finished(rec metric.Record) {
 		return
 	}
 	l.queue, l.queueBytes = append(l.queue, rec), l.queueBytes+size
-	l.wakeWriter()
+	task.Wake(l.wake)
 }
 
 // sizeOf returns about how many bytes a record takes in memory.
@@ -153,17 +150,8 @@ func sizeOf(rec *metric.Record) int {
 // Checkpoint queues a checkpoint, in place of any that still waits. The result
 // of encode is written after the records queued before it. It never blocks.
 func (l *Ledger) Checkpoint(encode func() ([]byte, error)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.checkpoint = encode
-	l.wakeWriter()
-}
-
-func (l *Ledger) wakeWriter() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	l.checkpoint.Store(&encode)
+	task.Wake(l.wake)
 }
 
 // After returns at most limit durable records whose Seq is above seq, oldest
@@ -201,10 +189,7 @@ func (l *Ledger) Stats() Stats {
 // Close writes what is queued and unlocks the directory. It may be called once,
 // and fails if records are lost.
 func (l *Ledger) Close() error {
-	l.mu.Lock()
-	started := l.started
-	l.mu.Unlock()
-	if started {
+	if l.done != nil {
 		close(l.stop)
 		select {
 		case <-l.done:
@@ -252,23 +237,23 @@ func (l *Ledger) write() {
 }
 
 // flush writes the queued records, and then the checkpoint.
-func (l *Ledger) flush() (err error) {
+func (l *Ledger) flush() error {
 	if log := l.log.Load(); log != nil && !log.Moved() {
 		log.ForgetDeleted()
 	} else if _, err := l.openLog(); err != nil {
 		return err
 	}
-	log := l.log.Load()
+	// Take the checkpoint first, so that records has all that were queued before it.
+	log, encode := l.log.Load(), l.checkpoint.Load()
 	l.mu.Lock()
-	records, encode := l.queue, l.checkpoint
-	l.checkpoint = nil
+	records := l.queue
 	l.mu.Unlock()
 
 	pruneErr := log.Prune() // a failure here must not hold records back
 	for len(records) > 0 {
-		consumed, refused, appendErr := log.Append(records)
-		if err = appendErr; err != nil {
-			break
+		consumed, refused, err := log.Append(records)
+		if err != nil {
+			return err
 		}
 		for i, cause := range refused {
 			l.opts.Logger.Warn("dropping a record", "error", fmt.Errorf("container %s: %w", records[i].ID, cause))
@@ -280,17 +265,13 @@ func (l *Ledger) flush() (err error) {
 		}
 		pruneErr = log.Prune()
 	}
-	if err == nil && encode != nil {
-		err = l.writeCheckpoint(log, encode)
-	}
-	if err != nil {
-		l.mu.Lock()
-		if l.checkpoint == nil {
-			l.checkpoint = encode
+	if encode != nil {
+		if err := l.writeCheckpoint(log, *encode); err != nil {
+			return err
 		}
-		l.mu.Unlock()
+		l.checkpoint.CompareAndSwap(encode, nil)
 	}
-	return cmp.Or(err, pruneErr)
+	return pruneErr
 }
 
 // dequeue removes the first n records, of which some were dropped and the rest stored.

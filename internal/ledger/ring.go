@@ -41,10 +41,9 @@ func (*Ring) Recover(func(*metric.Record)) ([]byte, error) { return nil, nil }
 func (*Ring) Checkpoint(func() ([]byte, error)) {}
 
 // After returns at most limit records whose Seq is above seq, oldest first.
-func (r *Ring) After(seq uint64, limit int) ([]metric.Record, error) {
+func (r *Ring) After(seq uint64, limit int) (records []metric.Record, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var records []metric.Record
 	dropped := r.last - uint64(len(r.records))
 	for seq = max(seq, dropped); seq < r.last && len(records) < limit; seq++ {
 		records = append(records, *r.records[seq-dropped])

@@ -8,6 +8,3 @@ import (
 )
 
 func lock(*os.File) error { return errors.ErrUnsupported }
-
-// DiskUnwritable is always false here, since no log can be opened.
-func DiskUnwritable(error) bool { return false }

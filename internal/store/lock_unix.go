@@ -18,8 +18,3 @@ func lock(dir *os.File) error {
 	}
 	return os.NewSyscallError("flock", err)
 }
-
-// DiskUnwritable reports whether err says that a disk is full or read-only.
-func DiskUnwritable(err error) bool {
-	return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EROFS)
-}

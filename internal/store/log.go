@@ -45,7 +45,7 @@ type Options struct {
 type Log[T any] struct {
 	reader[T]
 	opts Options
-	lock *os.File
+	lock *os.File // the directory itself
 
 	// Readers use synced and take no lock, so a write that hangs does not block them.
 	synced atomic.Pointer[contents]
@@ -91,22 +91,19 @@ func (l *Log[T]) findEnd() (err error) {
 		return err
 	}
 	last := l.last()
-	if err := l.scan(*last, func(lines *scanner[T]) {
+	return l.scan(*last, func(file *os.File, lines *scanner[T]) {
 		for lines.next() {
 			l.next = lines.seq + 1
 		}
 		// A damaged line may have been read while it was intact, so its seq stays used.
 		l.next = max(l.next, last.base) + uint64(lines.trailing)
 		last.size, l.created, l.needSegment = lines.size, lines.header.Created, lines.trailing > 0
-	}); err != nil {
-		return err
-	}
-	// A killed writer may have left its last write in the page cache. Failure
-	// is only a warning, because some read-only file systems have no fsync.
-	if err := errors.Join(l.sync(last.name), l.sync(".")); err != nil {
-		l.logger.Warn("cannot make sure that the newest records are on disk", "error", err)
-	}
-	return nil
+		// A killed writer may have left its last write in the page cache. Failure
+		// is only a warning, because some read-only file systems have no fsync.
+		if err := errors.Join(file.Sync(), l.lock.Sync()); err != nil {
+			l.logger.Warn("cannot make sure that the newest records are on disk", "error", err)
+		}
+	})
 }
 
 // Close unlocks the directory. Every write has already been synced.
@@ -193,10 +190,7 @@ func (l *Log[T]) roll() error {
 		_ = l.dir.Chtimes(l.last().name, time.Time{}, l.last().written) // on failure it is only kept longer
 	}
 	now := time.Now()
-	line, err := json.Marshal(Header{l.format.Name, l.format.Version, now.UTC()})
-	if err != nil {
-		return err
-	}
+	line, _ := json.Marshal(Header{l.format.Name, l.format.Version, now.UTC()}) // cannot fail
 	line = append(line, '\n')
 	fresh := segment{name: l.format.fileName(l.next), base: l.next, size: int64(len(line)), written: now}
 	// WriteFile can fail after its rename, and the old segment must then not grow.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -50,11 +51,8 @@ func Read[T any](dir string, format *Format[T], logger *slog.Logger, visit func(
 	defer root.Close()
 	r := &reader[T]{format: format, dir: root, logger: logger}
 	segments, err := r.list()
-	if err != nil {
-		return err
-	}
 	if len(segments) == 0 {
-		return ErrNoLog
+		return cmp.Or(err, ErrNoLog)
 	}
 	return r.records(segments, 0, visit)
 }
@@ -108,7 +106,7 @@ func (r *reader[T]) records(segments []segment, after uint64, visit func(T) bool
 	later := sort.Search(len(segments), func(i int) bool { return segments[i].base > after+1 })
 	for _, s := range segments[max(0, later-1):] {
 		more := true
-		err := r.scan(s, func(lines *scanner[T]) { more = lines.decode(after, visit) })
+		err := r.scan(s, func(_ *os.File, lines *scanner[T]) { more = lines.decode(after, visit) })
 		if err != nil || !more {
 			return err
 		}
@@ -116,9 +114,9 @@ func (r *reader[T]) records(segments []segment, after uint64, visit func(T) bool
 	return nil
 }
 
-// scan calls read with a scanner over a segment, unless the segment has been
-// removed. It logs a segment's damage once.
-func (r *reader[T]) scan(s segment, read func(*scanner[T])) error {
+// scan calls read with a segment's file and a scanner over it, unless the segment
+// has been removed. It logs a segment's damage once.
+func (r *reader[T]) scan(s segment, read func(*os.File, *scanner[T])) error {
 	file, err := r.dir.Open(s.name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -127,7 +125,7 @@ func (r *reader[T]) scan(s segment, read func(*scanner[T])) error {
 	}
 	defer file.Close()
 	lines := r.format.newScanner(io.LimitReader(file, s.size))
-	if read(lines); lines.err != nil || lines.damaged == 0 && !lines.torn {
+	if read(file, lines); lines.err != nil || lines.damaged == 0 && !lines.torn {
 		return lines.err
 	}
 	_, warned := r.warned.LoadOrStore(s.base, true)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 )
 
 const (
@@ -13,6 +14,11 @@ const (
 	dirMode  = 0o750
 	fileMode = 0o640
 )
+
+// DiskUnwritable reports whether err says that a disk is full or read-only.
+func DiskUnwritable(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS)
+}
 
 // ReadFile returns a file that [Log.WriteFile] wrote, unless it is over limit bytes.
 func (l *Log[T]) ReadFile(name string, limit int64) ([]byte, error) {
@@ -49,15 +55,7 @@ func (l *Log[T]) WriteFile(name string, parts ...[]byte) error {
 		_ = l.dir.Remove(scratchName) // only to give the space back
 		return err
 	}
-	return l.sync(".")
-}
-
-func (l *Log[T]) sync(name string) error {
-	file, err := l.dir.Open(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return l.lock.Sync()
 }
 
 // extend truncates a segment to its known size, appends lines and syncs.
