@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"math"
 
 	"github.com/spf13/cobra"
@@ -21,10 +20,12 @@ type sampleCommand struct {
 	count      int
 	format     string
 	prometheus publish.PrometheusOptions
+	csv        *table.CSVWriter
 }
 
 func newSampleCommand(app *app) *cobra.Command {
-	c := &sampleCommand{app: app}
+	c := &sampleCommand{app: app, csv: table.NewCSVWriter(app.stdout)}
+	c.sampling.Discovery.TopLevel = true
 	cmd := &cobra.Command{
 		Use:   "sample",
 		Short: "Print what each container uses",
@@ -36,7 +37,7 @@ trees instead.`,
   jiffymon sample --pid shell=$$ --count 3 --interval 500ms
   jiffymon sample --cgroup '/system.slice/*.service' --format json`,
 		Args: noArguments,
-		RunE: untilSignal(c.run),
+		RunE: untilSignal(func(ctx context.Context, _ []string) error { return agent.Sample(ctx, &c.Env, c.sampling, c.print) }),
 	}
 	flags := cmd.Flags()
 	declareSampling(flags, &c.sampling)
@@ -46,22 +47,17 @@ trees instead.`,
 	return cmd
 }
 
-func (c *sampleCommand) run(ctx context.Context, _ []string) error {
-	c.sampling.Discovery.TopLevel = true
-	return agent.Sample(ctx, &c.Env, c.sampling, c.print)
-}
-
 func (c *sampleCommand) print(_ context.Context, sampler *agent.Sampler) error {
 	if sampler.Discoverer.ShowsTopLevel() {
 		fmt.Fprintln(c.stderr, "No container is named or found: showing this machine's top-level process trees.")
 	}
 
-	write, printed := c.writer(), 0
+	printed := 0
 	for snapshot := range sampler.Snapshots {
 		if snapshot.Seq == 1 {
 			continue // the baseline has no rates
 		}
-		if err := write(snapshot); err != nil {
+		if err := c.write(snapshot, printed == 0); err != nil {
 			return fmt.Errorf("write a snapshot: %w", err)
 		}
 		if printed++; printed == c.count {
@@ -71,21 +67,17 @@ func (c *sampleCommand) print(_ context.Context, sampler *agent.Sampler) error {
 	return nil
 }
 
-func (c *sampleCommand) writer() func(*metric.Snapshot) error {
+func (c *sampleCommand) write(s *metric.Snapshot, first bool) error {
 	switch c.format {
 	case "json":
-		return func(s *metric.Snapshot) error { return publish.WriteJSON(c.stdout, s) }
+		return publish.WriteJSON(c.stdout, s)
 	case "csv":
-		return table.NewCSVWriter(c.stdout).Write
+		return c.csv.Write(s)
 	case "prometheus":
-		return func(s *metric.Snapshot) error { return publish.WritePrometheus(c.stdout, s, c.prometheus) }
+		return publish.WritePrometheus(c.stdout, s, c.prometheus)
 	}
-	gap := ""
-	return func(s *metric.Snapshot) error {
-		if _, err := io.WriteString(c.stdout, gap); err != nil {
-			return err
-		}
-		gap = "\n"
-		return table.WriteSnapshot(c.stdout, s)
+	if !first {
+		fmt.Fprintln(c.stdout) // if this fails, so does the table
 	}
+	return table.WriteSnapshot(c.stdout, s)
 }

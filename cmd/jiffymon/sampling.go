@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 	"time"
 
@@ -33,16 +34,6 @@ func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
 		Parse: func(s string) (string, error) { return s, discover.CheckGlob(s) },
 	}, "measure each cgroup whose path below the root matches (repeatable)")
 	declareYARN(flags, &s.YARN)
-	declareRuntimes(flags, s)
-	declareNames(flags, &s.Names)
-}
-
-func declareNode(flags *pflag.FlagSet, o *monitor.Options) {
-	config.Var(flags, &o.NodeName, "node-name", "", config.Text().OrEmpty(), "name of this node (default: the host name)")
-	config.Var(flags, &o.ProcRoot, "proc-root", "/proc", config.Dir(), "where procfs is mounted")
-}
-
-func declareRuntimes(flags *pflag.FlagSet, s *agent.Sampling) {
 	choices := config.Enum(append([]metric.Runtime{agent.AllRuntimes, agent.NoRuntimes, metric.YARN}, discover.Runtimes()...)...)
 	choices.Name = "list"
 	config.ListVar(flags, &s.Runtimes, "discover", []metric.Runtime{agent.AllRuntimes}, choices,
@@ -53,23 +44,19 @@ func declareRuntimes(flags *pflag.FlagSet, s *agent.Sampling) {
 	}
 	config.ListVar(flags, &s.Discovery.Include, "include", nil, pattern, "of the containers found, keep only those that match, such as 'queue=prod-*' (repeatable)")
 	config.ListVar(flags, &s.Discovery.Exclude, "exclude", nil, pattern, "of the containers found, drop those that match, such as 'systemd-*' (repeatable)")
+	declareNames(flags, &s.Names)
+}
+
+func declareNode(flags *pflag.FlagSet, o *monitor.Options) {
+	config.Var(flags, &o.NodeName, "node-name", "", config.Text().OrEmpty(), "name of this node (default: the host name)")
+	config.Var(flags, &o.ProcRoot, "proc-root", "/proc", config.Dir(), "where procfs is mounted")
 }
 
 func declareNames(flags *pflag.FlagSet, n *agent.Names) {
-	server := config.URL()
-	parseURL := server.Parse
-	server.Accepts, server.Choices = agent.InCluster+", or "+server.Accepts+" with no query", []string{agent.InCluster}
-	server.Parse = func(s string) (string, error) {
-		if s == agent.InCluster {
-			return s, nil
-		}
-		if strings.ContainsAny(s, "?#") {
-			return "", config.ErrRefused
-		}
-		return parseURL(s)
-	}
+	server := orWord(config.URL(), agent.InCluster)
+	server.Accepts, server.Choices = agent.InCluster+", or "+config.URL().Accepts+" with no query", []string{agent.InCluster}
 	config.Var(flags, &n.LogDir, "kubernetes-log-dir", "/var/log/containers", config.Path().OrEmpty(), "where the kubelet's links give the names of containers; empty for none")
-	config.Var(flags, &n.API.URL, "kubernetes-api", "", server.OrEmpty(), "API server to ask for images, requests, limits and labels: in-cluster, or a URL")
+	config.Var(flags, &n.API.URL, "kubernetes-api", "", server, "API server to ask for images, requests, limits and labels: in-cluster, or a URL")
 	config.Var(flags, &n.API.TokenFile, "kubernetes-token-file", "", config.File().OrEmpty(), "bearer token for the API server (in-cluster: the service account's)")
 	config.Var(flags, &n.API.CAFile, "kubernetes-ca-file", "", config.File().OrEmpty(), "authorities that sign the API server's certificate (in-cluster: the cluster's)")
 	config.ListVar(flags, &n.API.Labels, "kubernetes-labels", nil, config.Text(), "keys of the pod labels to copy from the API server")
@@ -81,14 +68,15 @@ func declareYARN(flags *pflag.FlagSet, y *agent.YARN) {
 	o := &y.Options
 	percent := config.Int(1, 100)
 	percent.Name = "percent"
-	config.Var(flags, &o.ConfDir, "yarn-conf", "", orYARNNone(config.Dir()), "directory of Hadoop's core-site.xml and yarn-site.xml, or none (default: $HADOOP_CONF_DIR, then /etc/hadoop/conf)")
-	config.ListVar(flags, &y.Defines, "yarn-define", nil, yarnDefine(), "the NodeManager's value of a ${variable} in those files, such as user.name=yarn or env.DATA=/data (repeatable)")
+	define := checked("name=value", "NAME=VALUE", regexp.MustCompile(`^[^= ${}]+=`).MatchString)
+	config.Var(flags, &o.ConfDir, "yarn-conf", "", orWord(config.Dir(), agent.YARNNone), "directory of Hadoop's core-site.xml and yarn-site.xml, or none (default: $HADOOP_CONF_DIR, then /etc/hadoop/conf)")
+	config.ListVar(flags, &y.Defines, "yarn-define", nil, define, "the NodeManager's value of a ${variable} in those files, such as user.name=yarn or env.DATA=/data (repeatable)")
 	config.Var(flags, &o.CPULimit, "yarn-cpu-limit", 0, percent, "share of the node's CPU that YARN may use (default: Hadoop's setting, or 100)")
 	config.Var(flags, &o.VCores, "yarn-vcores", 0, config.Int(1, 1<<20), "the node's vcores (default: the NodeManager's, or the logical CPUs)")
 	config.ListVar(flags, &o.LocalDirs, "yarn-local-dir", nil, config.Path(), "a local directory of the NodeManager, for its pid files (repeatable; default: Hadoop's setting)")
 	config.Var(flags, &o.Cgroup, "yarn-cgroup", "", config.Text().OrEmpty(), "parent cgroup of YARN's containers, below the cgroup root (default: Hadoop's setting)")
 
-	config.Var(flags, &o.URL, "yarn-url", "", orYARNNone(config.URL()), "web address of the NodeManager, for allocations, or none (default: Hadoop's setting)")
+	config.Var(flags, &o.URL, "yarn-url", "", orWord(config.URL(), agent.YARNNone), "web address of the NodeManager, for allocations, or none (default: Hadoop's setting)")
 	config.Var(flags, &o.PollInterval, "yarn-poll-interval", 30*time.Second, config.Duration(time.Second, time.Hour), "time between requests for the NodeManager's list of containers")
 	declareYARNAccess(flags, &y.ResourceManagers, o, "the NodeManager and ResourceManagers", "jiffymon")
 }
@@ -104,41 +92,34 @@ func declareYARNAccess(flags *pflag.FlagSet, urls *[]string, o *yarn.Options, se
 	config.Var(flags, &o.Krb5Conf, "yarn-krb5-conf", "", config.File().OrEmpty(), "Kerberos configuration (default: $KRB5_CONFIG, then /etc/krb5.conf)")
 }
 
-func orYARNNone(t config.Type[string]) config.Type[string] {
+// orWord makes a type accept a special word too, and the empty text.
+func orWord(t config.Type[string], word string) config.Type[string] {
 	parse := t.Parse
-	t.Accepts += ", or " + agent.YARNNone
+	t.Accepts += ", or " + word
 	t.Parse = func(s string) (string, error) {
-		if strings.EqualFold(strings.TrimSpace(s), agent.YARNNone) {
-			return agent.YARNNone, nil
+		if strings.EqualFold(strings.TrimSpace(s), word) {
+			return word, nil
 		}
 		return parse(s)
 	}
 	return t.OrEmpty()
 }
 
-func yarnDefine() config.Type[string] {
-	return config.Type[string]{
-		Name: "name=value", Accepts: "NAME=VALUE",
-		Parse: func(s string) (string, error) {
-			if name, _, found := strings.Cut(s, "="); !found || name == "" || strings.ContainsAny(name, " ${}") {
-				return "", config.ErrRefused
-			}
-			return s, nil
-		},
-	}
+// checked returns the type of the texts that valid accepts.
+func checked(name, accepts string, valid func(string) bool) config.Type[string] {
+	return config.Type[string]{Name: name, Accepts: accepts, Parse: func(s string) (string, error) {
+		if !valid(s) {
+			return "", config.ErrRefused
+		}
+		return s, nil
+	}}
 }
 
 // declareMetrics declares the choice of figures in Prometheus output.
 func declareMetrics(flags *pflag.FlagSet, opts *publish.PrometheusOptions) {
-	config.ListVar(flags, &opts.Metrics, "metrics", nil, config.Type[string]{
-		Name: "glob", Accepts: "a pattern that matches the key of a figure, such as cpu_*, with a leading ! to leave figures out",
-		Parse: func(s string) (string, error) {
-			if publish.CheckMetrics([]string{s}) != nil {
-				return "", config.ErrRefused
-			}
-			return s, nil
-		},
-	}, "figures to export to Prometheus and OTLP, such as 'cpu_*,!cpu_weight' (default: all)")
+	glob := checked("glob", "a pattern that matches the key of a figure, such as cpu_*, with a leading ! to leave figures out",
+		func(s string) bool { return publish.CheckMetrics([]string{s}) == nil })
+	config.ListVar(flags, &opts.Metrics, "metrics", nil, glob, "figures to export to Prometheus and OTLP, such as 'cpu_*,!cpu_weight' (default: all)")
 	config.Var(flags, &opts.CAdvisorNames, "cadvisor-names", false, config.Bool(),
 		"also give Prometheus the figures under cAdvisor's names, for existing dashboards")
 }

@@ -29,20 +29,12 @@ type Names struct {
 func (s *Sampler) configureNames() error {
 	n := &s.Settings.Names
 	if n.LogDir != "" && s.Settings.Discovers(metric.Kubernetes) {
-		if s.env.Given("kubernetes-log-dir") {
-			if _, err := config.Dir().Parse(n.LogDir); err != nil {
-				return s.env.Invalid("kubernetes-log-dir", "want a directory that exists")
-			}
+		if _, err := config.Dir().Parse(n.LogDir); err != nil && s.env.Given("kubernetes-log-dir") {
+			return s.env.Invalid("kubernetes-log-dir", "want a directory that exists")
 		}
 		s.addNames(names.LogLinks(n.LogDir, s.env.Log))
 	}
-	if err := s.addAPIServer(n.API); err != nil {
-		return err
-	}
-	if err := s.addSockets(metric.Docker, n.DockerSockets); err != nil {
-		return err
-	}
-	return s.addSockets(metric.Podman, n.PodmanSockets)
+	return cmp.Or(s.addAPIServer(n.API), s.addSockets(metric.Docker, n.DockerSockets), s.addSockets(metric.Podman, n.PodmanSockets))
 }
 
 func (s *Sampler) addSockets(runtime metric.Runtime, paths []string) error {
@@ -57,11 +49,13 @@ func (s *Sampler) addSockets(runtime metric.Runtime, paths []string) error {
 }
 
 func (s *Sampler) addAPIServer(api names.APIOptions) error {
-	if api.URL == "" {
-		if len(api.Labels) > 0 {
-			return s.env.Invalid("kubernetes-labels", "only the API server knows labels: want --kubernetes-api too")
-		}
+	switch {
+	case api.URL == "" && len(api.Labels) > 0:
+		return s.env.Invalid("kubernetes-labels", "only the API server knows labels: want --kubernetes-api too")
+	case api.URL == "":
 		return nil
+	case strings.ContainsAny(api.URL, "?#"):
+		return s.env.Invalid("kubernetes-api", "want %s, or a URL with no query", InCluster)
 	}
 	if err := names.CheckLabels(api.Labels); err != nil {
 		return s.env.Invalid("kubernetes-labels", "%w", err)

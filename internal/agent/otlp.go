@@ -30,13 +30,10 @@ func (a *agent) startOTLP() error {
 // bootTime returns btime from /proc/stat, so that each restart of the agent gets
 // the same value. It returns the zero time if that cannot be read.
 func bootTime(procRoot string) time.Time {
-	fs, err := procfs.NewFS(procRoot)
-	if err != nil {
-		return time.Time{}
+	if fs, err := procfs.NewFS(procRoot); err == nil {
+		if stat, err := fs.Stat(); err == nil && stat.BootTime > 0 {
+			return time.Unix(int64(stat.BootTime), 0)
+		}
 	}
-	stat, err := fs.Stat()
-	if err != nil || stat.BootTime == 0 {
-		return time.Time{}
-	}
-	return time.Unix(int64(stat.BootTime), 0)
+	return time.Time{}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+
+	"jiffymon/internal/task"
 )
 
 // feedsPerTimeout lets the service miss a feed or two without a restart.
@@ -21,9 +23,16 @@ const feedsPerTimeout = 4
 // itself hangs. A message that cannot be sent is only logged; systemd decides
 // what follows.
 func Run(ctx context.Context, log *slog.Logger, alive func() bool) {
-	n := notifier{log: log}
-	n.send(daemon.SdNotifyReady)
-	defer n.send(daemon.SdNotifyStopping)
+	failing := false
+	send := func(state string) {
+		_, err := daemon.SdNotify(false, state)
+		if err != nil && !failing {
+			log.Warn("cannot notify systemd", "state", state, "error", err)
+		}
+		failing = err != nil
+	}
+	send(daemon.SdNotifyReady)
+	defer send(daemon.SdNotifyStopping)
 
 	timeout, err := daemon.SdWatchdogEnabled(false)
 	if err != nil {
@@ -34,12 +43,10 @@ func Run(ctx context.Context, log *slog.Logger, alive func() bool) {
 		return
 	}
 
-	ticker := time.NewTicker(max(timeout/feedsPerTimeout, time.Millisecond))
-	defer ticker.Stop()
-	for stalled := false; ; {
+	for stalled := false; ctx.Err() == nil; {
 		switch {
 		case alive():
-			n.send(daemon.SdNotifyWatchdog)
+			send(daemon.SdNotifyWatchdog)
 			if stalled {
 				log.Info("working again: feeding systemd's watchdog")
 			}
@@ -48,24 +55,6 @@ func Run(ctx context.Context, log *slog.Logger, alive func() bool) {
 			log.Warn("stalled: no longer feeding systemd's watchdog", "timeout", timeout)
 			stalled = true
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+		task.Sleep(ctx, max(timeout/feedsPerTimeout, time.Millisecond))
 	}
-}
-
-// A notifier logs only the first of consecutive failures.
-type notifier struct {
-	log     *slog.Logger
-	failing bool
-}
-
-func (n *notifier) send(state string) {
-	_, err := daemon.SdNotify(false, state)
-	if err != nil && !n.failing {
-		n.log.Warn("cannot notify systemd", "state", state, "error", err)
-	}
-	n.failing = err != nil
 }

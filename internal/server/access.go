@@ -35,17 +35,15 @@ func (a *Access) allows(r *http.Request) bool {
 
 // Guard refuses the requests that a does not allow, and says how to get access.
 func (a *Access) Guard(next http.Handler) http.Handler {
-	status, advice := http.StatusForbidden, "without a credential this route serves only direct requests to localhost: "+
-		"start the agent with --api-token-file, with passwords or client certificates in --web-config-file, or with --allow-unauthenticated"
-	if a.Tokens != nil {
-		status, advice = http.StatusUnauthorized, "this route needs a token from the agent's --api-token-file, as a bearer token or as a password"
-	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if a.allows(r) {
 			next.ServeHTTP(w, r)
 			return
 		}
-		if status == http.StatusUnauthorized {
+		status, advice := http.StatusForbidden, "without a credential this route serves only direct requests to localhost: "+
+			"start the agent with --api-token-file, with passwords or client certificates in --web-config-file, or with --allow-unauthenticated"
+		if a.Tokens != nil {
+			status, advice = http.StatusUnauthorized, "this route needs a token from the agent's --api-token-file, as a bearer token or as a password"
 			w.Header()["Www-Authenticate"] = []string{`Basic realm="jiffymon"`, `Bearer realm="jiffymon"`}
 		}
 		w.Header().Set("Content-Type", "application/json")

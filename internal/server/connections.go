@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -86,12 +87,7 @@ func (l *connLimiter) freeDescriptor() bool {
 // leastUsed returns the oldest connection of the longest waiting list, so that a
 // flood evicts its own connections. It picks a serving one only if none waits.
 func (l *connLimiter) leastUsed() *limitedConn {
-	from := &l.idle
-	for _, waiting := range []*list.List{&l.silent, &l.pending} {
-		if waiting.Len() > from.Len() {
-			from = waiting
-		}
-	}
+	from := slices.MaxFunc([]*list.List{&l.idle, &l.silent, &l.pending}, func(a, b *list.List) int { return a.Len() - b.Len() })
 	if from.Len() == 0 {
 		from = &l.serving
 	}
