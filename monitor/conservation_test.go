@@ -107,7 +107,7 @@ func TestRecordsHoldAllTheTimeThatWasSeenAndNoneTwice(t *testing.T) {
 				case "tick":
 					h.tick()
 				case "restart":
-					h.Monitor.advancer.stop()
+					h.advancer.stop()
 					h.startAgain(h.records.checkpoint)
 				case "store":
 					h.stored = h.records.checkpoint

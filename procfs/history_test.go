@@ -2,9 +2,7 @@ package procfs
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -41,11 +39,6 @@ type task struct {
 	proc
 	parent                      *task
 	inside, subreaper, careless bool
-	childFaults                 int // each task has one of its own
-}
-
-func (k *task) stat() string {
-	return strings.Replace(k.String(), " 4194304 0 0 ", fmt.Sprintf(" 4194304 1 %d ", k.childFaults), 1)
 }
 
 func (w *world) pick(t *rapid.T, fits func(*task) bool) *task {
@@ -67,7 +60,7 @@ func (w *world) fork(t *rapid.T) {
 	w.clock++
 	w.events = append(w.events, kernel.Event{Kind: kernel.Fork, PID: int32(pid), Parent: int32(parent.PID), Nanos: w.clock})
 	w.table = append(w.table, &task{
-		proc:   proc{PID: pid, PPID: parent.PID, Session: parent.Session, Start: w.clock},
+		proc:   proc{PID: pid, PPID: parent.PID, Session: parent.Session, Start: w.clock, Faults: 1},
 		parent: parent, inside: parent.inside,
 		subreaper: rapid.Bool().Draw(t, "subreaper"),
 		careless:  w.leaky && rapid.Bool().Draw(t, "ignores SIGCHLD"),
@@ -107,7 +100,7 @@ func (w *world) reap(t *rapid.T) {
 	k := w.pick(t, func(k *task) bool { return !alive(k) })
 	k.parent.ChildUser += k.User + k.ChildUser
 	k.parent.ChildSystem += k.System + k.ChildSystem
-	k.parent.childFaults += 1 + k.childFaults
+	k.parent.ChildFaults += k.Faults + k.ChildFaults
 	w.escaped = w.escaped || k.inside && !k.parent.inside && k != w.root
 	w.remove(k)
 }
@@ -121,7 +114,7 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{clock: 1, leaky: rapid.Bool().Draw(t, "leaky")}
 		first := &task{proc: proc{PID: 1, Session: 1}, subreaper: true}
-		w.table = []*task{first, {proc: proc{PID: 100, PPID: 1, Session: 100, Start: 1}, parent: first, inside: true, subreaper: !w.leaky}}
+		w.table = []*task{first, {proc: proc{PID: 100, PPID: 1, Session: 100, Start: 1, Faults: 1}, parent: first, inside: true, subreaper: !w.leaky}}
 		w.root = w.table[1]
 		r.tracker.Close()
 		r.tracker.Update()
@@ -135,11 +128,11 @@ func TestCountersNeverFallOrDouble(t *testing.T) {
 
 		var last [3]uint64
 		update := func(t *rapid.T) {
-			shown := map[int]string{}
+			var shown []proc
 			for _, k := range w.table {
-				shown[k.PID] = k.stat()
+				shown = append(shown, k.proc)
 			}
-			u := r.showStats(shown)
+			u := r.show(shown...)
 			settled := !w.escaped && !slices.ContainsFunc(w.table, func(k *task) bool { return !alive(k) }) && slices.Contains(w.table, w.root)
 			now := [3]uint64{orZero(u.CPU), orZero(u.User), orZero(u.System)}
 			// An orphan that only its fork event gives away is first read in the next round.

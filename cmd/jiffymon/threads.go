@@ -95,7 +95,7 @@ func (c *threadsCommand) subject(ctx context.Context, text string) (*inspect.Sub
 	}
 	container, err := c.find(ctx, text)
 	if notFound, ok := errors.AsType[*inspect.NotFoundError](err); ok {
-		_, _ = io.WriteString(c.stderr, notFound.Candidates) // the command fails anyway
+		fmt.Fprint(c.stderr, notFound.Candidates)
 	}
 	if err != nil {
 		return nil, err

@@ -12,9 +12,10 @@ const (
 	EmptyGrace = 20 * time.Millisecond
 	// YoungAge is the age up to which a new cgroup is also read between ticks.
 	YoungAge = 3 * time.Second
-	// ExitCodeWait and LookupWait are the longest that a record waits for an exit
-	// code, and for names.
-	ExitCodeWait, LookupWait = 10 * time.Second, 10 * time.Second
+	// ExitCodeWait is the longest that a record waits for an exit code.
+	ExitCodeWait = 10 * time.Second
+	// LookupWait is the longest that a record waits for names.
+	LookupWait = 10 * time.Second
 
 	// lastSlice is the most CPU time that is charged to a cgroup after it has emptied.
 	lastSlice   = 20 * time.Millisecond

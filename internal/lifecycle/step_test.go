@@ -42,25 +42,26 @@ func TestManualHasTheTableOfTransitions(t *testing.T) {
 		Idle: {busy, emptied, stopping}, Gone: {busy, vanished, stopping},
 	}
 	events := []Event{Found, Busy, Empty, Unreadable, Exited, Vanished, Final, Relaunched, Timer}
-	table := "| |"
+	var table strings.Builder
+	table.WriteString("| |")
 	for _, event := range events {
-		table += fmt.Sprintf(" %v |", event)
+		fmt.Fprintf(&table, " %v |", event)
 	}
-	table += "\n|" + strings.Repeat("---|", len(events)+1) + "\n"
+	table.WriteString("\n|" + strings.Repeat("---|", len(events)+1) + "\n")
 	for phase, history := range histories {
 		from, _ := after(history...)
 		if from.Phase != Phase(phase) {
 			t.Fatalf("the history of %v leads to %v", Phase(phase), from.Phase)
 		}
-		table += fmt.Sprintf("| **%v** |", from.Phase)
+		fmt.Fprintf(&table, "| **%v** |", from.Phase)
 		for _, event := range events {
-			table += strings.TrimRight(" "+strings.Join(outcomes(from, event), ", "), " ") + " |"
+			table.WriteString(strings.TrimRight(" "+strings.Join(outcomes(from, event), ", "), " ") + " |")
 		}
-		table += "\n"
+		table.WriteString("\n")
 	}
 	manual, err := os.ReadFile("../../docs/architecture.md")
-	if err != nil || !strings.Contains(string(manual), table) {
-		t.Errorf("docs/architecture.md (%v) lacks this table:\n%s", err, table)
+	if err != nil || !strings.Contains(string(manual), table.String()) {
+		t.Errorf("docs/architecture.md (%v) lacks this table:\n%s", err, &table)
 	}
 }
 

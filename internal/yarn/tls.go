@@ -44,20 +44,23 @@ func verifyServer(presented []*x509.Certificate, roots *x509.CertPool, host, fla
 	} else if err != nil {
 		return err
 	}
-	name := leaf.Subject.CommonName
-	named := &x509.Certificate{DNSNames: []string{name}, IPAddresses: []net.IP{net.ParseIP(name)}}
 	if len(leaf.DNSNames)+len(leaf.IPAddresses) > 0 {
 		err = leaf.VerifyHostname(host)
 	} else if slices.ContainsFunc(slices.Concat(chains...), constrainsNames) {
 		// Verify applies constraints to alternative names only.
 		return errors.New("the certificate's authority is limited to certain names, so it needs an alternative name (keytool -ext san=dns:HOST)")
-	} else if named.VerifyHostname(host) != nil {
+	} else if name := leaf.Subject.CommonName; certificateFor(name).VerifyHostname(host) != nil {
 		err = fmt.Errorf("the certificate is made out to %.300q, not %s", name, host)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; put the certificate's name in %s", err, flag)
 	}
 	return nil
+}
+
+// certificateFor returns a certificate whose alternative name is a host name or an address.
+func certificateFor(name string) *x509.Certificate {
+	return &x509.Certificate{DNSNames: []string{name}, IPAddresses: []net.IP{net.ParseIP(name)}}
 }
 
 func constrainsNames(c *x509.Certificate) bool {

@@ -100,9 +100,11 @@ func (s *Stream) drain() {
 	s.drained = now
 
 	// Exits are read first and queued last, so that none is ahead of its fork.
-	exits, exitsRead, exitsWhole := s.source.readExits(s.exits[:0], int(s.budget))
-	queue, forksRead, forksWhole := s.source.readForks(s.queue, int(s.budget)-exitsRead)
-	s.queue, s.exits = append(queue, exits...), exits
+	var exitsRead, forksRead int
+	var exitsWhole, forksWhole bool
+	s.exits, exitsRead, exitsWhole = s.source.readExits(s.exits[:0], int(s.budget))
+	s.queue, forksRead, forksWhole = s.source.readForks(s.queue, int(s.budget)-exitsRead)
+	s.queue = append(s.queue, s.exits...)
 	s.budget -= float64(exitsRead + forksRead)
 
 	s.behind = !exitsWhole || !forksWhole
