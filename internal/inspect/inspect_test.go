@@ -26,9 +26,14 @@ func must[T any](v T, err error) T {
 
 // written returns what write writes, with single spaces between words.
 func written(write func(io.Writer) error) string {
-	var raw, out strings.Builder
+	var raw strings.Builder
 	must(0, write(&raw))
-	for line := range strings.Lines(raw.String()) {
+	return singleSpaced(raw.String())
+}
+
+func singleSpaced(text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
 		fmt.Fprintln(&out, strings.Join(strings.Fields(line), " "))
 	}
 	return out.String()
@@ -168,7 +173,7 @@ func TestFind(t *testing.T) {
 		if c, err := Find(s, text); err == nil {
 			got = c.ID
 		} else if notFound, ok := errors.AsType[*NotFoundError](err); ok {
-			got = err.Error() + "\n" + notFound.Candidates
+			got = err.Error() + "\n" + singleSpaced(notFound.Candidates)
 		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
