@@ -29,13 +29,14 @@ type Column struct {
 // Measure for each, then Lines for the titles, and then Line for each.
 type Table struct {
 	columns []Column
-	widths  []int
+	needed  []int      // by each column's widest cell
+	widths  []int      // as the last call of Lines fitted them
 	rows    [][]string // the first is the titles
 }
 
 // New returns a table with no rows.
 func New(columns ...Column) *Table {
-	t := &Table{columns: columns, widths: make([]int, len(columns))}
+	t := &Table{columns: columns, needed: make([]int, len(columns))}
 	var titles []string
 	for _, c := range columns {
 		titles = append(titles, c.Title)
@@ -53,7 +54,7 @@ func (t *Table) Add(cells ...string) {
 // Measure widens the columns to hold a row.
 func (t *Table) Measure(cells ...string) {
 	for i, cell := range cells {
-		t.widths[i] = max(t.widths[i], uniseg.StringWidth(cmp.Or(Printable(cell), Dash)))
+		t.needed[i] = max(t.needed[i], uniseg.StringWidth(cmp.Or(Printable(cell), Dash)))
 	}
 }
 
@@ -61,6 +62,7 @@ func (t *Table) Measure(cells ...string) {
 // columns to fit in width terminal cells, as far as their MinWidth allows. A
 // width of 0 shortens nothing.
 func (t *Table) Lines(width int) []string {
+	t.widths = slices.Clone(t.needed)
 	total := len(t.widths) - 1 // the spaces between columns
 	for _, w := range t.widths {
 		total += w
@@ -84,7 +86,7 @@ func (t *Table) Lines(width int) []string {
 	return lines
 }
 
-// Line lays out one row in the columns' current widths.
+// Line lays out one row in the widths of the last call of Lines.
 func (t *Table) Line(cells ...string) string {
 	padded := make([]string, len(cells))
 	for i, cell := range cells {
