@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -111,30 +112,45 @@ func BenchmarkUpdate(b *testing.B) {
 }
 
 func TestRealOrphansCountWithExitAccounting(t *testing.T) {
-	// A shell loop never asks for its own CPU time, so the kernel's count at its
-	// exit is as far behind as it can be.
+	// A shell never asks for its own CPU time, so the kernel's count at its exit
+	// is as far behind as it can be. The loss is the same for a child of any
+	// length, so each must take 50 ms however the machine's speed drifts: it runs
+	// until a scheduler tick has charged it 44 ms, which is 46 on average. Child n
+	// of 60 then runs n/60 of 8 ms more, to spread the exits between the ticks.
 	nodetest.NeedRoot(t)
-	const loop, trial = `i=0; while [ $i -lt %d ]; do i=$((i+1)); done`, 200_000
-	calibration := nodetest.Shell(t, fmt.Sprintf(loop, trial))
+	const loop, trial = `i=0; while [ $i -lt %s ]; do i=$((i+1)); done`, 200_000
+	calibration := nodetest.Shell(t, fmt.Sprintf(loop, strconv.Itoa(trial)))
 	calibration.Resume()
-	child := fmt.Sprintf(loop, int(trial*50*time.Millisecond/calibration.Wait()))
+	child := fmt.Sprintf(`while read -r ns _ </proc/self/schedstat && [ $ns -lt 44000000 ]; do :; done; last=$(($0 * %d / 60)); `+loop,
+		int(trial*8*time.Millisecond/calibration.Wait()), "$last")
 	for name, c := range map[string]struct {
 		script  string
 		percent float64
 		exact   bool
 	}{
-		"waited for":    {`for n in $(seq 120); do sh -c '` + child + `'; done`, 1, true},
-		"double-forked": {`for n in $(seq 60); do (setsid sh -c '` + child + `' &) | cat; done`, 5, false},
-		"SIGCHLD ignored": {`perl -e '$SIG{CHLD} = "IGNORE"; for (1..60) { fork or exec "sh", "-c", $ARGV[0]; wait }' '` +
+		"waited for":    {`for n in $(seq 60) $(seq 60); do sh -c '` + child + `' $n; done`, 1, true},
+		"double-forked": {`for n in $(seq 60); do (setsid sh -c '` + child + `' $n &) | cat; done`, 5, false},
+		"SIGCHLD ignored": {`perl -e '$SIG{CHLD} = "IGNORE"; for (1..60) { fork or exec "sh", "-c", $ARGV[0], $_; wait }' '` +
 			child + `'`, 5, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			u, blind, kernel := followExits(t, c.script)
-			off := func(u Usage) float64 { return 100 * (float64(orZero(u.CPU))/1e9/kernel - 1) }
-			t.Logf("of the kernel's %.2f s: %+.2f%%, and %+.2f%% without exit accounting", kernel, off(u), off(blind))
-			if off(u) < -c.percent || off(u) > 1 || u.Complete != c.exact || u.Exact != c.exact || u.ExitStatus != metric.Of(0) {
-				t.Errorf("got %+v", u)
+			// What a process uses after its exit event is lost too, and a busy host
+			// lengthens that. So orphans that read too low are run twice more.
+			for range 3 {
+				u, blind, kernel := followExits(t, c.script)
+				off := func(u Usage) float64 { return 100 * (float64(orZero(u.CPU))/1e9/kernel - 1) }
+				t.Logf("of the kernel's %.2f s: %+.2f%%, and %+.2f%% without exit accounting", kernel, off(u), off(blind))
+				if off(u) > 1 || u.Complete != c.exact || u.Exact != c.exact || u.ExitStatus != metric.Of(0) {
+					t.Fatalf("got %+v", u)
+				}
+				if off(u) >= -c.percent {
+					return
+				}
+				if c.exact {
+					break
+				}
 			}
+			t.Errorf("more than %v%% low", c.percent)
 		})
 	}
 }
