@@ -38,7 +38,11 @@ func (s *Stat) Ended() bool { return (s.State == 'Z' || s.State == 'X') && s.Thr
 // splitStat cuts out the name, which the kernel writes unescaped and which may
 // hold spaces, brackets and newlines. Nothing after it has a bracket.
 func splitStat(data []byte) (pid, name, rest []byte, ok bool) {
-	first, last := bytes.IndexByte(data, '('), bytes.LastIndexByte(data, ')')
+	first, last := bytes.IndexByte(data, '('), bytes.IndexByte(data, ')')
+	// Few names hold a bracket, and a search from the end is many times slower.
+	if bytes.IndexByte(data[last+1:], ')') >= 0 {
+		last = bytes.LastIndexByte(data, ')')
+	}
 	if first < 0 || last < first {
 		return nil, nil, nil, false
 	}

@@ -29,9 +29,10 @@ func Word(data []byte) (word, rest []byte) {
 
 // Uint parses an unsigned decimal number.
 func Uint(word []byte) (n uint64, ok bool) {
-	for _, c := range word {
+	const safeDigits = 19 // so many cannot overflow
+	for i, c := range word {
 		digit := uint64(c - '0')
-		if digit > 9 || n > math.MaxUint64/10 || n*10 > math.MaxUint64-digit {
+		if digit > 9 || i >= safeDigits && n > (math.MaxUint64-digit)/10 {
 			return 0, false
 		}
 		n = n*10 + digit
