@@ -110,7 +110,7 @@ func TestHostThatLacksAFigureDoesNotHideItsContainers(t *testing.T) {
 
 func TestRealTreeIsInsideTheCgroupThatHoldsIt(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
-		live.Shell("/service", ``)
+		live.Shell("/service/main", ``) // on v2, only a leaf may hold processes
 		job := live.Shell("/service/sub", ``)
 		m, _ := start(t, Options{CgroupRoot: live.Root}, nil)
 		m.reader.sweeper.Timeout = time.Minute

@@ -99,7 +99,8 @@ func TestRealBytesThatCrossInnerLinksCountOnce(t *testing.T) {
 		"a guest behind a bridge": {`address eth0; pair to-guest $guest; bridge anything to-guest; forward anything; send $$ eth0 10.0.0.1 3`, 100},
 		"named like cards":        {`address eth0; pair eth2 $guest; bridge eth1 eth2; forward eth1; send $$ eth0 10.0.0.1 3`, 100},
 		"a routed guest":          {`address eth0; pair to-guest $guest; forward to-guest; send $$ eth0 10.0.0.1 3`, 100},
-		"an uplink of any name": {`address eth0; pair to-guest $guest; forward to-guest; ip link set eth0 down name wan; ip link set wan up
+		"an uplink of any name": {`address eth0; pair to-guest $guest; forward to-guest
+			ip link set eth0 down; ip link set eth0 name wan; ip link set wan up
 			until ip link show wan | grep -q "state UP"; do sleep 0.01; done
 			ip route add default via 10.0.0.1; send $$ wan 10.0.0.1 3`, 100},
 		"a macvlan": {`address eth0; ip link add link eth0 name upper type macvlan; ip address add 10.2.0.2/24 dev upper; ip link set upper up
