@@ -178,6 +178,9 @@ func nomad(p string) (Match, bool) {
 	if !strings.Contains(p, "/nomad") {
 		return Match{}, false
 	}
+	if p == "/nomad" { // on v1 it holds the tasks' executors
+		return Match{Kind: Group}, true
+	}
 	found := nomadTask.FindStringSubmatch(p)
 	if found == nil {
 		// On v1 these are in the cpuset hierarchy only, and repeat the tasks.

@@ -246,7 +246,7 @@ func (s *scanner) holdsProcesses(n *node) bool {
 			return n.present != 0
 		}
 	}
-	if n.is(Group) && n.childrenIn(h) < len(n.children) {
+	if n.is(Group) && strings.HasSuffix(n.path, ".slice") && n.childrenIn(h) < len(n.children) {
 		return false // on v1, systemd pools units in their slice where they have no cgroup
 	}
 	return s.reader.holdsDirectly(s.tree.dir(h, n))

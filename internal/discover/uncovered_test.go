@@ -147,3 +147,15 @@ func TestContainerThatGainsContainersIsFollowed(t *testing.T) {
 		t.Errorf("born %v", got)
 	}
 }
+
+// On v1 Nomad keeps its executors in the directory above its tasks.
+func TestNomadsExecutorsAreListedAndKnown(t *testing.T) {
+	f := newFixture(t, everything(), "cgroup/cpuacct/nomad/cgroup.procs <- 10", "cgroup/cpuset/nomad/share/cgroup.procs <- 11",
+		expand("cgroup/cpuacct/nomad/<uid>.web/cgroup.procs <- 11"))
+	if got := abbreviate(strings.Join(f.described(), "; ")); got != "cgroup /nomad name=nomad; nomad <uid>.web name=web app=<uid> in=/nomad" {
+		t.Errorf("got %s", got)
+	}
+	if got := f.latest().UnmatchedCgroups; got != metric.Of(0) {
+		t.Errorf("%v cgroups are unmatched", got)
+	}
+}
