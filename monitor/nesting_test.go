@@ -36,7 +36,7 @@ func TestNestingFollowsTheProcessesInEachHierarchy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			procs := nodetest.NewProc(t, 1)
-			procs.Set(proc{PID: 20, Start: 1, User: 100}, proc{PID: 10, PPID: 20, Start: 2, User: 400, RSSPages: 8 << 30 / uint64(os.Getpagesize())})
+			procs.Set(proc{PID: 20, Start: 1, User: 100, ChildUser: 300}, proc{PID: 10, PPID: 20, Start: 2, User: 400, RSSPages: 8 << 30 / uint64(os.Getpagesize())})
 			groups := nodetest.NewTree(t, files{
 				"cpu,cpuacct" + job + "/cpuacct.usage": "4000000000", "cpu,cpuacct" + job + "/cgroup.procs": "10\n",
 				"pids" + service + "/pids.current": "2", "pids" + service + "/cgroup.procs": "10\n20\n",
@@ -160,4 +160,21 @@ func TestRealMemoryThatStaysInTheServiceCountsOnce(t *testing.T) {
 		}
 		checkNode(t, snap, want{"containers_memory_bytes": find(t, snap, "/service").Metrics.MemoryWorkingSetBytes.String()})
 	})
+}
+
+// On v1 without CPU accounting, init.scope has no cpuacct cgroup.
+func TestInitDoesNotGetTheWholeNodeAsItsTree(t *testing.T) {
+	r := newRig(t, 1, Options{})
+	r.procs.Set(proc{PID: 1, Start: 1, User: 100, ChildUser: 300}, proc{PID: 50, PPID: 1, Start: 2, User: 700})
+	for path, pids := range map[string]string{"/init.scope": "1\n", "/a.service": "50\n"} {
+		r.groups.Write(path, files{"cgroup.events": "populated 1\n", "cgroup.procs": pids})
+	}
+	r.track(group("/init.scope"), group("/a.service"))
+	snap := r.Sample()
+	checkContainer(t, snap, "/init.scope", want{"cpu_seconds": "1", "cpu_complete": "0"})
+	checkContainer(t, snap, "/a.service", want{"cpu_seconds": "7"})
+	checkParents(t, snap, "/a.service", metric.Parents{})
+
+	r.procs.Set(proc{PID: 1, Start: 1, User: 200, ChildUser: 900}, proc{PID: 60, PPID: 1, Start: 3, User: 500})
+	checkContainer(t, r.Sample(), "/init.scope", want{"cpu_seconds": "2"})
 }

@@ -65,6 +65,10 @@ func (r *reader) prepareTree(c *container, journal *lifecycle.Journal) {
 	case !populated:
 	case (source.CPU == metric.FromProcfs || source.Memory == metric.FromProcfs) && r.pidsAgree:
 		r.addToTree(c, journal, stats.PIDs...)
+		// Init's descendants are the whole node, which only the root cgroup holds.
+		if contains(stats.PIDs, 1) && !c.followsRoot() && c.target.CgroupPath != "/" {
+			c.tree.OmitDescendants()
+		}
 	case !c.followsRoot():
 		c.closeTree()
 	}

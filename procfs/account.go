@@ -172,9 +172,10 @@ func (t *Tree) accept(m *member) {
 		cpuTime: (s.ChildUser + s.ChildSystem) * tick, systemTime: s.ChildSystem * tick, faults: s.ChildFaults,
 		bytesRead: orZero(m.io[0]), bytesWritten: orZero(m.io[1]),
 	})
-	if !t.omitRoot || m != t.root {
+	if !m.omitted() {
 		t.total.add(own)
-	} else if !m.counted {
+	}
+	if m.omitted() && !m.counted || t.extent == withoutDescendants {
 		m.gain = tally{}
 	}
 	m.counted = true

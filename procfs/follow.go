@@ -147,7 +147,7 @@ func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
 	}
 	for _, from := range parents {
 		switch m := p.memberOf(from.tree); {
-		case from.tree.closed:
+		case !from.tree.grows():
 		case m == nil:
 			m = from.tree.join(p)
 			m.parent, m.unseen = from, true

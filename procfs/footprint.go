@@ -44,7 +44,7 @@ type memoryMark struct {
 
 // holdsMemory reports whether a member is part of its tree's memory figures.
 func (m *member) holdsMemory() bool {
-	return m != nil && !m.gone && !m.unseen && !m.ended && (!m.tree.omitRoot || m != m.tree.root)
+	return m != nil && !m.gone && !m.unseen && !m.ended && !m.omitted()
 }
 
 // WantFootprint has the next update work out [Usage.FootprintBytes].

@@ -279,12 +279,14 @@ func (t *Tracker) place(p *process) {
 
 	if parent != nil && parent.known && parent.lineage.start <= p.lineage.start {
 		for _, m := range parent.members {
-			m.tree.join(p)
+			if m.tree.grows() {
+				m.tree.join(p)
+			}
 		}
 	}
 	if s := t.sessions[p.lineage.session]; s != nil && s.start <= p.lineage.start {
 		for _, tree := range s.trees {
-			if !tree.closed {
+			if tree.grows() {
 				tree.join(p)
 			}
 		}

@@ -18,11 +18,11 @@ import (
 type Tree struct {
 	tracker      *Tracker
 	closed       bool
-	missedExits  bool      // there was a time when its exits were not followed
-	escaped      uint64    // members that ended and that no member reaped
-	pendingRoots []int     // roots that have not been found yet
-	root         *member   // the first root that was found
-	omitRoot     bool      // see OmitRoot
+	missedExits  bool    // there was a time when its exits were not followed
+	escaped      uint64  // members that ended and that no member reaped
+	pendingRoots []int   // roots that have not been found yet
+	root         *member // the first root that was found
+	extent       extent
 	members      []*member // parents before their children
 	deductions   []deduction
 	saved        *SavedTree // to be resumed at the next update
@@ -34,6 +34,15 @@ type Tree struct {
 
 	footprint footprint
 }
+
+// An extent says which processes a tree counts.
+type extent uint8
+
+const (
+	wholeTree extent = iota
+	withoutRoot
+	withoutDescendants
+)
 
 type member struct {
 	reading
@@ -75,7 +84,17 @@ func (t *Tree) Add(pid int) {
 
 // OmitRoot leaves out the first root itself, which only starts and reaps the
 // rest: its own use, and the children that it had reaped by the first update.
-func (t *Tree) OmitRoot() { t.omitRoot = true }
+func (t *Tree) OmitRoot() { t.extent = withoutRoot }
+
+// OmitDescendants counts only what the roots use themselves. Such a tree is never
+// complete, since it cannot tell which of their children should have been roots.
+func (t *Tree) OmitDescendants() { t.extent, t.missedExits = withoutDescendants, true }
+
+// grows reports whether the children of members join the tree.
+func (t *Tree) grows() bool { return !t.closed && t.extent != withoutDescendants }
+
+// omitted reports whether a member is the root that its tree leaves out.
+func (m *member) omitted() bool { return m.tree.extent == withoutRoot && m == m.tree.root }
 
 // WantIO has the next update read I/O too, which doubles its cost.
 func (t *Tree) WantIO() { t.wantIO = true }

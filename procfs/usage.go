@@ -50,7 +50,7 @@ func (t *Tree) summarise(lostRunning bool) {
 		case m.unread:
 			t.fail(kernel.Reason(m.err))
 			return
-		case !m.ended && t.omitRoot && m == t.root:
+		case !m.ended && m.omitted():
 			running++
 			omitted++
 		case !m.ended:
