@@ -101,12 +101,13 @@ func agentPod(t *testing.T) string {
 	return kubectl(t, "get pods -n jiffymon -l app.kubernetes.io/component=agent -o name")
 }
 
-// reportOverPodNetwork asks the agent for its records at its pod's address.
+// reportOverPodNetwork asks the agent for its records at its pod's address. It
+// clears the state directory, which the pod's environment would add as a second source.
 func reportOverPodNetwork(t *testing.T, args ...string) (string, error) {
 	t.Helper()
 	pod := strings.TrimSpace(agentPod(t))
 	address := net.JoinHostPort(kubectl(t, "get -n jiffymon -o jsonpath={.status.podIP} "+pod), "14712")
-	args = append([]string{"exec", "-n", "jiffymon", pod, "--", "jiffymon", "report", "--from", "http://" + address}, args...)
+	args = append([]string{"exec", "-n", "jiffymon", pod, "--", "jiffymon", "report", "--state-dir=", "--from", "http://" + address}, args...)
 	out, err := exec.Command("kubectl", args...).CombinedOutput()
 	return string(out), err
 }
