@@ -36,7 +36,7 @@ func TestNestingFollowsTheProcessesInEachHierarchy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			procs := nodetest.NewProc(t, 1)
-			procs.Set(proc{PID: 20, Start: 1, User: 100, ChildUser: 300}, proc{PID: 10, PPID: 20, Start: 2, User: 400, RSSPages: 8 << 30 / uint64(os.Getpagesize())})
+			procs.Set(proc{PID: 20, Start: 1, User: 100}, proc{PID: 10, PPID: 20, Start: 2, User: 400, RSSPages: 8 << 30 / uint64(os.Getpagesize())})
 			groups := nodetest.NewTree(t, files{
 				"cpu,cpuacct" + job + "/cpuacct.usage": "4000000000", "cpu,cpuacct" + job + "/cgroup.procs": "10\n",
 				"pids" + service + "/pids.current": "2", "pids" + service + "/cgroup.procs": "10\n20\n",
