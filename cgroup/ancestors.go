@@ -13,18 +13,22 @@ type ancestor struct {
 	Ancestor
 	limits
 	parent *ancestor
+	inodes [hierarchyCount]uint64 // as far as rows have them
 }
 
-// parent returns the reading of a cgroup's parent, or nil for the root.
-func (f *FS) parent(r *Reader, name string) *ancestor {
+// parent returns the reading of the parent of the cgroup, whose path is name. It is
+// nil for the root.
+func (d *directory) parent(r *Reader, name string) *ancestor {
 	if name == "/" {
 		return nil
 	}
 	name = name[:len(path.Dir(name))] // the same string, without a copy
 	a := r.ancestors[name]
 	if a == nil {
-		a = f.readAncestor(r, name)
-		a.parent = f.parent(r, name)
+		g := Group{directory: d.fs.directory(name)}
+		g.inodes = d.parentInodes(r)
+		a = g.readAsAncestor(r, name)
+		a.parent = g.parent(r, name)
 		if r.ancestors == nil {
 			r.ancestors = map[string]*ancestor{}
 		}
@@ -33,10 +37,10 @@ func (f *FS) parent(r *Reader, name string) *ancestor {
 	return a
 }
 
-func (f *FS) readAncestor(r *Reader, name string) *ancestor {
-	g := Group{directory: f.directory(name)}
+func (g *Group) readAsAncestor(r *Reader, name string) *ancestor {
 	defer g.close()
-	a := &ancestor{limits: g.ownLimits(r)}
+	f := g.fs
+	a := &ancestor{limits: g.ownLimits(r), inodes: g.inodes}
 	a.Path, a.At, a.Quota = name, time.Now(), a.bandwidth.Cores()
 
 	a.Memory = unused(a.memory)
@@ -66,7 +70,7 @@ func (l *SharedLimit) setOthers(own metric.Value) {
 func (g *Group) readAncestors(r *Reader) (tightest limits) {
 	s := &g.stats
 	s.Ancestors = s.Ancestors[:0]
-	for a := g.fs.parent(r, g.path); a != nil; a = a.parent {
+	for a := g.parent(r, g.path); a != nil; a = a.parent {
 		shared, l := a.Ancestor, a.limits
 		// If the cgroup is not in a controller's hierarchy, its processes are in another
 		// cgroup there, and the limits along this path do not apply.
@@ -79,7 +83,9 @@ func (g *Group) readAncestors(r *Reader) (tightest limits) {
 		if !g.in(pids) {
 			shared.Threads, l.threads = SharedLimit{}, metric.Value{}
 		}
-		tightest = tightest.within(l)
+		if tightest = tightest.within(l); shared.Quota.Available() {
+			g.noteQuota(a)
+		}
 		if shared.Quota.Available() || l.memory.Available() || l.threads.Available() {
 			shared.Memory.setOthers(s.Memory.WorkingSet)
 			shared.Threads.setOthers(s.Threads)
@@ -87,6 +93,21 @@ func (g *Group) readAncestors(r *Reader) (tightest limits) {
 		}
 	}
 	return tightest
+}
+
+// noteQuota adds an ancestor to those whose throttling is read at every tick.
+func (g *Group) noteQuota(a *ancestor) {
+	dir := g.quotaDirs[a.Path]
+	if dir == nil {
+		dir = new(g.fs.directory(a.Path))
+		if g.quotaDirs == nil {
+			g.quotaDirs = map[string]*directory{}
+		}
+		g.quotaDirs[a.Path] = dir
+	}
+	for h, inode := range a.inodes { // a cgroup cannot be removed before its descendants
+		dir.inodes[h] = cmp.Or(inode, dir.inodes[h])
+	}
 }
 
 // readAncestorThrottling reads how much the ancestors' quotas have throttled,
@@ -100,13 +121,6 @@ func (g *Group) readAncestorThrottling(r *Reader, full bool) {
 			continue
 		}
 		dir := g.quotaDirs[a.Path]
-		if dir == nil {
-			dir = new(g.fs.directory(a.Path))
-			if g.quotaDirs == nil {
-				g.quotaDirs = map[string]*directory{}
-			}
-			g.quotaDirs[a.Path] = dir
-		}
 		a.Throttling, a.Usage = dir.readThrottling(r, cpuThrottleFile, "cpu.stat")
 		switch {
 		case g.anchor == cpuacct:

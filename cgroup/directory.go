@@ -47,6 +47,9 @@ type directory struct {
 	fs    *FS
 	dirs  [hierarchyCount]string // empty where the cgroup is not in the hierarchy
 	files [fileCount]kernel.File
+
+	inodes [hierarchyCount]uint64  // 0 where it is not known
+	places [kernel.PartCount]int32 // where its rows were last found
 }
 
 // directory returns the directory at a path in every hierarchy that is mounted.
@@ -80,11 +83,16 @@ func (d *directory) read(r *Reader, slot file, h hierarchy, name string, parse f
 }
 
 func (d *directory) count(r *Reader, slot file, h hierarchy, name string) metric.Count {
+	if v := [1]metric.Count{}; d.fromRows(r, slot, h, name, []string{""}, v[:]) {
+		return v[0]
+	}
 	return d.fs.root.ReadCount(&d.files[slot], d.dirs[h], name, &r.buf)
 }
 
 func (d *directory) keys(r *Reader, slot file, h hierarchy, name string, keys []string, values []metric.Count) {
-	d.fs.root.ReadKeys(&d.files[slot], d.dirs[h], name, &r.buf, keys, values)
+	if !d.fromRows(r, slot, h, name, keys, values) {
+		d.fs.root.ReadKeys(&d.files[slot], d.dirs[h], name, &r.buf, keys, values)
+	}
 }
 
 func (d *directory) key(r *Reader, slot file, h hierarchy, name, key string) metric.Count {
@@ -98,6 +106,9 @@ func (d *directory) value(r *Reader, slot file, controller hierarchy, v1, v2 str
 	h, name := d.fs.home(controller), v1
 	if h == unified {
 		name = v2
+	}
+	if v, ok := d.figureFromRows(r, slot, h, name, ""); ok {
+		return v
 	}
 	err := d.read(r, slot, h, name, func(data []byte) bool {
 		v = parse(bytes.TrimSpace(data))

@@ -13,10 +13,10 @@ func (g *Group) readEvents(r *Reader) {
 	s, m := &g.stats, &g.stats.Memory
 	before := m.OOMKills
 	if g.fs.home(memory) == unified {
-		m.OOMKills, m.LimitHits = g.fs.readMemoryEvents(r, &g.files[memoryEventsFile], g.dirs[unified])
+		m.OOMKills, m.LimitHits = g.readMemoryEvents(r)
 		m.OOMKills = m.OOMKills.Max(before).Or(m.OOMKills) // it dips in the midst of a group kill
 	} else {
-		m.OOMKills = g.subtreeCount(r, &g.killsBelow, memoryEventsFile, memory, oomControl, "oom_kill")
+		m.OOMKills = g.subtreeCount(r, &g.killsBelow, memoryEventsFile, kernel.PartMemoryLimit, oomControl, "oom_kill")
 		// Without a limit the count stands still, so the file need not be held.
 		if m.OwnLimit.Available() {
 			m.LimitHits = g.localLimitHits(r)
@@ -29,10 +29,11 @@ func (g *Group) readEvents(r *Reader) {
 	switch h := g.fs.home(pids); {
 	case !s.ThreadsLimit.Available():
 		s.ThreadsRefused = s.ThreadsLimit
-	case r.buf.Exists(g.dirs[h], "pids.events.local"): // on v2 from Linux 6.11, pids.events includes the descendants
+	// On v2 from Linux 6.11, pids.events includes the descendants.
+	case h == unified && !g.isLeaf(r, kernel.PartPids, h) && r.buf.Exists(g.dirs[h], "pids.events.local"):
 		s.ThreadsRefused = g.key(r, threadsEventsFile, h, "pids.events", "max").Value()
 	default:
-		s.ThreadsRefused = g.subtreeCount(r, &g.refusalsBelow, threadsEventsFile, h, "pids.events", "max")
+		s.ThreadsRefused = g.subtreeCount(r, &g.refusalsBelow, threadsEventsFile, kernel.PartPids, "pids.events", "max")
 	}
 }
 
@@ -50,18 +51,14 @@ func (g *Group) localLimitHits(r *Reader) metric.Value {
 
 // readMemoryEvents returns the processes killed in a v2 subtree, and how often
 // its limits were hit.
-//
-// Under memory.oom.group the kernel kills a victim and then every process of
-// its cgroup. That includes the victim again, and it is counted both times.
-func (f *FS) readMemoryEvents(r *Reader, file *kernel.File, dir string) (kills, hits metric.Value) {
+func (d *directory) readMemoryEvents(r *Reader) (kills, hits metric.Value) {
 	var v [3]metric.Count
-	f.root.ReadKeys(file, dir, "memory.events", &r.buf, []string{"oom_kill", "oom_group_kill", "max"}, v[:])
+	d.keys(r, memoryEventsFile, unified, "memory.events", []string{"oom_kill", "oom_group_kill", "max"}, v[:])
 	kills, groups := v[0].Value(), v[1].Value()
 	if n, _ := v[0].Uint(); n > 1 && !groups.Available() { // before Linux 5.17
-		groups = f.root.ReadCount(nil, dir, "memory.oom.group", &r.buf).Value()
+		groups = d.fs.root.ReadCount(nil, d.dirs[unified], "memory.oom.group", &r.buf).Value()
 	}
-	// A victim that exits at once is counted only once, but each group kill has a victim.
-	return kills.Sub(groups).Max(groups.Min(kills)).Or(kills), v[2].Value()
+	return kernel.Victims(kills, groups), v[2].Value()
 }
 
 // A descendantSum adds up a count that the kernel keeps only in the cgroup where
@@ -72,10 +69,15 @@ type descendantSum struct {
 }
 
 // subtreeCount returns such a count for the group and every descendant ever seen.
-func (g *Group) subtreeCount(r *Reader, below *descendantSum, slot file, h hierarchy, name, key string) metric.Value {
+func (g *Group) subtreeCount(r *Reader, below *descendantSum, slot file, part kernel.Part, name, key string) metric.Value {
+	h := g.fs.hierarchyOf(part)
 	own := g.key(r, slot, h, name, key).Value()
 	if !own.Available() {
 		return own
+	}
+	if g.isLeaf(r, part, h) {
+		clear(below.last)
+		return own.Add(metric.Of(below.total))
 	}
 	clear(below.next)
 	var rise uint64

@@ -52,9 +52,10 @@ var hierarchyNames = [hierarchyCount]string{
 
 // An FS is a cgroup root such as /sys/fs/cgroup. It is safe for concurrent use.
 type FS struct {
-	root   kernel.Root
-	mounts [hierarchyCount]string // empty where there is none
-	disks  *disks                 // nil unless stacked devices are to be resolved
+	root     kernel.Root
+	mounts   [hierarchyCount]string // empty where there is none
+	disks    *disks                 // nil unless stacked devices are to be resolved
+	pageSize uint64
 }
 
 // Open finds the hierarchies under root.
@@ -64,7 +65,7 @@ func Open(root string) (*FS, error) {
 		return nil, fmt.Errorf("open cgroup root: %w", err)
 	}
 	found := findHierarchies(root, entries)
-	f := new(FS)
+	f := &FS{pageSize: uint64(os.Getpagesize())}
 	if f.root, err = kernel.OpenRoot(root, found[:]...); err != nil {
 		return nil, err
 	}
@@ -138,6 +139,15 @@ func (f *FS) Hierarchies() []string {
 		}
 	}
 	return dirs
+}
+
+// Mount returns the directory of a v1 controller's hierarchy, or of "unified". It is
+// empty if there is none.
+func (f *FS) Mount(name string) string {
+	if h := slices.Index(hierarchyNames[:], name); h >= 0 {
+		return f.mounts[h]
+	}
+	return ""
 }
 
 // PIDs lists the processes of a cgroup and its descendants that our pid

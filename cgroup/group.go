@@ -23,11 +23,18 @@ type Reader struct {
 	ancestors   map[string]*ancestor
 	stacks      stackCache
 	descendants int // seen in the current walk of a subtree
+
+	sweep  sweep
+	steady bool // the group that is being read may use the sweep's rows
 }
 
 // Forget drops the readings of ancestors, which the reader remembers so that
-// siblings share one reading of them. Call it before each round of reads.
-func (r *Reader) Forget() { clear(r.ancestors) }
+// siblings share one reading of them, and the rows of an [Iterator]. Call it before
+// each round of reads.
+func (r *Reader) Forget() {
+	clear(r.ancestors)
+	r.sweep.iterator = nil
+}
 
 // A Group is one instance of a cgroup. It never reads a later cgroup at the same
 // path. It holds its files open while the open-file limit allows. It is for one
@@ -40,7 +47,6 @@ type Group struct {
 	// source of CPU time if any is. On v1 a cgroup enters the hierarchies one
 	// by one, so the choice stays open until it has used some CPU.
 	anchor   hierarchy
-	inodes   [hierarchyCount]uint64
 	anchored bool
 	// unaccounted is set while its processes have only been in other hierarchies.
 	unaccounted bool
@@ -53,6 +59,7 @@ type Group struct {
 	stats      Stats
 	readInFull bool // stats holds a full reading
 	listed     listing
+	roll       roll // at that listing
 	occupancy  occupancy
 
 	watchesEvents bool // cgroup.events is registered with the watcher
@@ -114,6 +121,9 @@ func (g *Group) RemnantOf(earlier *Group) bool {
 // Dir returns the group's directory in the hierarchy that Inode refers to.
 func (g *Group) Dir() string { return g.dirs[g.anchor] }
 
+// Mount returns the directory of that hierarchy.
+func (g *Group) Mount() string { return g.fs.mounts[g.anchor] }
+
 // Created returns a time at or after the cgroup's creation, or zero if that is
 // unknown. The kernel may forget a directory's time and set it anew.
 func (g *Group) Created(r *Reader) time.Time {
@@ -146,14 +156,20 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 		_ = g.locate(r) // the anchor was found before; the rest are optional
 	}
 
+	r.steady = g.isSteady(r)
+	defer func() { r.steady = false }()
+
 	s := &g.stats
-	before := s.CPU.Usage
+	before, user, system := s.CPU.Usage, s.CPU.User, s.CPU.System
 	g.readCPUUsage(r)
 	used, known := s.CPU.Usage.Uint()
 	g.anchored = g.anchored || used > 0
 	ran := full || !known || s.CPU.Usage != before
+	switch {
+	case r.steady:
+		g.staysAsItWas(r, full)
 	// A group that has stopped running may hold nothing but zombies.
-	if full || s.Empty || ran && !g.armed || g.occupancy.assumed {
+	case full || s.Empty || ran && !g.armed || g.occupancy.assumed:
 		wasEmpty := s.Empty
 		populated, known := g.populated(r, full || !ran || s.Empty)
 		s.Empty = known && !populated
@@ -165,6 +181,7 @@ func (g *Group) Read(r *Reader, full bool) (*Stats, error) {
 	g.armed = false
 	if ran || full {
 		g.readCPUDetail(r, full)
+		s.CPU.keepSplitRising(user, system)
 	}
 	cache := s.Memory.Cache
 	g.readMemory(r, ran || full)
@@ -203,8 +220,5 @@ func (g *Group) readSlowFigures(r *Reader) {
 	g.readLimits(r)
 	g.readEvents(r)
 	g.readIO(r)
-	dir := g.dirs[unified]
-	s.CPUPressure = g.fs.root.ReadPressure(&g.files[cpuPressureFile], dir, "cpu.pressure", &r.buf)
-	s.MemoryPressure = g.fs.root.ReadPressure(&g.files[memoryPressureFile], dir, "memory.pressure", &r.buf)
-	s.IOPressure = g.fs.root.ReadPressure(&g.files[ioPressureFile], dir, "io.pressure", &r.buf)
+	g.readPressure(r)
 }

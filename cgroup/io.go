@@ -17,9 +17,12 @@ func (g *Group) readIO(r *Reader) {
 	io.Devices = io.Devices[:0]
 	v2 := g.fs.home(blkio) == unified
 	var err error
-	if v2 {
+	switch row := g.row(r, kernel.PartIO, g.fs.home(blkio)); {
+	case row != nil && row.Columns[kernel.IOUsed] == 0: // the files would list no device
+		g.files[ioBytesFile].Close()
+	case v2:
 		err = g.read(r, ioBytesFile, unified, "io.stat", io.parseV2)
-	} else {
+	default:
 		err = g.readV1IO(r, ioBytesFile, "blkio.throttle.io_service_bytes_recursive", byteFigures)
 	}
 	if err == nil {

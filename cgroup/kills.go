@@ -12,7 +12,14 @@ import (
 // parent. On v2 that count outlives the cgroups in which they happened, and can
 // be read after the group is gone. v1 has no such count.
 func (g *Group) ParentOOMKills(r *Reader) metric.Value {
-	kills, _ := g.fs.readMemoryEvents(r, nil, g.v2Parent())
+	return g.fs.killsIn(r, g.v2Parent())
+}
+
+// killsIn returns the OOM kills in the subtree of a v2 directory.
+func (f *FS) killsIn(r *Reader, dir string) metric.Value {
+	d := directory{fs: f, dirs: [hierarchyCount]string{unified: dir}}
+	defer d.close()
+	kills, _ := d.readMemoryEvents(r)
 	return kills
 }
 
@@ -27,7 +34,7 @@ func (g *Group) SiblingOOMKills(r *Reader) metric.Value {
 	var sum metric.Total
 	for _, entry := range entries {
 		if dir := parent + "/" + entry.Name(); entry.IsDir() && dir != g.dirs[unified] {
-			if kills, _ := g.fs.readMemoryEvents(r, nil, dir); kills != metric.Absent(metric.Unsupported) {
+			if kills := g.fs.killsIn(r, dir); kills != metric.Absent(metric.Unsupported) {
 				sum.Add(kills)
 			}
 		}

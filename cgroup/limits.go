@@ -39,7 +39,7 @@ func (g *Group) effectiveCpuset(r *Reader, cpus metric.Value) (_ metric.Value, o
 		return metric.Absent(metric.Unsupported), ""
 	}
 	owner = g.path
-	for a := g.fs.parent(r, g.path); a != nil; a = a.parent {
+	for a := g.parent(r, g.path); a != nil; a = a.parent {
 		switch {
 		case a.cpuset == metric.Absent(metric.Unsupported):
 		case cpus == metric.Absent(metric.Unsupported), cpus == a.cpuset:
@@ -79,10 +79,13 @@ func (d *directory) ownLimits(r *Reader) (l limits) {
 		quota, b.Period = parseBandwidth(data)
 		return quota
 	})
-	if !b.Quota.Available() {
+	switch {
+	case !b.Quota.Available():
 		b.Period = b.Quota
-	} else if d.fs.home(cpu) == cpu {
+	case d.fs.home(cpu) == cpu:
 		b.Period = d.value(r, cpuPeriodFile, cpu, "cpu.cfs_period_us", "", parseLimit)
+	case b.Period == metric.Value{}: // the quota came from a row
+		b.Period, _ = d.figureFromRows(r, cpuQuotaFile, unified, "cpu.max", periodKey)
 	}
 
 	l.cpuset = d.value(r, cpusetFile, cpuset, "cpuset.effective_cpus", "cpuset.cpus.effective", parseCPUList)
@@ -99,7 +102,7 @@ func (d *directory) ownLimits(r *Reader) (l limits) {
 // parseLimit knows each spelling of "no limit": max, -1, and v1's largest
 // multiple of the page size, whatever that size is.
 func parseLimit(word []byte) metric.Value {
-	if n, ok := kernel.Uint(word); ok && n >= 1<<62 || string(word) == "max" || string(word) == "-1" {
+	if n, ok := kernel.Uint(word); ok && n >= kernel.Unlimited || string(word) == "max" || string(word) == "-1" {
 		return metric.Absent(metric.Unlimited)
 	}
 	return parseCount(word)

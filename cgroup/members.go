@@ -64,6 +64,17 @@ func (g *Group) populated(r *Reader, thorough bool) (populated, known bool) {
 	return threads > o.zombies, known || counted || listed && g.fs.root.SeesAll
 }
 
+// staysAsItWas stands in for populated where a row has the answer. The watcher
+// still needs cgroup.events to be open, and to have been read.
+func (g *Group) staysAsItWas(r *Reader, full bool) {
+	o := &g.occupancy
+	o.seen, o.assumed = !g.stats.Empty, false
+	if full && (!g.watchesEvents || o.seen && !o.events) {
+		n, _ := g.key(r, eventsFile, unified, "cgroup.events", "populated").Uint()
+		o.events = n > 0
+	}
+}
+
 // joinedElsewhere looks for a process in the hierarchies other than the anchor.
 // A runtime makes and joins them one by one, and each join can take tens of
 // milliseconds, during which the newest directory is empty.
@@ -89,14 +100,23 @@ type listing struct {
 	err     error
 }
 
+// A roll is a row's account of the processes that are in a cgroup itself.
+type roll struct{ processes, digest uint64 }
+
 // refreshProcesses brings stats.PIDs up to date, given pids.current. A process
 // cannot fork or exit without running, nor move in or out without changing the
 // number of threads.
 func (g *Group) refreshProcesses(r *Reader, threads metric.Count) error {
+	var current roll // zero unless it covers the whole subtree
+	if row := g.row(r, kernel.PartMembers, g.anchor); row != nil && row.Descendants == 0 {
+		current = roll{row.Columns[kernel.MembersProcesses], row.Columns[kernel.MembersDigest]}
+	}
+	// The count shows that the list was not made while some process came and went.
+	unchanged := current.processes > 0 && current == g.roll && current.processes == uint64(len(g.stats.PIDs))
 	now := listing{usage: g.stats.CPU.Usage, threads: threads}
-	if now != g.listed || !g.anchored || !threads.Value().Available() {
+	if !unchanged && (now != g.listed || !g.anchored || !threads.Value().Available()) {
 		now.err = g.listProcesses(r)
-		g.listed = now
+		g.listed, g.roll = now, current
 	}
 	return g.listed.err
 }

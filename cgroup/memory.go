@@ -1,10 +1,6 @@
 package cgroup
 
-import (
-	"os"
-
-	"jiffymon/metric"
-)
+import "jiffymon/metric"
 
 // readMemory reads usage and, if that changed or force is set, its breakdown.
 // memory.stat costs the kernel seven times what usage does.
@@ -22,7 +18,7 @@ func (g *Group) readMemory(r *Reader, force bool) {
 		g.keys(r, memoryStatFile, unified, "memory.stat",
 			[]string{"anon", "file", "shmem", "inactive_file", "slab", "pgfault", "thp_fault_alloc", "pgsteal", "pgsteal_kswapd"}, v[:])
 		// A huge page spans one page table, whose entries take 8 bytes.
-		m.Slab, m.Faults = v[4].Value(), v[5].Value().Add(v[6].Value().Or(zero).Mul(metric.Of(os.Getpagesize()/8)))
+		m.Slab, m.Faults = v[4].Value(), v[5].Value().Add(v[6].Value().Or(zero).Mul(metric.Of(g.fs.pageSize/8)))
 		m.Reclaims = v[7].Value().Sub(v[8].Value().Or(zero)) // kswapd acts for the node, not for a limit
 	} else {
 		g.keys(r, memoryStatFile, memory, "memory.stat",

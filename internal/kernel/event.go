@@ -12,6 +12,11 @@ const (
 	ThreadExit
 	// GroupExit is the end of process PID, which has had several threads.
 	GroupExit
+	// ThreadFreed and GroupFreed give the final CPU time of a thread, some time after
+	// it has been reaped. GroupFreed is for a process's first thread, which the kernel
+	// keeps to the last. Only eBPF reports these two, and they have no PID.
+	ThreadFreed
+	GroupFreed
 )
 
 // An Event is a fork or an exit of a process.
@@ -28,4 +33,13 @@ type Event struct {
 	// Nanos is a fork's time since boot, or the CPU time at an exit. The latter lacks
 	// the exit itself and up to one scheduler tick before it.
 	Nanos uint64
+
+	// Only eBPF sets the rest, in a Fork and when a thread is freed.
+
+	Start uint64 // of the thread, in nanoseconds since boot
+	// AllThreads is the kernel's count of the process's CPU time. It can lack the
+	// last time slice of each thread.
+	AllThreads uint64
+	HostPID    int32 // the process's pid in the initial namespace
+	_          uint32
 }
