@@ -18,7 +18,8 @@ import (
 //
 // Only a reaper's counters have all of a process's time: our last reading lacks
 // its end, and even its exit event lacks up to a scheduler tick. So an uncovered
-// deduction also shows that the tree's CPU time is no longer exact.
+// deduction also shows that the tree's CPU time is no longer exact, unless the
+// kernel reports each process's final time. final.go deals with that.
 
 // A tally is a set of cumulative counters.
 type tally [5]uint64
@@ -71,6 +72,8 @@ type account struct {
 	// guessed is set if this round's gain was reduced for a process that an
 	// ancestor may have reaped instead.
 	guessed bool
+	// gainsCPU says that this round's gain includes CPU time.
+	gainsCPU bool
 }
 
 // A deduction is what has been counted for a member that has departed.
@@ -80,11 +83,14 @@ type deduction struct {
 	// displaced says that another deduction may have used up the gain that covers
 	// this one. The gain that covers the other is then an ancestor's.
 	displaced bool
+	// awaited says that the kernel will report the member's final CPU time.
+	awaited bool
 }
 
 // settle turns the round's readings into counters.
 func (t *Tree) settle() {
 	lostRunning := false
+	t.takeFinalTimes()
 	t.members = slices.DeleteFunc(t.members, func(m *member) bool {
 		if !m.gone {
 			t.accept(m)
@@ -92,6 +98,7 @@ func (t *Tree) settle() {
 		if !m.gone {
 			return false
 		}
+		t.raiseToFinal(m)
 		d := deduction{member: m, amount: m.own}
 		d.amount.add(m.reaped)
 		d.amount.add(m.deferred)
@@ -125,11 +132,15 @@ func (t *Tree) applyDeductions() {
 		if d.displaced = d.displaced || d.parent != nil && d.parent.guessed; d.displaced {
 			d.apply(d.parent.parent)
 		}
+		if !d.awaited {
+			d.awaited = t.await(&d)
+		}
 		switch {
 		case d.mayBeLate():
 			if d.amount != (tally{}) {
 				kept = append(kept, d)
 			}
+		case d.awaited:
 		case d.member == t.root && d.ended: // no member can reap it, and its zombie was read
 		case d.unreaped(t.tracker.fs.root.Tick):
 			t.escaped++
@@ -166,10 +177,9 @@ func (t *Tree) accept(m *member) {
 		t.relink(m)
 	}
 
-	tick := t.tracker.fs.root.Tick
-	own := m.own.raise(tally{cpuTime: (s.User + s.System) * tick, systemTime: s.System * tick, faults: s.Faults})
+	own := m.own.raise(tally{cpuTime: m.times.own, systemTime: m.times.ownSystem, faults: s.Faults})
 	m.gain = m.reaped.raise(tally{
-		cpuTime: (s.ChildUser + s.ChildSystem) * tick, systemTime: s.ChildSystem * tick, faults: s.ChildFaults,
+		cpuTime: m.times.children, systemTime: m.times.childrenSystem, faults: s.ChildFaults,
 		bytesRead: orZero(m.io[0]), bytesWritten: orZero(m.io[1]),
 	})
 	if !m.omitted() {
@@ -177,6 +187,9 @@ func (t *Tree) accept(m *member) {
 	}
 	if m.omitted() && !m.counted || t.extent == withoutDescendants {
 		m.gain = tally{}
+	}
+	if m.gainsCPU = !t.tracker.follower.exact || !m.counted && !m.forked; !m.gainsCPU {
+		m.gain[cpuTime], m.gain[systemTime] = 0, 0 // each child's is counted by itself
 	}
 	m.counted = true
 	m.deferred.offset(&m.gain)

@@ -1,7 +1,6 @@
 package procfs
 
 import (
-	"math"
 	"slices"
 
 	"jiffymon/internal/kernel"
@@ -13,7 +12,8 @@ import (
 // reading. account.go then keeps its time from being counted twice.
 
 // An ExitSource reports the forks and exits of all processes, under the pids that
-// they have in the tracker's proc root.
+// they have in the tracker's proc root. One that is also a [RowSource] must report
+// when threads are freed.
 type ExitSource interface {
 	// Start begins to collect events. It may be called again after Stop.
 	Start() error
@@ -32,6 +32,10 @@ type follower struct {
 	// departed holds the members of the processes that vanished in this round,
 	// since their last events are still to come.
 	departed map[int][]*member
+
+	groups threadGroups
+	// exact says that this round has every event and the rows to go with them: see final.go.
+	exact bool
 }
 
 // FollowExits has the tracker use a source of events while it has trees, so that
@@ -57,7 +61,8 @@ func (f *follower) start() {
 func (f *follower) stop() {
 	if f.started {
 		f.source.Stop()
-		*f = follower{source: f.source}
+		f.groups.clear()
+		*f = follower{source: f.source, groups: f.groups}
 	}
 }
 
@@ -73,20 +78,28 @@ func (t *Tracker) follow() {
 		t.eventsLost()
 		return
 	}
+	f.exact = t.rows.current && f.reportsFrees()
+	f.groups.prune(t.round)
 	var ended []*process
 	room := t.limit
 	for _, tree := range t.trees {
 		room -= len(tree.members)
 	}
-	for _, e := range f.events {
+	for i := range f.events {
+		e := &f.events[i]
 		if room < 0 {
 			t.eventsLost()
 			break
 		}
-		if e.Kind == kernel.Fork {
-			room -= t.forked(int(e.Parent), int(e.PID), e.Nanos)
-		} else if p := t.exited(e); p != nil && !p.known {
-			ended = append(ended, p)
+		switch e.Kind {
+		case kernel.Fork:
+			room -= t.forked(e)
+		case kernel.ThreadFreed, kernel.GroupFreed:
+			f.groups.freed(e, t.round)
+		default:
+			if p := t.exited(e); p != nil && !p.known {
+				ended = append(ended, p)
+			}
 		}
 	}
 	// A process that started and ended since the listing has either been reaped,
@@ -105,8 +118,10 @@ func (t *Tracker) follow() {
 // eventsLost marks every tree as a lower bound, and drops the members that are
 // known from events alone: other processes may have reused their pids unnoticed.
 func (t *Tracker) eventsLost() {
+	t.follower.exact = false
+	t.follower.groups.clear()
 	for _, tree := range t.trees {
-		tree.missedExits = true
+		tree.missedExits, tree.awaited = true, nil
 		for _, m := range tree.members {
 			if m.unseen && !m.gone {
 				t.vanish(m.process, true)
@@ -127,11 +142,12 @@ func (t *Tracker) membersAt(pid int) ([]*member, *process) {
 }
 
 // forked applies a fork, and returns the number of trees that the child is in.
-func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
-	parents, _ := t.membersAt(parent)
+func (t *Tracker) forked(e *kernel.Event) int {
+	parents, _ := t.membersAt(int(e.Parent))
+	pid, group := int(e.PID), t.follower.groups.fromFork(e, len(parents) > 0)
 	p := t.processes[pid]
 	switch {
-	case p != nil && p.known && p.lineage.start*t.fs.root.Tick > sinceBoot:
+	case p != nil && p.known && p.lineage.start*t.fs.root.Tick > e.Nanos:
 		// The listing saw a later process with this pid, so the child had ended by then.
 		p = &process{pid: pid}
 		defer t.vanish(p, false)
@@ -146,26 +162,28 @@ func (t *Tracker) forked(parent, pid int, sinceBoot uint64) int {
 		t.processes[pid] = p
 	}
 	for _, from := range parents {
-		switch m := p.memberOf(from.tree); {
+		m := p.memberOf(from.tree)
+		switch {
 		case !from.tree.grows():
+			continue
 		case m == nil:
 			m = from.tree.join(p)
 			m.parent, m.unseen = from, true
 		case m.parent == nil && !m.counted: // its parent had gone by the listing
 			m.setParent(from)
 		}
+		m.forked, m.group = true, group
 	}
 	return len(parents)
 }
 
 // exited applies an exit, and returns the process if it is still listed.
-func (t *Tracker) exited(e kernel.Event) *process {
+func (t *Tracker) exited(e *kernel.Event) *process {
 	members, p := t.membersAt(int(e.PID))
 	for _, m := range members {
 		// A second thread with this id belongs to some other process.
 		if !m.exited || e.Kind == kernel.GroupExit {
-			system := float64(e.Nanos) * float64(e.SystemShare) / math.MaxUint16
-			m.tree.total.add(m.own.raise(tally{cpuTime: e.Nanos, systemTime: uint64(system), faults: uint64(e.Faults)}))
+			m.tree.total.add(m.own.raise(tally{cpuTime: e.Nanos, systemTime: systemPart(e.Nanos, e.SystemShare), faults: uint64(e.Faults)}))
 			m.exited, m.status = true, metric.Of(int(e.Status))
 			t.noteLastParent(m, int(e.Parent))
 		}

@@ -1,6 +1,7 @@
 package procfs
 
 import (
+	"math"
 	"strconv"
 	"time"
 
@@ -15,11 +16,13 @@ type reading struct {
 	statFile, ioFile  kernel.File
 	wantIO, wantStatm bool
 	transient         bool // its files are not to be held
+	hasRow            bool // this round's stat has come from a row
 
-	at   time.Time
-	stat Stat
-	err  error
-	io   [2]metric.Count // bytes read and written, by reaped children too
+	at    time.Time
+	stat  Stat
+	times cpuTimes
+	err   error
+	io    [2]metric.Count // bytes read and written, by reaped children too
 
 	statm statm
 	// statmFor is what stat said when statm was read.
@@ -28,6 +31,18 @@ type reading struct {
 		forked, read bool
 	}
 	thread int // the one that shows the memory, if the first has exited
+}
+
+// cpuTimes are the nanoseconds of a process and of the children that it has reaped.
+type cpuTimes struct{ own, ownSystem, children, childrenSystem uint64 }
+
+func (s *Stat) times(tick uint64) cpuTimes {
+	return cpuTimes{(s.User + s.System) * tick, s.System * tick, (s.ChildUser + s.ChildSystem) * tick, s.ChildSystem * tick}
+}
+
+// systemPart applies a share in 65535ths.
+func systemPart(nanos uint64, share uint16) uint64 {
+	return uint64(float64(nanos) * float64(share) / math.MaxUint16)
 }
 
 // statmStep is by how many pages RSS must move for statm to be read again.
@@ -58,7 +73,10 @@ func (f *FS) readMember(r *reading, buf *kernel.Buffer) {
 	if r.wantIO {
 		f.root.ReadKeys(&r.ioFile, r.dir, "io", buf, []string{"read_bytes:", "write_bytes:"}, r.io[:])
 	}
-	r.at = kernel.Timed(func() { r.err = f.root.Read(&r.statFile, r.dir, "stat", buf, r.stat.parse) })
+	if !r.hasRow {
+		r.at = kernel.Timed(func() { r.err = f.root.Read(&r.statFile, r.dir, "stat", buf, r.stat.parse) })
+		r.times = r.stat.times(f.root.Tick)
+	}
 	if r.err != nil {
 		return
 	}

@@ -31,6 +31,9 @@ type Stat struct {
 	RSSPages     uint64
 }
 
+// Flags of a process.
+const kernelThread, forkedOnly = 0x00200000, 0x40 // PF_KTHREAD, PF_FORKNOEXEC
+
 // Ended reports whether all that is left of the process is its exit status. A
 // zombie with more threads has only lost its first one, and runs on.
 func (s *Stat) Ended() bool { return (s.State == 'Z' || s.State == 'X') && s.Threads <= 1 }
@@ -71,7 +74,6 @@ func (s *Stat) parse(data []byte) bool {
 		ok = ok && (valid || string(word) == "-1") // the session of a task that is being released
 		return n
 	}
-	const kernelThread, forked = 0x00200000, 0x40 // PF_KTHREAD, PF_FORKNOEXEC
 	flags := wide(field[9])
 	parsed := Stat{
 		PID:          narrow(pid),
@@ -79,7 +81,7 @@ func (s *Stat) parse(data []byte) bool {
 		PPID:         narrow(field[4]),
 		Session:      narrow(field[6]),
 		Kernel:       flags&kernelThread != 0,
-		Forked:       flags&forked != 0,
+		Forked:       flags&forkedOnly != 0,
 		Faults:       wide(field[10]),
 		ChildFaults:  wide(field[11]),
 		User:         wide(field[14]),

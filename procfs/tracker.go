@@ -1,7 +1,6 @@
 package procfs
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -41,6 +40,7 @@ type Tracker struct {
 	// sessions holds the sessions that members have founded, by id.
 	sessions map[int]*session
 
+	rows     rowReader
 	follower follower
 	walker   walker
 
@@ -52,9 +52,13 @@ type Tracker struct {
 type process struct {
 	pid int
 	// inode is that of /proc/PID. A new process gets a new inode, so the listing
-	// alone shows that a pid was reused.
+	// alone shows that a pid was reused. In a round with rows it is the exact start.
 	inode          uint64
 	listed, placed uint64 // the latest rounds in which it was listed and placed
+	// row is its place among the round's rows, and stretch counts the times that
+	// their reading had been interrupted by then.
+	row     int32
+	stretch uint32
 
 	lookup  *reading // the read of its lineage, while that hangs or fails
 	known   bool     // lineage has been read for this process
@@ -124,12 +128,16 @@ func (t *Tracker) Update() {
 	}
 	t.round++
 	t.follower.start()
-	if err := t.list(); err != nil {
+	t.newcomers = t.newcomers[:0]
+	list := t.listFiles
+	if t.readRows() {
+		list = t.listRows
+	}
+	if err := list(); err != nil {
 		t.fail(err)
 		return
 	}
 	t.failing = false
-	t.identify()
 	for _, tree := range t.trees {
 		tree.addRoots()
 	}
@@ -167,8 +175,11 @@ func (t *Tracker) fail(err error) {
 func (t *Tracker) readMembers(of func(*Tree) bool) {
 	t.readings = t.readings[:0]
 	for _, tree := range t.trees {
-		if of(tree) {
-			t.readings = tree.plan(t.readings)
+		if !of(tree) {
+			continue
+		}
+		if t.readings = tree.plan(t.readings); t.rows.current {
+			tree.takeRows()
 		}
 	}
 	for i, r := range t.readings {
@@ -179,9 +190,9 @@ func (t *Tracker) readMembers(of func(*Tree) bool) {
 	kernel.Sweep(&t.sweeper, t.readings, t.fs.readMember)
 }
 
-// list notes which pids exist, and collects those that need to be identified.
-func (t *Tracker) list() error {
-	// The descendants of a new root are no older than it is.
+// oldestNewRoot returns the earliest start of a root that is about to be added.
+// Its descendants are no older than it is.
+func (t *Tracker) oldestNewRoot() uint64 {
 	since := uint64(math.MaxUint64)
 	for _, tree := range t.trees {
 		if tree.saved != nil {
@@ -193,7 +204,23 @@ func (t *Tracker) list() error {
 			}
 		}
 	}
-	t.newcomers, t.readings = t.newcomers[:0], t.readings[:0]
+	return since
+}
+
+// processAt finds or adds a process. It is nil if there is no room.
+func (t *Tracker) processAt(pid int) *process {
+	p := t.processes[pid]
+	if p == nil && len(t.processes) < t.limit {
+		p = &process{pid: pid}
+		t.processes[pid] = p
+	}
+	return p
+}
+
+// listFiles notes which pids exist in /proc, and identifies those that are new.
+func (t *Tracker) listFiles() error {
+	since := t.oldestNewRoot()
+	t.readings = t.readings[:0]
 	listed := 0
 	var crowded error
 	err := t.buf.List(t.fs.root.Path, func(name []byte, inode uint64) {
@@ -201,14 +228,10 @@ func (t *Tracker) list() error {
 		if !ok {
 			return
 		}
-		p := t.processes[pid]
+		p := t.processAt(pid)
 		if p == nil {
-			if len(t.processes) >= t.limit {
-				crowded = errTooManyProcesses
-				return
-			}
-			p = &process{pid: pid}
-			t.processes[pid] = p
+			crowded = errTooManyProcesses
+			return
 		}
 		if p.lookup != nil || !p.known || p.inode != inode || p.lineage.start >= since {
 			if p.lookup == nil {
@@ -219,39 +242,52 @@ func (t *Tracker) list() error {
 		p.inode, p.listed = inode, t.round
 		listed++
 	})
-	if err != nil || listed == len(t.processes) {
-		return cmp.Or(err, crowded)
+	if err != nil {
+		return err
 	}
-	for pid, p := range t.processes {
-		if p.listed != t.round {
-			t.vanish(p, false)
-			delete(t.processes, pid)
-		}
+	if t.dropUnlisted(listed, false); crowded == nil {
+		t.identify()
 	}
 	return crowded
 }
 
-// identify reads the newcomers' lineage, with the lookups that list has queued.
+// dropUnlisted forgets the processes that a listing of so many did not have.
+func (t *Tracker) dropUnlisted(listed int, late bool) {
+	if listed == len(t.processes) {
+		return
+	}
+	for pid, p := range t.processes {
+		if p.listed != t.round {
+			t.vanish(p, late)
+			delete(t.processes, pid)
+		}
+	}
+}
+
+// identify reads the newcomers' lineage, with the lookups that listFiles has queued.
 func (t *Tracker) identify() {
 	kernel.Sweep(&t.sweeper, t.readings, t.fs.readNewcomer)
 	for _, p := range t.newcomers {
-		r := p.lookup
-		if !r.Fresh() {
-			continue
-		}
-		if kernel.Absent(r.err) || r.err == nil && p.known && p.lineage.start != r.stat.Start {
+		switch r := p.lookup; {
+		case !r.Fresh():
+		case r.err == nil:
+			t.learn(p, lineage{parent: r.stat.PPID, session: r.stat.Session, start: r.stat.Start}, false)
+		case kernel.Absent(r.err):
 			t.vanish(p, false)
-		}
-		if r.err != nil {
-			continue
-		}
-		p.lookup, p.known, p.placed = nil, true, 0
-		p.lineage = lineage{parent: r.stat.PPID, session: r.stat.Session, start: r.stat.Start}
-		if s := t.sessions[p.pid]; s != nil && s.start != p.lineage.start {
-			delete(t.sessions, p.pid) // the id was free for reuse, so the session is over
 		}
 	}
 	clear(t.readings)
+}
+
+// learn takes a newcomer's lineage. late is for the process that had its pid before.
+func (t *Tracker) learn(p *process, l lineage, late bool) {
+	if p.known && p.lineage.start != l.start {
+		t.vanish(p, late)
+	}
+	p.lookup, p.known, p.placed, p.lineage = nil, true, 0, l
+	if s := t.sessions[p.pid]; s != nil && s.start != l.start {
+		delete(t.sessions, p.pid) // the id was free for reuse, so the session is over
+	}
 }
 
 // vanish notes that a process is gone, though its pid may be in use. late says that

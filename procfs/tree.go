@@ -25,6 +25,8 @@ type Tree struct {
 	extent       extent
 	members      []*member // parents before their children
 	deductions   []deduction
+	awaited      []awaited
+	heldUp       uint64     // the round in which it had ended, but waited for a final CPU time
 	saved        *SavedTree // to be resumed at the next update
 
 	total  tally
@@ -61,9 +63,11 @@ type member struct {
 	ended       bool // a zombie
 	stillZombie bool // it was a zombie at the previous reading too
 
+	forked bool         // its fork event has been applied, so those of all its children will be
 	unseen bool         // known from its fork alone, and not read yet
 	exited bool         // its exit event has been applied
 	status metric.Value // from its exit event
+	group  *threadGroup // nil unless its threads' final CPU times are reported
 }
 
 // NewTree returns a tree without members.
@@ -109,7 +113,9 @@ func (t *Tree) Root() (Stat, bool) {
 }
 
 // RootEnded reports whether the first root has ended, whatever it left behind.
-func (t *Tree) RootEnded() bool { return t.root != nil && (t.root.gone || t.root.ended) }
+func (t *Tree) RootEnded() bool {
+	return t.root != nil && (t.root.gone || t.root.ended) && t.heldUp != t.tracker.round
+}
 
 // PIDs returns the members that run.
 func (t *Tree) PIDs() []int {
@@ -150,7 +156,7 @@ func (t *Tree) Close() {
 	for _, m := range t.members {
 		t.release(m)
 	}
-	t.closed, t.members, t.deductions, t.pendingRoots = true, nil, nil, nil
+	t.closed, t.members, t.deductions, t.awaited, t.pendingRoots = true, nil, nil, nil, nil
 }
 
 func (t *Tree) release(m *member) {
@@ -223,7 +229,8 @@ func (t *Tree) plan(reads []*reading) []*reading {
 		}
 		if !m.Busy() {
 			// A single process shares with no other member.
-			m.wantIO, m.wantStatm = t.wantIO, t.footprint.wanted && len(t.members) > 1
+			m.wantIO, m.wantStatm = t.wantIO && !t.tracker.rows.current, t.footprint.wanted && len(t.members) > 1
+			m.hasRow = false
 		}
 		reads = append(reads, &m.reading)
 	}
@@ -235,7 +242,7 @@ func (t *Tree) plan(reads []*reading) []*reading {
 func (t *Tree) interrupted() bool {
 	var previous time.Time
 	for _, m := range t.members {
-		if m.gone || !m.Fresh() {
+		if m.gone || !m.Fresh() || m.hasRow { // rowsFit has seen to rows
 			continue
 		}
 		if !previous.IsZero() && m.at.Sub(previous) > kernel.MaxSkew {

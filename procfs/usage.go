@@ -14,7 +14,8 @@ type Usage struct {
 	// end was seen and the CPU time that may be missing is negligible.
 	Ended, Exact bool
 	// Complete is true if the CPU time since the tree was first updated is known
-	// to be exact: every process that ended was reaped by a member.
+	// to be exact: every process that ended was reaped by a member, or had its final
+	// time reported.
 	Complete bool
 	// ExitStatus is the first root's, where exits are followed.
 	ExitStatus metric.Value
@@ -77,10 +78,11 @@ func (t *Tree) summarise(lostRunning bool) {
 	u := &t.usage
 	u.At = at
 	// Each unreaped process can lack a tick. Allow the root's, plus 1% of the total.
-	unreaped := t.unreaped(running == omitted)
+	ended := running == 0 && !t.holdUp()
+	unreaped := t.unreaped(ended || running > 0 && running == omitted)
 	negligible := unreaped <= 1+t.total[cpuTime]/100/t.tracker.fs.root.Tick
-	u.Exact = running == 0 && (u.Exact || !u.Ended && !lostRunning && negligible)
-	u.Ended, u.Complete, u.ExitStatus = running == 0, !t.missedExits && unreaped == 0, t.root.status
+	u.Exact = ended && (u.Exact || !u.Ended && !lostRunning && negligible)
+	u.Ended, u.Complete, u.ExitStatus = ended, !t.missedExits && unreaped == 0, t.root.status
 	u.CPU = metric.CountOf(t.total[cpuTime])
 	u.User, u.System = metric.CountOf(t.user), metric.CountOf(t.total[cpuTime]-t.user)
 	u.RSSBytes = metric.CountOf(pages).Times(t.tracker.fs.pageSize).Value()
@@ -92,16 +94,20 @@ func (t *Tree) summarise(lostRunning bool) {
 }
 
 // unreaped counts the ended processes whose final time is in no member's counters.
-// While the tree runs, a parent has one round to reap a zombie.
+// While the tree runs, a parent has one round to reap a zombie. A zombie's row, unlike
+// its stat file, is exact.
 func (t *Tree) unreaped(ended bool) uint64 {
 	n := t.escaped
+	if ended {
+		n += t.stillAwaited()
+	}
 	for _, m := range t.members {
-		if m != t.root && (ended || m.stillZombie || m.ended && m.parent == nil) {
+		if m != t.root && !m.hasRow && (ended || m.stillZombie || m.ended && m.parent == nil) {
 			n++
 		}
 	}
 	for _, d := range t.deductions {
-		if ended && d.unreaped(t.tracker.fs.root.Tick) {
+		if ended && !d.awaited && d.unreaped(t.tracker.fs.root.Tick) {
 			n++
 		}
 	}
