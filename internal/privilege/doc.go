@@ -1,0 +1,2 @@
+// Package privilege asks after the process's own capabilities, and gives them up.
+package privilege
