@@ -27,6 +27,7 @@ func (s *Snapshot) apps() []App {
 	apps := make([]App, len(sums))
 	for i := range sums {
 		apps[i] = sums[i].result()
+		sums[i].gpu.set(&apps[i].Metrics, s.Node.Metrics.GPUs != Absent(Unsupported))
 	}
 	return apps
 }
@@ -55,6 +56,7 @@ type appSum struct {
 	cpuMissing, allocationMissing int
 	percent                       Total
 	cpu, memory                   reservedUse
+	gpu                           gpuSum
 }
 
 func (a *appSum) add(c *Container) {
@@ -62,6 +64,7 @@ func (a *appSum) add(c *Container) {
 	a.app.Queue, a.app.User = cmp.Or(a.app.Queue, c.Queue), cmp.Or(a.app.User, c.User)
 	vcores := c.VCoresUsed()
 	a.containers++
+	a.gpu.add(m)
 	a.percent.Add(m.CPUPerCorePercent)
 	if !m.CPUPerCorePercent.Available() || !vcores.Available() {
 		a.cpuMissing++
@@ -88,6 +91,26 @@ func (a *appSum) result() App {
 		MemoryAllocationPercent: a.memory.percent(),
 	}
 	return a.app
+}
+
+type gpuSum struct {
+	percent, memory, reserved Total
+	missing                   int
+}
+
+func (g *gpuSum) add(m *ContainerMetrics) {
+	g.percent.Add(m.GPUPercent)
+	g.memory.Add(m.GPUMemoryBytes)
+	g.reserved.Add(m.AllocatedGPUs)
+	if !m.GPUPercent.Available() || !m.GPUMemoryBytes.Available() {
+		g.missing++
+	}
+}
+
+func (g *gpuSum) set(u *Usage, nodeHasGPUs bool) {
+	if reserved := g.reserved.Partial(); nodeHasGPUs || reserved.Available() {
+		u.GPUPercent, u.GPUMemoryBytes, u.GPUMissing, u.AllocatedGPUs = g.percent.Partial(), g.memory.Partial(), Of(g.missing), reserved
+	}
 }
 
 // A reservedUse sums the use and the reservations of one resource.

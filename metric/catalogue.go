@@ -27,6 +27,10 @@ const (
 	Percent     Unit = "percent"
 	Cores       Unit = "cores"
 	VCores      Unit = "vcores"
+	Watts       Unit = "watts"
+	Joules      Unit = "joules"
+	Celsius     Unit = "°C"
+	Hertz       Unit = "hertz"
 	Number      Unit = "number"
 	Boolean     Unit = "0 or 1"
 )

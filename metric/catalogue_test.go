@@ -19,6 +19,7 @@ func TestEachFieldHasExactlyOneRow(t *testing.T) {
 	checkRows(t, metric.LifetimeCatalogue(), 0)
 	checkRows(t, metric.UsageCatalogue(), 0)
 	checkRows(t, metric.LimitCatalogue(), 0)
+	checkRows(t, metric.GPUCatalogue(), 0)
 }
 
 func checkRows[M any](t *testing.T, catalogue metric.Catalogue[M], unused int) {
@@ -47,6 +48,7 @@ func TestMetricsPageIsCurrent(t *testing.T) {
 		table("Containers", metric.ContainerCatalogue()) +
 		table("Shared limits", metric.LimitCatalogue()) +
 		table("The node", metric.NodeCatalogue()) +
+		table("GPUs", metric.GPUCatalogue()) +
 		table("Finished containers", metric.LifetimeCatalogue())
 	if *update {
 		if err := os.WriteFile(page, []byte(want), 0o644); err != nil {

@@ -64,6 +64,13 @@ type ContainerMetrics struct {
 	YARNOverVirtualLimit    Value
 	YARNSettledRSSBytes     Value
 	YARNSettledVirtualBytes Value
+
+	GPUPercent      Value
+	GPUSeconds      Value
+	GPUIdleSeconds  Value
+	GPUMemoryBytes  Value
+	GPUEnergyJoules Value
+	AllocatedGPUs   Value
 }
 
 // Pressure holds the kernel's stall figures for one resource.
@@ -230,4 +237,17 @@ var containerDefs = []Def[ContainerMetrics]{
 		func(m *ContainerMetrics) *Value { return &m.YARNSettledRSSBytes }},
 	{"yarn_settled_virtual_bytes", Gauge, Bytes, "Virtual memory of the processes that are older than one NodeManager monitoring interval.",
 		func(m *ContainerMetrics) *Value { return &m.YARNSettledVirtualBytes }},
+
+	{"gpu_percent", Gauge, Percent, "Time in which a GPU ran the container's work, over elapsed time. One busy GPU is 100.",
+		func(m *ContainerMetrics) *Value { return &m.GPUPercent }},
+	{"gpu_seconds", Counter, Seconds, "GPU time used since the agent found the container.",
+		func(m *ContainerMetrics) *Value { return &m.GPUSeconds }},
+	{"gpu_idle_seconds", Counter, Seconds, "GPU time reserved and not used since the agent found the container, while both were known.",
+		func(m *ContainerMetrics) *Value { return &m.GPUIdleSeconds }},
+	{"gpu_memory_bytes", Gauge, Bytes, "GPU memory that the container's processes hold.",
+		func(m *ContainerMetrics) *Value { return &m.GPUMemoryBytes }},
+	{"gpu_energy_joules", Counter, Joules, "Apportioned, not measured: the container's share of its GPUs' energy, by GPU time, or by memory while a GPU is idle.",
+		func(m *ContainerMetrics) *Value { return &m.GPUEnergyJoules }},
+	{"allocated_gpus", Gauge, Number, "GPUs reserved, through Kubernetes, YARN or Slurm.",
+		func(m *ContainerMetrics) *Value { return &m.AllocatedGPUs }},
 }

@@ -70,7 +70,7 @@ func (a *App) check() error {
 	if !m.Containers.Available() || containers < 1 || containers > maxCount || containers != math.Floor(containers) {
 		return fmt.Errorf("containers must be a whole number from 1 to %d", maxCount)
 	}
-	for _, missing := range [...]Value{m.CPUMissing, m.MemoryMissing, m.AllocationMissing} {
+	for _, missing := range [...]Value{m.CPUMissing, m.MemoryMissing, m.AllocationMissing, m.GPUMissing} {
 		if n, ok := missing.Float(); ok && (n > containers || n != math.Floor(n)) {
 			return errors.New("a count of missing containers must be a whole number, and at most containers")
 		}

@@ -8,7 +8,8 @@ import (
 // In JSON a set of figures is two members of its owner: "metrics", with a
 // number or null for every key, and "unavailable", with the reason for each
 // null. Keys that this release does not know are ignored, and keys that the
-// writer did not know read as unsupported.
+// writer did not know read as unsupported. So do the GPU figures that a record or
+// a heartbeat's application leaves out, when it has none.
 
 // Marshal encodes owner, which must give an object with at least one member,
 // and adds the figures m to it.
@@ -96,7 +97,7 @@ func (c *Container) UnmarshalJSON(data []byte) error {
 // MarshalJSON implements [json.Marshaler].
 func (r Record) MarshalJSON() ([]byte, error) {
 	r.Labels = orEmpty(r.Labels)
-	return LifetimeCatalogue().Marshal((*plainRecord)(&r), &r.Metrics)
+	return LifetimeCatalogue().withoutUnusedGPU(&r.Metrics).Marshal((*plainRecord)(&r), &r.Metrics)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].

@@ -32,6 +32,12 @@ type LifetimeMetrics struct {
 	IOWriteBytes         Value
 	AllocatedVCores      Value
 	AllocatedMemoryBytes Value
+
+	GPUSeconds         Value
+	GPUIdleSeconds     Value
+	GPUMemoryPeakBytes Value
+	GPUEnergyJoules    Value
+	AllocatedGPUs      Value
 }
 
 // LifetimeCatalogue defines the figures of a [Record].
@@ -93,4 +99,15 @@ var lifetimeDefs = []Def[LifetimeMetrics]{
 		func(m *LifetimeMetrics) *Value { return &m.AllocatedVCores }},
 	{"allocated_memory_bytes", Gauge, Bytes, "The last memory reservation.",
 		func(m *LifetimeMetrics) *Value { return &m.AllocatedMemoryBytes }},
+
+	{"gpu_seconds", Counter, Seconds, "GPU time used while it was sampled.",
+		func(m *LifetimeMetrics) *Value { return &m.GPUSeconds }},
+	{"gpu_idle_seconds", Counter, Seconds, "GPU time reserved and not used, while both were known.",
+		func(m *LifetimeMetrics) *Value { return &m.GPUIdleSeconds }},
+	{"gpu_memory_peak_bytes", Gauge, Bytes, "Highest sampled GPU memory.",
+		func(m *LifetimeMetrics) *Value { return &m.GPUMemoryPeakBytes }},
+	{"gpu_energy_joules", Counter, Joules, "Apportioned, not measured: the container's share of its GPUs' energy.",
+		func(m *LifetimeMetrics) *Value { return &m.GPUEnergyJoules }},
+	{"allocated_gpus", Gauge, Number, "The last GPU reservation.",
+		func(m *LifetimeMetrics) *Value { return &m.AllocatedGPUs }},
 }

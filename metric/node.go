@@ -51,6 +51,12 @@ type NodeMetrics struct {
 	YARNNodeVirtualMiB        Value
 	YARNQuotaCores            Value
 	YARNQuotaPercent          Value
+
+	GPUs                Value
+	GPUPercent          Value
+	GPUMemoryUsedBytes  Value
+	GPUMemoryTotalBytes Value
+	GPUsMissing         Value
 }
 
 // NodeCatalogue defines the figures of a node.
@@ -159,4 +165,15 @@ var nodeDefs = []Def[NodeMetrics]{
 		func(m *NodeMetrics) *Value { return &m.YARNQuotaCores }},
 	{"yarn_quota_percent", Gauge, Percent, "CPU use of YARN's parent cgroup as a share of that limit.",
 		func(m *NodeMetrics) *Value { return &m.YARNQuotaPercent }},
+
+	{"gpus", Gauge, Number, "GPUs of the node.",
+		func(m *NodeMetrics) *Value { return &m.GPUs }},
+	{"gpu_percent", Gauge, Percent, "Sum of the GPUs' utilisation. One busy GPU is 100.",
+		func(m *NodeMetrics) *Value { return &m.GPUPercent }},
+	{"gpu_memory_used_bytes", Gauge, Bytes, "Sum of the GPUs' allocated memory.",
+		func(m *NodeMetrics) *Value { return &m.GPUMemoryUsedBytes }},
+	{"gpu_memory_total_bytes", Gauge, Bytes, "Sum of the GPUs' memory.",
+		func(m *NodeMetrics) *Value { return &m.GPUMemoryTotalBytes }},
+	{"gpus_missing", Gauge, Number, "The most GPUs that any of those three sums lacks.",
+		func(m *NodeMetrics) *Value { return &m.GPUsMissing }},
 }

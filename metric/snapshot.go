@@ -20,6 +20,7 @@ type Snapshot struct {
 	Node            Node        `json:"node"`
 	Containers      []Container `json:"containers"`                 // sorted by ID, which is unique
 	Limits          []Limit     `json:"limits,omitempty"`           // sorted by Cgroup
+	GPUs            []GPU       `json:"gpus,omitempty"`             // by vendor and index
 	OOMKills        []OOMKill   `json:"recent_oom_kills,omitempty"` // of the last 15 minutes, one for each ID
 	Sampler         Sampler     `json:"sampler"`
 }
@@ -36,6 +37,10 @@ func (s *Snapshot) Expired() *Snapshot {
 	out := *s
 	out.Node.Metrics = NodeCatalogue().Absent(Stale)
 	out.Node.Windows, out.Limits = nil, nil
+	out.GPUs = slices.Clone(s.GPUs)
+	for i := range out.GPUs {
+		out.GPUs[i].Metrics, out.GPUs[i].Containers = GPUCatalogue().Absent(Stale), nil
+	}
 	out.Containers = slices.Clone(s.Containers)
 	stale := ContainerCatalogue().Absent(Stale)
 	for i := range out.Containers {

@@ -17,6 +17,11 @@ type Usage struct {
 	AllocationMissing       Value
 	CPUAllocationPercent    Value
 	MemoryAllocationPercent Value
+
+	GPUPercent     Value
+	GPUMemoryBytes Value
+	GPUMissing     Value
+	AllocatedGPUs  Value
 }
 
 // UsageCatalogue defines the figures of a group of containers.
@@ -45,6 +50,15 @@ var usageDefs = []Def[Usage]{
 		func(m *Usage) *Value { return &m.CPUAllocationPercent }},
 	{"memory_allocation_percent", Gauge, Percent, "Memory footprint as a share of the memory reserved, over the containers that have both figures.",
 		func(m *Usage) *Value { return &m.MemoryAllocationPercent }},
+
+	{"gpu_percent", Gauge, Percent, "Sum of the containers' GPU percentages. One busy GPU is 100.",
+		func(m *Usage) *Value { return &m.GPUPercent }},
+	{"gpu_memory_bytes", Gauge, Bytes, "Sum of the containers' GPU memory.",
+		func(m *Usage) *Value { return &m.GPUMemoryBytes }},
+	{"gpu_missing", Gauge, Number, "Containers on nodes with GPUs that those two sums lack.",
+		func(m *Usage) *Value { return &m.GPUMissing }},
+	{"allocated_gpus", Gauge, Number, "GPUs reserved, where that is known.",
+		func(m *Usage) *Value { return &m.AllocatedGPUs }},
 }
 
 // VCoresUsed returns c's CPU use in the unit in which it reserves CPU. YARN's
@@ -86,7 +100,7 @@ type plainApp App
 
 // MarshalJSON implements [json.Marshaler].
 func (a App) MarshalJSON() ([]byte, error) {
-	return UsageCatalogue().Marshal((*plainApp)(&a), &a.Metrics)
+	return UsageCatalogue().withoutUnusedGPU(&a.Metrics).Marshal((*plainApp)(&a), &a.Metrics)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].

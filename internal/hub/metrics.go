@@ -3,6 +3,7 @@ package hub
 import (
 	"net/http"
 	"runtime"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -26,6 +27,7 @@ const maxQueueSeries = 5000
 var clusterKeys = []string{
 	"cpu_logical_cores", "cpu_per_core_percent", "memory_total_bytes", "memory_used_bytes", "vcores", "containers",
 	"containers_cpu_per_core_percent", "containers_cpu_vcores", "containers_cpu_missing", "containers_memory_bytes", "containers_memory_missing",
+	"gpus", "gpu_percent", "gpu_memory_used_bytes", "gpu_memory_total_bytes", "gpus_missing",
 }
 
 func newCounters(withYARN bool) (heartbeats, yarnPolls *prometheus.CounterVec) {
@@ -92,10 +94,15 @@ func (g *gauges) addCluster(v *view, version string) {
 	var missing gauges
 	for _, key := range clusterKeys {
 		var total metric.Total
+		summed := 0
 		for _, n := range v.nodes.rows {
-			total.Add(nodeFigures[key].Get(&n.Metrics))
+			// A sum of GPUs does not lack a node that has none.
+			if !strings.HasPrefix(key, "gpu") || n.Metrics.GPUs != metric.Absent(metric.Unsupported) {
+				total.Add(nodeFigures[key].Get(&n.Metrics))
+				summed++
+			}
 		}
-		if len(v.nodes.rows) > 0 { // a hub that has just started does not know the cluster to be empty
+		if summed > 0 { // a hub that has just started does not know the cluster to be empty
 			g.add("jiffymon_cluster_"+key, "Summed over nodes: "+nodeFigures[key].Help, total.Partial())
 		}
 		missing.add("jiffymon_cluster_nodes_missing", "Nodes that a cluster's sum lacks.", metric.Of(total.Missing()), label("metric", key))

@@ -150,7 +150,11 @@ func (s *store) expire(now time.Time) {
 				share.app.change(joins, share)
 			}
 			expired := *n.report
-			expired.Metrics, expired.Windows = metric.NodeCatalogue().Absent(metric.Stale), nil
+			figures := metric.NodeCatalogue()
+			if expired.Metrics.GPUs == metric.Absent(metric.Unsupported) {
+				figures, _ = figures.SplitGPU()
+			}
+			expired.Metrics, expired.Windows = figures.Absent(metric.Stale), nil
 			n.report, n.stale = &expired, true
 		}
 	}

@@ -26,7 +26,7 @@ func freshSum(parts []part) (u metric.Usage) {
 		for _, p := range parts {
 			if p.stale {
 				n := p.Metrics.Containers
-				p.Metrics = metric.Usage{Containers: n, CPUMissing: n, MemoryMissing: n, AllocationMissing: n}
+				p.Metrics = metric.Usage{Containers: n, CPUMissing: n, MemoryMissing: n, AllocationMissing: n, GPUMissing: n}
 			}
 			if f, ok := figure(p.Metrics).Float(); ok {
 				sum, known = sum.Add(sum, big.NewFloat(f)), true

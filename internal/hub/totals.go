@@ -93,17 +93,50 @@ func (r *resource) merge(other *resource) {
 	r.pairedReservation.merge(&other.pairedReservation)
 }
 
+// gpuTotals totals the shares that come from nodes with GPUs.
+type gpuTotals struct {
+	percent, memory, reserved sum
+	shares                    int32
+	missing                   int64
+}
+
+func (g *gpuTotals) change(d direction, share *metric.Usage, stale bool) {
+	missing, hasGPUs := share.GPUMissing.Float()
+	if !hasGPUs {
+		return
+	}
+	if stale {
+		missing, _ = share.Containers.Float()
+		share = &metric.Usage{}
+	}
+	g.shares += int32(d)
+	g.missing += int64(d) * int64(missing)
+	g.percent.change(d, share.GPUPercent)
+	g.memory.change(d, share.GPUMemoryBytes)
+	g.reserved.change(d, share.AllocatedGPUs)
+}
+
+func (g *gpuTotals) merge(other *gpuTotals) {
+	g.shares += other.shares
+	g.missing += other.missing
+	g.percent.merge(&other.percent)
+	g.memory.merge(&other.memory)
+	g.reserved.merge(&other.reserved)
+}
+
 // A tally totals shares, each of which is one node's report of one application.
 type tally struct {
 	apps, shares, staleShares                                int32
 	containers, cpuMissing, memoryMissing, allocationMissing int64
 	percent                                                  sum
 	cpu, memory                                              resource
+	gpu                                                      gpuTotals
 }
 
 // change adds or subtracts a share. A stale node's share has no figures, so all
 // its containers count as missing from the sums.
 func (t *tally) change(d direction, share *metric.Usage, stale bool) {
+	t.gpu.change(d, share, stale)
 	containers, _ := share.Containers.Float()
 	if stale {
 		t.staleShares += int32(d)
@@ -139,10 +172,11 @@ func (t *tally) merge(other *tally) {
 	t.percent.merge(&other.percent)
 	t.cpu.merge(&other.cpu)
 	t.memory.merge(&other.memory)
+	t.gpu.merge(&other.gpu)
 }
 
 func (t *tally) usage() metric.Usage {
-	return metric.Usage{
+	u := metric.Usage{
 		Containers:              metric.Of(t.containers),
 		CPUPerCorePercent:       t.value(&t.percent),
 		CPUVCores:               t.value(&t.cpu.used),
@@ -155,6 +189,11 @@ func (t *tally) usage() metric.Usage {
 		CPUAllocationPercent:    t.allocationPercent(&t.cpu),
 		MemoryAllocationPercent: t.allocationPercent(&t.memory),
 	}
+	if g := &t.gpu; g.shares > 0 {
+		u.GPUPercent, u.GPUMemoryBytes, u.AllocatedGPUs = t.value(&g.percent), t.value(&g.memory), t.value(&g.reserved)
+		u.GPUMissing = metric.Of(g.missing)
+	}
+	return u
 }
 
 // value returns the sum of the members that are numbers, if any is.

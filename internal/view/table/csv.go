@@ -70,14 +70,14 @@ func NewCSVWriter(w io.Writer) *CSVWriter { return &CSVWriter{out: csv.NewWriter
 
 // Write writes the rows of s and flushes them.
 func (w *CSVWriter) Write(s *metric.Snapshot) error {
-	catalogue := metric.ContainerCatalogue()
+	catalogue, gpu := metric.ContainerCatalogue().SplitGPU() // new columns go last, since readers count them
 	if !w.started {
 		w.started = true
 		titles := []string{"time", "seq", "node", "id", "runtime", "name", "app", "queue", "user", "parent",
 			"cpu_source", "memory_source"}
 		titles = append(AppendCSVKeys(titles, catalogue), "cpu_parent", "memory_parent", "io_parent", "pids_parent",
 			"cpu_limit_cgroup", "memory_limit_cgroup", "pids_limit_cgroup")
-		if err := w.out.Write(titles); err != nil {
+		if err := w.out.Write(AppendCSVKeys(titles, gpu)); err != nil {
 			return err
 		}
 	}
@@ -94,6 +94,7 @@ func (w *CSVWriter) Write(s *metric.Snapshot) error {
 			c.LimitCgroups.CPU, c.LimitCgroups.Memory, c.LimitCgroups.PIDs} {
 			row = append(row, CSVText(text))
 		}
+		row = AppendCSVValues(row, gpu, &c.Metrics)
 		if err := w.out.Write(row); err != nil {
 			return err
 		}

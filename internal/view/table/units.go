@@ -34,6 +34,14 @@ func Format(v metric.Value, unit metric.Unit) string {
 		return formatFixed(f, 1)
 	case metric.Cores, metric.VCores:
 		return formatFixed(f, 2)
+	case metric.Watts:
+		return formatFixed(f, 0) + "W"
+	case metric.Joules:
+		return formatFixed(f/3600, 2) + "Wh"
+	case metric.Celsius:
+		return formatFixed(f, 0) + "°C"
+	case metric.Hertz:
+		return formatFixed(f/1e6, 0) + "MHz"
 	case metric.Boolean:
 		if f == 0 {
 			return "no"
