@@ -53,10 +53,16 @@ linters:
           allow: [jiffymon/metric, jiffymon/internal/kernel]
           deny:
             - { pkg: jiffymon/, desc: "procfs and cgroup import only metric and kernel" }
+        gpu:
+          list-mode: lax
+          files: ["**/internal/gpu/**", "!$test"]
+          allow: [jiffymon/metric, jiffymon/internal/kernel, jiffymon/internal/gpu]
+          deny:
+            - { pkg: jiffymon/, desc: "gpu imports only metric and kernel" }
         core:
           list-mode: lax
           files: ["**/internal/lifecycle/**", "**/internal/collect/**", "**/internal/derive/**", "!$test"]
-          allow: [jiffymon/metric, jiffymon/procfs, jiffymon/cgroup, jiffymon/internal/kernel, jiffymon/internal/derive]
+          allow: [jiffymon/metric, jiffymon/procfs, jiffymon/cgroup, jiffymon/internal/kernel, jiffymon/internal/derive, jiffymon/internal/gpu]
           deny:
             - { pkg: jiffymon/, desc: "the monitor's parts import only the readers, derive and metric" }
         monitor:
@@ -92,6 +98,12 @@ linters:
           files: ["$all", "!**/internal/config/**"]
           deny:
             - { pkg: github.com/spf13/viper, desc: "only internal/config imports viper" }
+        nvml:
+          list-mode: lax
+          files: ["$all", "!**/internal/gpu/nvidia/**", "!**/cmd/jiffymon-nvml/**"]
+          deny:
+            - { pkg: github.com/NVIDIA/, desc: "it needs cgo, and the agent is static" }
+            - { pkg: jiffymon/internal/gpu/nvidia, desc: "it needs cgo, and the agent is static" }
         shipped:
           list-mode: lax
           files: ["$all", "!$test", "!**/e2e/**", "!**/internal/*test/**"]
