@@ -28,6 +28,7 @@ func (a *advancer) step(c *container, observation lifecycle.Observation) lifecyc
 	}
 	if e.Has(lifecycle.Resume) {
 		c.life.cpu, c.life.memory = o.Saved.CPU.Clone(), o.Saved.Memory
+		c.life.collected.GPU.Resume(&o.Saved.Record.Metrics)
 		c.keepName(&o.Saved.Record.Identity) // the source of its name may be down, or have forgotten it
 		c.current.Identity = c.target.Identity
 	}

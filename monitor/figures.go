@@ -19,6 +19,7 @@ func (r *reading) measure(scale *scale, limits *limits) {
 	*f = metric.ContainerMetrics{
 		AllocatedVCores:      c.target.AllocatedVCores,
 		AllocatedMemoryBytes: c.target.AllocatedMemoryBytes,
+		AllocatedGPUs:        c.target.AllocatedGPUs,
 	}
 	if r.stats != nil {
 		fromCgroup(f, r.stats, scale.cpus)
@@ -105,5 +106,6 @@ func (c *container) withhold(reason metric.Reason) {
 	out.Metrics = metric.ContainerCatalogue().Absent(reason)
 	if reason != metric.Gone {
 		out.Metrics.AllocatedVCores, out.Metrics.AllocatedMemoryBytes = c.target.AllocatedVCores, c.target.AllocatedMemoryBytes
+		out.Metrics.AllocatedGPUs = c.target.AllocatedGPUs
 	}
 }

@@ -47,7 +47,7 @@ type Target struct {
 	// waits for them, for ten seconds at most, even after it is withdrawn.
 	Pending []Lookup
 
-	AllocatedVCores, AllocatedMemoryBytes, ExitCode metric.Value
+	AllocatedVCores, AllocatedMemoryBytes, AllocatedGPUs, ExitCode metric.Value
 }
 
 // A Lookup learns something of a target, such as its name, and may take longer

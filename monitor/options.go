@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"jiffymon/internal/collect"
 	"jiffymon/metric"
 )
 
@@ -37,6 +38,9 @@ type Options struct {
 	// since its last call. They make a record complete even if the cgroup was gone
 	// before its last read. The sampling loop calls it, so it must not block.
 	FinalTotals func() []Totals
+
+	// GPUs says where the node's GPUs are read. By default they are not.
+	GPUs collect.GPUs
 
 	Logger *slog.Logger // none
 }

@@ -16,6 +16,7 @@ func (a *advancer) record(c *container) {
 		a.finished.cpuSeconds += c.life.uncounted(cpu)
 	}
 	c.life.phase = lifecycle.Gone
+	c.life.collected.GPU.Recorded()
 	c.life, c.recordedPID = nil, c.target.PID
 	a.journal.Finished(rec)
 }
@@ -44,6 +45,7 @@ func (a *advancer) summarise(c *container) metric.Record {
 	f.ExitCode = c.target.ExitCode.Or(run.Last.ExitCode)
 	f.AllocatedVCores = c.target.AllocatedVCores.Or(f.AllocatedVCores)
 	f.AllocatedMemoryBytes = c.target.AllocatedMemoryBytes.Or(f.AllocatedMemoryBytes)
+	l.collected.GPU.Summarise(f, c.target.AllocatedGPUs)
 	f.CPUVCoreSeconds = f.CPUSeconds.Mul(a.scale.vcoresPerCore(c.target.Runtime))
 
 	// A run that no tick caught has its mean for both.

@@ -56,6 +56,7 @@ func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*readi
 		tick.NodeReading = &node.Node
 	}
 	snap.Sampler = m.runCollectors(tick)
+	snap.GPUs = tick.GPUs
 
 	for _, c := range m.containers.all {
 		if c.shown() {

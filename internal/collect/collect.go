@@ -19,6 +19,8 @@ func All(host Host) []Runner {
 		newNetwork(host),
 		newDisks(host),
 		newYARN(host),
+		newGPUs(host),
+		newSlurm(host),
 	}
 }
 
@@ -28,6 +30,7 @@ type Host struct {
 	Proc              *procfs.FS
 	Cgroups           *cgroup.FS // nil on a host without cgroups
 	ProcRoot, SysRoot string
+	GPUs              GPUs
 }
 
 // SlowPace is the pace of figures that are too costly to read at every tick.
@@ -106,6 +109,7 @@ type Tick struct {
 	YARN       *YARN        // nil on a node without YARN
 
 	Node                  *metric.NodeMetrics // to be added to
+	GPUs                  []metric.GPU        // to be set
 	NodeReading           *procfs.Node        // nil if that is stale
 	CPUs                  metric.Value        // the last known count of online CPUs
 	NodeUserSystemPercent metric.Value        // per core
@@ -126,6 +130,7 @@ type Container struct {
 	Stats      *cgroup.Stats // nil without a reading of its cgroup
 	Tree       *procfs.Tree  // nil unless its processes are followed
 	CgroupPIDs []int         // sorted; nil if the pids in cgroups are not those of the proc root
+	GPU        GPUUse
 
 	seq uint64 // of the last tick that had it
 }
