@@ -38,6 +38,7 @@ const (
 	keyHTTPPolicy      = "yarn.http.policy"
 	keyHTTPAddress     = "yarn.nodemanager.webapp.address"
 	keyHTTPSAddress    = "yarn.nodemanager.webapp.https.address"
+	keyPlugins         = "yarn.nodemanager.resource-plugins"
 	keyBindHost        = "yarn.nodemanager.bind-host"
 )
 
@@ -60,10 +61,11 @@ type Setting struct {
 // settings is the result of applying the options over Hadoop's files.
 type settings struct {
 	monitor.YARN
-	cgroupDir string // the containers' parent, as the NodeManager names it
-	localDirs []string
-	url       string
-	list      map[string]Setting
+	cgroupDir   string // the containers' parent, as the NodeManager names it
+	localDirs   []string
+	url         string
+	assignsGPUs bool
+	list        map[string]Setting
 }
 
 func (s *settings) note(name string, value any, origin string) {
@@ -131,6 +133,7 @@ func (p *properties) settings(o *Options) (*settings, error) {
 	s.readHierarchy(o, p)
 	s.readLocalDirs(o, p)
 	s.readURL(o, p)
+	s.assignsGPUs = strings.Contains(p.defined[keyPlugins].value, gpuPlugin)
 	return s, p.err
 }
 

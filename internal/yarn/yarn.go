@@ -57,8 +57,9 @@ type Node struct {
 	ownVCores  bool // the operator has set the vcores, which overrides the NodeManager's answer
 	settings   *settings
 
-	pidFiles *pidFiles // nil without local directories
-	poller   *poller   // nil without a URL
+	pidFiles *pidFiles  // nil without local directories
+	poller   *poller    // nil without a URL
+	gpus     *gpuPoller // nil too unless the NodeManager assigns GPUs
 
 	// These belong to discovery's goroutine.
 	parent string // the cgroup in which containers were last seen
@@ -88,6 +89,9 @@ func Load(o Options) (*Node, error) {
 			return nil, err
 		}
 		n.poller = newPoller(client, o.PollInterval, o.Logger)
+		if s.assignsGPUs {
+			n.gpus = newGPUPoller(client, o.PollInterval, o.Logger)
+		}
 	}
 	return n, nil
 }
@@ -102,6 +106,9 @@ func (n *Node) Install(d *discover.Options, containers bool) {
 	if containers && n.pidFiles != nil {
 		d.Polls = append(d.Polls, n.pidFiles.poll)
 		d.Background = append(d.Background, n.pidFiles.run)
+	}
+	if containers && n.gpus != nil {
+		d.Background = append(d.Background, n.gpus.run)
 	}
 	if n.poller != nil {
 		n.poller.listContainers = containers
@@ -118,6 +125,9 @@ func (n *Node) Decorate(inventory *monitor.Inventory) {
 	}
 	if n.poller != nil {
 		n.poller.decorate(inventory)
+	}
+	if n.gpus != nil {
+		n.gpus.decorate(inventory)
 	}
 	first := true
 	for _, t := range inventory.Targets {

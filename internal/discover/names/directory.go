@@ -36,9 +36,9 @@ type Source interface {
 
 // An entry is what a source knows of one container. It is never changed.
 type entry struct {
-	name, app, queue string
-	labels           map[string]string
-	vcores, memory   metric.Value
+	name, app, queue     string
+	labels               map[string]string
+	vcores, memory, gpus metric.Value
 }
 
 const (
@@ -126,6 +126,7 @@ func (s *slot) apply(t *monitor.Target) {
 	e := s.entry
 	t.Name, t.App, t.Queue = cmp.Or(e.name, t.Name), cmp.Or(e.app, t.App), cmp.Or(e.queue, t.Queue)
 	t.AllocatedVCores, t.AllocatedMemoryBytes = cmp.Or(e.vcores, t.AllocatedVCores), cmp.Or(e.memory, t.AllocatedMemoryBytes)
+	t.AllocatedGPUs = cmp.Or(e.gpus, t.AllocatedGPUs)
 	if len(e.labels) == 0 {
 		return
 	}

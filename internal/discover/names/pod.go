@@ -102,7 +102,7 @@ func (p *pod) entries(allowed []string) map[string]*entry {
 		if _, specified := desired[name]; !specified {
 			continue
 		}
-		e := &entry{name: metric.Clean(name), app: app, queue: queue, vcores: cores[name], memory: size[name], labels: maps.Clone(podLabels)}
+		e := &entry{name: metric.Clean(name), app: app, queue: queue, vcores: cores[name], memory: size[name], gpus: desired[name].gpus(), labels: maps.Clone(podLabels)}
 		for key, value := range map[string]string{
 			metric.LabelImage: images[name], metric.LabelPodUID: p.Metadata.UID, metric.LabelQoS: strings.ToLower(p.Status.QOSClass),
 			labelCPULimit: current[name].Limits.CPU, labelMemoryLimit: current[name].Limits.Memory,

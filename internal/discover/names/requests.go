@@ -11,8 +11,6 @@ import (
 
 type resources struct{ Requests, Limits resourceList }
 
-type resourceList struct{ CPU, Memory string }
-
 // A resource is CPU or memory.
 type resource struct {
 	in func(resourceList) string
