@@ -133,7 +133,7 @@ func (h *handler) metrics(w http.ResponseWriter, r *http.Request) {
 	format := expfmt.NegotiateAccept(r.Header, expfmt.NewFormat(expfmt.TypeTextPlain), expfmt.NewFormat(expfmt.TypeProtoDelim))
 	build := func(w *familyWriter) {
 		if s := current(h.source.Latest()); s != nil {
-			writeSnapshot(w, s, h.figures, h.Prometheus.CAdvisorNames)
+			writeSnapshot(w, s, h.figures, h.Prometheus)
 			w.single("jiffymon_snapshot_age_seconds", "Time since the figures of this scrape were sampled.",
 				metric.Gauge, metric.Of(time.Since(s.Time).Seconds()))
 		}

@@ -28,6 +28,7 @@ type otlpEncoder struct {
 	figures         selection
 	configured      map[string]string // resource attributes
 	node, container []otlpStream
+	gpus            []gpuStream
 	unavailable     *instrument
 
 	// When the node booted, which may be unknown, and when the agent started.
@@ -63,6 +64,7 @@ func newOTLPEncoder(figures selection, attributes map[string]string, booted time
 			func(_ *metric.Container, s *metric.Snapshot) *metric.NodeMetrics { return &s.Node.Metrics }),
 		container: otlpStreams("container", figures.container, containerConventions,
 			func(c *metric.Container, _ *metric.Snapshot) *metric.ContainerMetrics { return &c.Metrics }),
+		gpus:        gpuStreams(figures.gpu),
 		unavailable: newInstrument("jiffymon.unavailable_figures", "", unavailableHelp, gauge),
 		booted:      booted,
 		started:     started,
@@ -122,6 +124,7 @@ func (e *otlpEncoder) requests(s *metric.Snapshot) iter.Seq2[[]byte, error] {
 		e.unknownStart = e.unknownStart[:0]
 		node := nodeAttributes(&s.Node, e.configured)
 		e.addStreams(e.node, &metric.Container{}, node, s)
+		e.addGPUs(s)
 		e.figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
 			attributes := keyValues(map[string]string{"scope": scope, "figure": key, "reason": r.String()})
 			e.add(e.unavailable, float64(n), attributes, e.started.UnixNano(), s.Time.UnixNano())
@@ -172,6 +175,8 @@ func (e *otlpEncoder) addStreams(streams []otlpStream, c *metric.Container, attr
 				began = e.started.UnixNano()
 			case fromContainer:
 				began = e.sums.counterStart(c)
+			case fromDiscovery:
+				began = max(startOf(c), e.started.UnixNano())
 			case fromNetworkNamespace:
 				owner = e.sums.networkOwner(c)
 			}

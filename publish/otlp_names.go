@@ -135,6 +135,7 @@ func ucum(unit metric.Unit) string {
 	return map[metric.Unit]string{
 		metric.Seconds: "s", metric.Timestamp: "s", metric.Bytes: "By", metric.Mebibytes: "MiBy",
 		metric.ByteSeconds: "By.s", metric.Percent: "%", metric.Cores: "{cpu}", metric.VCores: "{vcore}",
+		metric.Watts: "W", metric.Joules: "J", metric.Celsius: "Cel", metric.Hertz: "Hz",
 	}[unit]
 }
 

@@ -31,6 +31,7 @@ const (
 	fromContainer origin = iota
 	fromBoot
 	fromAgent
+	fromDiscovery // the later of the container's start and the agent's
 	// These have no known time, and can be older than the container.
 	fromNetworkNamespace
 	fromQuotaOwner
@@ -43,6 +44,8 @@ func originOf(scope, key string) origin {
 		return fromBoot
 	case scope == "node":
 		return fromAgent
+	case strings.HasPrefix(key, gpuPrefix):
+		return fromDiscovery
 	case strings.HasPrefix(key, "network_"):
 		return fromNetworkNamespace
 	case key == "cpu_periods" || strings.HasPrefix(key, "cpu_throttled_"):

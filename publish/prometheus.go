@@ -20,11 +20,13 @@ type PrometheusOptions struct {
 	// keys, such as "cpu_*". A glob that starts with "!" removes figures, and
 	// the last glob that matches a key decides. A list that is empty or starts
 	// with a removal starts from every figure. A glob that matches no key is
-	// an error.
+	// an error. A figure of a GPU goes by "gpu_" and its key.
 	Metrics []string
 	// CAdvisorNames adds the selected figures that cAdvisor also has a second
 	// time, under its names and with the kubelet's labels.
 	CAdvisorNames bool
+	// DCGMNames does the same for NVIDIA's GPUs, under dcgm-exporter's names.
+	DCGMNames bool
 }
 
 // WritePrometheus writes s in Prometheus's text format.
@@ -33,21 +35,25 @@ func WritePrometheus(w io.Writer, s *metric.Snapshot, opts PrometheusOptions) er
 	if err != nil {
 		return err
 	}
-	return writeFamilies(w, expfmt.NewFormat(expfmt.TypeTextPlain), func(w *familyWriter) { writeSnapshot(w, s, figures, opts.CAdvisorNames) })
+	return writeFamilies(w, expfmt.NewFormat(expfmt.TypeTextPlain), func(w *familyWriter) { writeSnapshot(w, s, figures, opts) })
 }
 
-func writeSnapshot(w *familyWriter, s *metric.Snapshot, figures selection, cadvisorNames bool) {
+func writeSnapshot(w *familyWriter, s *metric.Snapshot, figures selection, opts PrometheusOptions) {
 	s = s.WithoutBacklog()
 	writeNode(w, &s.Node, figures)
 	writeContainers(w, s.Containers, figures)
 	writeLimits(w, s, figures)
+	writeGPUs(w, s.GPUs, figures)
 	writeOOMKills(w, s.OOMKills)
 	w.begin("jiffymon_unavailable_figures", unavailableHelp, metric.Gauge)
 	figures.countUnavailable(s, func(scope, key string, r metric.Reason, n int) {
 		w.add(metric.Of(n), labelPairs("figure", key, "reason", r.String(), "scope", scope))
 	})
 	writeSampler(w, s)
-	if cadvisorNames {
+	if opts.DCGMNames {
+		writeDCGM(w, s, figures)
+	}
+	if opts.CAdvisorNames {
 		writeCAdvisor(w, s, figures)
 	}
 }

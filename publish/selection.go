@@ -14,22 +14,26 @@ type selection struct {
 	globs     []string
 	node      []metric.Def[metric.NodeMetrics]
 	container []metric.Def[metric.ContainerMetrics]
+	gpu       []metric.Def[metric.GPUMetrics]
 }
+
+// gpuPrefix comes before the key of a GPU's figure in a glob.
+const gpuPrefix = "gpu_"
 
 // selectFigures applies globs as [PrometheusOptions.Metrics] describes.
 func selectFigures(globs []string) (selection, error) {
-	nodes, containers := metric.NodeCatalogue(), metric.ContainerCatalogue()
+	nodes, containers, gpus := metric.NodeCatalogue(), metric.ContainerCatalogue(), metric.GPUCatalogue()
 	for _, glob := range globs {
 		pattern := []string{strings.TrimPrefix(glob, "!")}
-		if len(keep(nodes, pattern))+len(keep(containers, pattern)) == 0 {
+		if len(keep(nodes, "", pattern))+len(keep(containers, "", pattern))+len(keep(gpus, gpuPrefix, pattern)) == 0 {
 			return selection{}, fmt.Errorf("%q matches no metric: want a glob over keys, such as cpu_* or !*_pressure_*", glob)
 		}
 	}
-	return selection{slices.Clone(globs), keep(nodes, globs), keep(containers, globs)}, nil
+	return selection{slices.Clone(globs), keep(nodes, "", globs), keep(containers, "", globs), keep(gpus, gpuPrefix, globs)}, nil
 }
 
-func keep[M any](catalogue metric.Catalogue[M], globs []string) []metric.Def[M] {
-	return slices.DeleteFunc(slices.Collect(catalogue.All()), func(d metric.Def[M]) bool { return !selected(d.Key, globs) })
+func keep[M any](catalogue metric.Catalogue[M], prefix string, globs []string) []metric.Def[M] {
+	return slices.DeleteFunc(slices.Collect(catalogue.All()), func(d metric.Def[M]) bool { return !selected(prefix+d.Key, globs) })
 }
 
 func selected(key string, globs []string) bool {
@@ -53,17 +57,22 @@ func (sel selection) countUnavailable(s *metric.Snapshot, report func(scope, key
 			report("node", d.Key, r, 1)
 		}
 	}
+	countReasons("container", sel.container, len(s.Containers), func(i int) *metric.ContainerMetrics { return &s.Containers[i].Metrics }, report)
+	countReasons("gpu", sel.gpu, len(s.GPUs), func(i int) *metric.GPUMetrics { return &s.GPUs[i].Metrics }, report)
+}
+
+func countReasons[M any](scope string, defs []metric.Def[M], subjects int, figures func(int) *M, report func(scope, key string, r metric.Reason, n int)) {
 	counts := make([]int, len(metric.Reasons()))
-	for _, d := range sel.container {
+	for _, d := range defs {
 		clear(counts)
-		for i := range s.Containers {
-			if r, absent := d.Get(&s.Containers[i].Metrics).Reason(); absent {
+		for i := range subjects {
+			if r, absent := d.Get(figures(i)).Reason(); absent {
 				counts[r]++
 			}
 		}
 		for r, n := range counts {
 			if n > 0 {
-				report("container", d.Key, metric.Reason(r), n)
+				report(scope, d.Key, metric.Reason(r), n)
 			}
 		}
 	}
