@@ -72,7 +72,7 @@ func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
 		{args: "sample --pid web", want: `--pid: invalid value "web": want NAME=PID`},
 		{args: "sample --pid a=1 --pid a=2", want: `--pid: invalid value "a=1,a=2": the name "a" is given to both 1 and 2`},
 		{args: "sample --discover dokcer", want: `--discover: invalid value "dokcer": want one of`},
-		{args: "agent --metrics gpu_*", want: `--metrics: invalid value "gpu_*"`},
+		{args: "agent --metrics tpu_*", want: `--metrics: invalid value "tpu_*"`},
 		{args: "agent --listen 14712", want: `--listen: invalid value "14712": want HOST:PORT`},
 		{args: "agent", variable: "JIFFYMON_LOG_LEVEL=loud", want: `JIFFYMON_LOG_LEVEL: invalid value "loud"`},
 		{args: "agent", file: "interval: 3000\n", want: `c.yaml:1: interval: invalid value "3000"`},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
+	"jiffymon/internal/gpu"
 	"jiffymon/internal/report"
 	"jiffymon/internal/run"
 	"jiffymon/metric"
@@ -29,6 +32,7 @@ const (
 type runCommand struct {
 	*app
 	opts           run.Options
+	gpus           agent.GPUs
 	format, output string
 }
 
@@ -38,7 +42,8 @@ func newRunCommand(app *app) *cobra.Command {
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command and report what its whole tree cost",
 		Long: `Run starts a command, waits for it and for every process that it leaves behind,
-and reports their CPU, memory and disk use. It needs no privileges and no cgroup.
+and reports their CPU, memory, disk and GPU use.
+It needs no privileges and no cgroup.
 
 Input, output and signals pass through, and it exits as the command did.`,
 		Example: `  jiffymon run -- make -j8
@@ -59,6 +64,8 @@ Input, output and signals pass through, and it exits as the command did.`,
 	config.Var(flags, &c.opts.Monitor.Interval, "interval", 200*time.Millisecond, config.Duration(10*time.Millisecond, time.Hour), "time between samples of memory and CPU use")
 	config.Var(flags, &c.opts.MaxWait, "max-wait", 0, config.Duration(0, 365*24*time.Hour), "time to wait for processes that outlive the command (default: until they end)")
 	declareNode(flags, &c.opts.Monitor)
+	declareSysRoot(flags, &c.opts.Monitor)
+	declareGPUs(flags, &c.gpus, time.Second)
 	// Accept the flags that find containers, so that one command line can serve
 	// every command that samples.
 	for _, name := range []string{"cgroup-root", "discover", "pid", "cgroup", "yarn-conf", "yarn-cpu-limit", "yarn-vcores"} {
@@ -101,6 +108,11 @@ func (c *runCommand) measure(args []string) (status int, err error) {
 	if err != nil && !errors.Is(err, exec.ErrDot) { // a shell obeys a "." in PATH too
 		return c.cannotStart(args[0], errors.Unwrap(err)), nil
 	}
+	gpus, err := c.openGPUs()
+	if err != nil {
+		return 0, err
+	}
+	defer gpus.Close()
 	out, finish := c.stderr, func() error { return nil }
 	if c.output != "" {
 		// Create the file first, so that a wrong path fails now and not after hours.
@@ -128,6 +140,18 @@ func (c *runCommand) measure(args []string) (status int, err error) {
 		return cmp.Or(int(code), exitFailed), nil
 	}
 	return int(code), nil
+}
+
+// openGPUs comes before this process becomes a subreaper, which would adopt the
+// helper and wait for it.
+func (c *runCommand) openGPUs() (*gpu.Reader, error) {
+	gpus, err := c.gpus.Open(&c.Env, &c.opts.Monitor, true)
+	if err == nil && os.Getpid() != 1 { // init adopts it anyway
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		gpus.Start(ctx)
+	}
+	return gpus, err
 }
 
 func (c *runCommand) cannotStart(name string, cause error) (status int) {

@@ -10,6 +10,7 @@ import (
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
 	"jiffymon/internal/discover"
+	"jiffymon/internal/gpu"
 	"jiffymon/internal/yarn"
 	"jiffymon/metric"
 	"jiffymon/monitor"
@@ -23,7 +24,7 @@ func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
 	config.Var(flags, &o.Interval, "interval", time.Second, config.Duration(10*time.Millisecond, time.Hour), "time between samples")
 	declareNode(flags, o)
 	config.Var(flags, &o.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", config.Dir(), "where the cgroup hierarchies are mounted")
-	config.Var(flags, &o.SysRoot, "sys-root", "/sys", config.Dir(), "where sysfs is mounted")
+	declareSysRoot(flags, o)
 	config.Var(flags, &o.CPUSource, "cpu-source", agent.AutoSource, sources, "where CPU figures come from: auto, cgroup or procfs")
 	config.Var(flags, &o.MemorySource, "memory-source", agent.AutoSource, sources, "where memory figures come from: auto, cgroup or procfs")
 	config.Var(flags, &s.ExitAccounting, "exit-accounting", true, config.Bool(),
@@ -45,11 +46,24 @@ func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
 	config.ListVar(flags, &s.Discovery.Include, "include", nil, pattern, "of the containers found, keep only those that match, such as 'queue=prod-*' (repeatable)")
 	config.ListVar(flags, &s.Discovery.Exclude, "exclude", nil, pattern, "of the containers found, drop those that match, such as 'systemd-*' (repeatable)")
 	declareNames(flags, &s.Names)
+	declareGPUs(flags, &s.GPUs, 5*time.Second)
+}
+
+func declareGPUs(flags *pflag.FlagSet, g *agent.GPUs, interval time.Duration) {
+	choices := config.Enum(append([]metric.Vendor{agent.AllVendors, agent.NoVendors}, gpu.Vendors()...)...)
+	choices.Name = "list"
+	config.ListVar(flags, &g.Vendors, "gpus", []metric.Vendor{agent.AllVendors}, choices, "vendors whose GPUs to measure: all, none, or some of nvidia, amd, intel")
+	config.Var(flags, &g.Interval, "gpu-interval", interval, config.Duration(time.Second, time.Minute), "time between readings of the GPUs")
+	config.Var(flags, &g.Helper, "nvml-helper", "", config.File().OrEmpty(), "program that reads NVIDIA's GPUs (default: jiffymon-nvml beside this program, then in /usr/libexec/jiffymon)")
 }
 
 func declareNode(flags *pflag.FlagSet, o *monitor.Options) {
 	config.Var(flags, &o.NodeName, "node-name", "", config.Text().OrEmpty(), "name of this node (default: the host name)")
 	config.Var(flags, &o.ProcRoot, "proc-root", "/proc", config.Dir(), "where procfs is mounted")
+}
+
+func declareSysRoot(flags *pflag.FlagSet, o *monitor.Options) {
+	config.Var(flags, &o.SysRoot, "sys-root", "/sys", config.Dir(), "where sysfs is mounted")
 }
 
 func declareNames(flags *pflag.FlagSet, n *agent.Names) {
@@ -122,4 +136,6 @@ func declareMetrics(flags *pflag.FlagSet, opts *publish.PrometheusOptions) {
 	config.ListVar(flags, &opts.Metrics, "metrics", nil, glob, "figures to export to Prometheus and OTLP, such as 'cpu_*,!cpu_weight' (default: all)")
 	config.Var(flags, &opts.CAdvisorNames, "cadvisor-names", false, config.Bool(),
 		"also give Prometheus the figures under cAdvisor's names, for existing dashboards")
+	config.Var(flags, &opts.DCGMNames, "dcgm-names", false, config.Bool(),
+		"also give Prometheus the figures of NVIDIA's GPUs under dcgm-exporter's names")
 }

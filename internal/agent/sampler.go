@@ -12,6 +12,7 @@ import (
 	"jiffymon/internal/config"
 	"jiffymon/internal/discover"
 	"jiffymon/internal/discover/names"
+	"jiffymon/internal/gpu"
 	"jiffymon/internal/task"
 	"jiffymon/internal/yarn"
 	"jiffymon/metric"
@@ -37,6 +38,7 @@ type Sampling struct {
 	Runtimes       []metric.Runtime // whose containers to find
 	YARN           YARN
 	Names          Names
+	GPUs           GPUs
 }
 
 // Discovers reports whether --discover asks for the containers of a runtime.
@@ -50,6 +52,7 @@ type Sampler struct {
 	Monitor     *monitor.Monitor
 	Discoverer  *discover.Discoverer
 	YARN        *yarn.Node
+	GPUs        *gpu.Reader
 	NameSources []names.Source
 	// Snapshots is a subscription that predates the first snapshot. It is closed
 	// when sampling stops.
@@ -65,6 +68,7 @@ func Sample(ctx context.Context, env *Env, settings Sampling, use func(context.C
 		if err != nil {
 			return err
 		}
+		s.awaitGPUs(ctx)
 		s.start(ctx, g)
 		return use(ctx, s)
 	})
@@ -77,11 +81,12 @@ func newSampler(g *task.Group, env *Env, settings Sampling) (_ *Sampler, err err
 		return nil, errors.New("sampling needs Linux, and this is " + runtime.GOOS)
 	}
 	s := &Sampler{Settings: settings, env: env}
-	for _, configure := range []func() error{s.configureNode, s.configurePIDs, s.configureYARN, s.configureRuntimes, s.configureNames} {
+	for _, configure := range []func() error{s.configureNode, s.configurePIDs, s.configureYARN, s.configureRuntimes, s.configureNames, s.configureGPUs} {
 		if err := configure(); err != nil {
 			return nil, err
 		}
 	}
+	g.AtExit(s.GPUs.Close)
 	if s.Monitor, err = monitor.New(s.Settings.Monitor); err != nil {
 		return nil, err
 	}

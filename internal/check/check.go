@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,6 +45,7 @@ func checkAll(ctx context.Context, env *agent.Env, settings *agent.Settings, sam
 	}
 	n.checkKernel()
 	n.checkContainers()
+	n.checkGPUs(sampler.GPUs.Fault(), slices.Contains(settings.Sampling.GPUs.Vendors, metric.NVIDIA))
 	n.checkNames(ctx, sampler)
 	n.checkYARN(sampler)
 	if err := n.checkOutputs(ctx, env, settings, sampler); err != nil {

@@ -28,6 +28,10 @@ func hasPrefix(key string, prefixes ...string) bool {
 func (n *Node) diagnose(c *metric.Container, key string, reason metric.Reason) diagnosis {
 	key = missingInput(&c.Metrics, key)
 	switch {
+	case key == "allocated_gpus":
+		return n.gpuAllocation(c.Runtime, reason)
+	case hasPrefix(key, "gpu_") && (reason == metric.Unsupported || len(n.Snapshot.GPUs) > 0):
+		return n.diagnoseGPU(reason)
 	case hasPrefix(key, "allocated_") && reason != metric.Gone && reason != metric.WarmingUp:
 		return allocation(c.Runtime, reason)
 	case reason == metric.Denied && hasPrefix(key, "io_read", "io_write") && c.Cgroup == "":
@@ -70,6 +74,7 @@ func missingInput(m *metric.ContainerMetrics, key string) string {
 		"cpu_allocation_percent":    {"allocated_vcores", "cpu_seconds"},
 		"memory_limit_percent":      {"memory_limit_bytes", "memory_footprint_bytes"},
 		"memory_allocation_percent": {"allocated_memory_bytes", "memory_footprint_bytes"},
+		"gpu_idle_seconds":          {"gpu_seconds", "allocated_gpus"},
 		"threads_limit_percent":     {"threads_limit"},
 		"threads_refused":           {"threads_limit"},
 		"yarn_over_physical_limit":  {"yarn_settled_rss_bytes", "allocated_memory_bytes"},
@@ -203,6 +208,8 @@ func (n *Node) diagnosePressure(cpuSome metric.Value, key string) diagnosis {
 func (n *Node) diagnoseNode(key string, reason metric.Reason) diagnosis {
 	unsupported := reason == metric.Unsupported
 	switch {
+	case hasPrefix(key, "gpu"):
+		return n.diagnoseGPU(reason)
 	case hasPrefix(key, "yarn_containers_") && n.Snapshot.Node.Metrics.YARNContainersMissing == metric.Absent(metric.Denied):
 		return diagnosis{"YARN's containers have no cgroups here, and their pid files in nmPrivate or their processes cannot be read", "run as the NodeManager's user, or with CAP_DAC_READ_SEARCH"}
 	case hasPrefix(key, "containers_", "outside_"), hasPrefix(key, "yarn_containers_") && !unsupported:

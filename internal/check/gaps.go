@@ -95,7 +95,7 @@ func (n *Node) describe(g *gap) string {
 
 // abbreviate replaces a family of keys with its pattern, in each gap that has them all.
 func abbreviate[M any](all []*gap, catalogue metric.Catalogue[M]) {
-	for _, pattern := range []string{"*", "*_pressure_*", "memory_*", "cpu_throttled_*", "network_*", "yarn_*", "yarn_containers_*", "yarn_node_*"} {
+	for _, pattern := range []string{"*", "*_pressure_*", "memory_*", "cpu_throttled_*", "network_*", "*gpu*", "yarn_*", "yarn_containers_*", "yarn_node_*"} {
 		var family []string
 		for def := range catalogue.All() {
 			if matches, _ := path.Match(pattern, def.Key); matches { // the pattern is valid

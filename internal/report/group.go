@@ -26,6 +26,10 @@ const (
 	suggestedMemory
 	minCPU
 	maxMemory
+	// These are sums again, over only the records that reserved or used a GPU.
+	reservedGPU
+	usedGPU
+	idleGPU
 	figureCount
 )
 
@@ -45,6 +49,9 @@ var figureKeys = [figureCount]string{
 	suggestedMemory: "suggested_memory_bytes",
 	minCPU:          "min_vcores",
 	maxMemory:       "max_memory_bytes",
+	reservedGPU:     "reserved_gpu_hours",
+	usedGPU:         "used_gpu_hours",
+	idleGPU:         "idle_gpu_hours",
 }
 
 // resources is a set of those that a report covers.
@@ -58,6 +65,8 @@ const (
 func (f figure) resource() resources {
 	switch f {
 	case reservedCPU, usedCPU, unusedCPU, peakCPU, suggestedCPU, minCPU:
+		return cpu
+	case reservedGPU, usedGPU, idleGPU: // a container includes the GPU use of the processes whose CPU time it includes
 		return cpu
 	default:
 		return memory
@@ -112,7 +121,13 @@ func groupOf(rec *metric.Record, by Grouping) *group {
 	f[oomKills] = m.OOMKills
 	f[peakCPU] = inVCores(m.CPUPeakPercent, m)
 	g.cpuDoubts, g.memoryDoubts = suggestCPU(rec, f), suggestMemory(rec, f)
-	for i, v := range f {
+	counted := f[:reservedGPU]
+	if peak, _ := m.GPUMemoryPeakBytes.Float(); peak > 0 || m.AllocatedGPUs.Available() {
+		counted = f[:]
+		f[reservedGPU] = m.AllocatedGPUs.Mul(m.DurationSeconds).Div(hour)
+		f[usedGPU], f[idleGPU] = m.GPUSeconds.Div(hour), m.GPUIdleSeconds.Div(hour)
+	}
+	for i, v := range counted {
 		if v.Available() {
 			g.known[i] = 1
 		} else {
@@ -150,7 +165,7 @@ func (g *group) add(later *group) {
 		case later.known[f] == 0 && (g.known[f] > 0 || later.missing[f] == 0):
 		case g.known[f] == 0:
 			*sofar = v
-		case f < peakCPU:
+		case f < peakCPU || f >= reservedGPU:
 			*sofar = sofar.Add(v)
 		default:
 			*sofar = sofar.Max(v)
@@ -199,10 +214,11 @@ func byKey(a, b *group) int {
 		strings.Compare(a.node, b.node), strings.Compare(a.runtime, b.runtime))
 }
 
-// byUnused puts first the groups that left the most unused.
+// byUnused puts first the groups that left the most unused. An idle GPU costs the most.
 func byUnused(a, b *group) int {
 	descending := func(f figure) int { return table.Descending(a.values[f], b.values[f]) }
-	if order := cmp.Or(descending(unusedCPU), descending(unusedMemory), descending(usedCPU)); order != 0 {
+	idle := func(g *group) metric.Value { return g.values[idleGPU].Or(metric.Of(0)) }
+	if order := cmp.Or(table.Descending(idle(a), idle(b)), descending(unusedCPU), descending(unusedMemory), descending(usedCPU)); order != 0 {
 		return order
 	}
 	return byKey(a, b)

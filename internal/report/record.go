@@ -26,6 +26,10 @@ func WriteRecordText(w io.Writer, rec *metric.Record) error {
 		seconds(m.CPUSeconds), seconds(m.CPUUserSeconds), seconds(m.CPUSystemSeconds),
 		percent(m.CPUMeanPercent), percent(m.CPUP95Percent), percent(m.CPUPeakPercent),
 		bytes(m.MemoryMeanBytes), bytes(m.MemoryPeakBytes), bytes(m.IOReadBytes), bytes(m.IOWriteBytes))
+	if m.GPUMemoryPeakBytes.Available() && m.GPUMemoryPeakBytes != metric.Of(0) {
+		text += fmt.Sprintf("  GPU       time %s, peak memory %s, share of energy %s\n",
+			seconds(m.GPUSeconds), bytes(m.GPUMemoryPeakBytes), describe(m.GPUEnergyJoules, metric.Joules, ""))
+	}
 	if rec.Complete && m.CPUComplete == metric.Of(0) {
 		text += "  CPU time may be short for children whose parent ignores SIGCHLD\n"
 	}

@@ -114,9 +114,9 @@ func known() []metric.Record {
 func TestFiguresAreThoseWorkedOutByHand(t *testing.T) {
 	r := reportOf(t, Options{By: ByApp}, known()...)
 	_, got, _ := strings.Cut(written(t, r.WriteCSV), "\n")
-	if want := `b,yarn,etl,,2,0,1,40,12,30,96,24,72,0,3,3221225472,3,3892314112,1,0,1,0,0,0,0,0,0,0,0,2.5,3221225472,0,0,,
-a,yarn,etl,,2,1,0,6,1.5,4.5,12,3,9,2,3,3221225472,3,12884901888,0,0,0,0,0,0,0,0,0,0,0,2.5,,0,1,incomplete,oom_killed incomplete
-,,,,1,0,1,,,,,,,,,,,,1,1,1,1,1,1,1,1,1,1,1,,,1,1,no_figures,no_figures
+	if want := `b,yarn,etl,,2,0,1,40,12,30,96,24,72,0,3,3221225472,3,3892314112,1,0,1,0,0,0,0,0,0,0,0,2.5,3221225472,0,0,,,,,,0,0,0
+a,yarn,etl,,2,1,0,6,1.5,4.5,12,3,9,2,3,3221225472,3,12884901888,0,0,0,0,0,0,0,0,0,0,0,2.5,,0,1,incomplete,oom_killed incomplete,,,,0,0,0
+,,,,1,0,1,,,,,,,,,,,,1,1,1,1,1,1,1,1,1,1,1,,,1,1,no_figures,no_figures,,,,0,0,0
 `; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
@@ -331,5 +331,32 @@ func TestRecordTextSaysWhenCPUTimeMayBeShort(t *testing.T) {
 		if got := written(t, func(w io.Writer) error { return WriteRecordText(w, &rec) }); strings.Contains(got, "SIGCHLD") == complete {
 			t.Errorf("with cpu_complete %v, got\n%s", complete, got)
 		}
+	}
+}
+
+func TestIdleGPUHoursComeFirst(t *testing.T) {
+	withGPUs := func(reserved, usedHours, idleHours float64) func(*metric.Record) {
+		return func(r *metric.Record) {
+			m := &r.Metrics
+			m.AllocatedGPUs, m.GPUSeconds, m.GPUIdleSeconds = metric.Of(reserved), metric.Of(usedHours*3600), metric.Of(idleHours*3600)
+		}
+	}
+	r := reportOf(t, Options{By: ByApp},
+		job("c1", "cpu", 100, func(r *metric.Record) {
+			r.Metrics.GPUSeconds, r.Metrics.GPUMemoryPeakBytes = metric.Of(0), metric.Of(0)
+		}),
+		job("t1", "train", 2, withGPUs(4, 7, 1)),
+		job("t2", "train", 1),                   // its driver has no GPU, and is not missing from the sums
+		job("i1", "idle", 3, withGPUs(2, 0, 5)), // an hour of it went unseen
+		job("i2", "idle", 1, func(r *metric.Record) { r.Metrics.AllocatedGPUs = metric.Of(1) }))
+	var got []string
+	for _, g := range append(groupsOf(t, r), &r.total) {
+		got = append(got, strings.Join(append([]string{g.name}, g.cells("", true)[6:9]...), " "))
+	}
+	if got, want := strings.Join(got, "; "), "idle 7.00 0.00+ 5.00+; train 8.00 7.00 1.00; cpu - - -;  15.00 7.00+ 6.00+"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	if table := tableOf(t, r); !strings.Contains(table, "GPU-H") {
+		t.Errorf("no GPU-H in\n%s", table)
 	}
 }

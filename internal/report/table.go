@@ -19,7 +19,11 @@ func (r *Report) WriteTable(w io.Writer, width int) error {
 		return writeLines(w, append([]string{"No container ended in this time."}, r.hostsNote()...))
 	}
 	columns := []table.Column{{Title: strings.ToUpper(string(r.opts.By)), MinWidth: 12}}
-	for _, title := range []string{"RUNS", "VCORE-H", "USED", "GIB-H", "USED", "PEAK", "OOM", "SUGGEST"} {
+	titles := []string{"RUNS", "VCORE-H", "USED", "GIB-H", "USED"}
+	if r.hasGPUs() {
+		titles = append(titles, "GPU-H", "USED", "IDLE")
+	}
+	for _, title := range append(titles, "PEAK", "OOM", "SUGGEST") {
 		columns = append(columns, table.Column{Title: title, Right: true})
 	}
 	// The rows may be too many to keep, so they are read twice.
@@ -42,13 +46,15 @@ func (r *Report) tableRows(visit func(cells []string) error) error {
 	groups := 0
 	err = rows.each(func(g *group) error {
 		groups++
-		return visit(append(g.cells(g.displayName()), g.suggestion()))
+		return visit(append(g.cells(g.displayName(), r.hasGPUs()), g.suggestion()))
 	})
 	if err != nil || groups == 1 {
 		return err
 	}
-	return visit(append(r.total.cells("(total)"), " ")) // no size is suggested for all
+	return visit(append(r.total.cells("(total)", r.hasGPUs()), " ")) // no size is suggested for all
 }
+
+func (r *Report) hasGPUs() bool { return r.total.known[usedGPU]+r.total.missing[usedGPU] > 0 }
 
 func writeLines(w io.Writer, lines []string) error {
 	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
@@ -64,6 +70,9 @@ func (r *Report) notes() []string {
 		fmt.Sprintf("Records: %d. Incomplete: %d. With no allocation of CPU or of memory: %d.", r.total.records, r.total.incomplete, r.total.unallocated),
 	}
 	lines = append(lines, r.hostsNote()...)
+	if r.hasGPUs() {
+		lines = append(lines, "GPU-H is the GPU-hours reserved, and IDLE those that were seen to go unused.")
+	}
 	lines = append(lines,
 		"VCORE-H and GIB-H are the hours reserved. PEAK and SUGGEST are vcores/memory.",
 		"A + marks a figure that some records lack, and a - one that all do.", rule)
@@ -98,9 +107,12 @@ func (g *group) displayName() string {
 }
 
 // cells returns a row of the table, up to its suggestion.
-func (g *group) cells(title string) []string {
-	row := []string{title, strconv.Itoa(g.records)}
-	for _, f := range [...]figure{reservedCPU, usedCPU, reservedMemory, usedMemory} {
+func (g *group) cells(title string, withGPUs bool) []string {
+	row, hours := []string{title, strconv.Itoa(g.records)}, []figure{reservedCPU, usedCPU, reservedMemory, usedMemory}
+	if withGPUs {
+		hours = append(hours, reservedGPU, usedGPU, idleGPU)
+	}
+	for _, f := range hours {
 		row = append(row, formatHours(g.values[f])+g.mark(f))
 	}
 	peak := formatAmount(g.values[peakCPU]) + g.mark(peakCPU) + "/" + formatBytes(g.values[peakMemory]) + g.mark(peakMemory)

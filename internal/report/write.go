@@ -112,17 +112,20 @@ func csvColumns() []csvColumn {
 		{"incomplete", func(g *group) string { return strconv.Itoa(g.incomplete) }},
 		{"unallocated", func(g *group) string { return strconv.Itoa(g.unallocated) }},
 	}
-	for _, block := range [...][2]figure{{0, minCPU}, {minCPU, figureCount}} {
-		for f := block[0]; f < block[1]; f++ {
+	addFigures := func(first, end figure) {
+		for f := first; f < end; f++ {
 			columns = append(columns, csvColumn{figureKeys[f], func(g *group) string { return table.CSVValue(g.value(f)) }})
 		}
-		for f := block[0]; f < block[1]; f++ {
+		for f := first; f < end; f++ {
 			columns = append(columns, csvColumn{figureKeys[f] + "_missing", func(g *group) string { return strconv.Itoa(g.missing[f]) }})
 		}
 	}
+	addFigures(0, minCPU)
+	addFigures(minCPU, reservedGPU)
 	for _, f := range [...]figure{suggestedCPU, suggestedMemory} {
 		columns = append(columns, csvColumn{figureKeys[f] + "_doubts", func(g *group) string { return strings.Join(g.doubts(f).keys(), " ") }})
 	}
+	addFigures(reservedGPU, figureCount)
 	return columns
 }
 

@@ -17,7 +17,8 @@ import (
 type jobMeter struct {
 	*monitor.Monitor
 	name    string
-	sampled bool // some sample has seen a process
+	sampled bool        // some sample has seen a process
+	before  unix.Rusage // of the child that started the GPU helper
 }
 
 // newJobMeter takes the baseline, so the job should start at once.
@@ -30,7 +31,8 @@ func newJobMeter(name string, opts monitor.Options) (*jobMeter, error) {
 		Identity: metric.Identity{ID: name, Runtime: metric.Process, PID: os.Getpid()}, Reaper: true,
 	}}})
 	m.Sample()
-	return &jobMeter{Monitor: m, name: name}, nil
+	meter := &jobMeter{Monitor: m, name: name}
+	return meter, os.NewSyscallError("getrusage", unix.Getrusage(unix.RUSAGE_CHILDREN, &meter.before))
 }
 
 func (m *jobMeter) sample() {
@@ -52,6 +54,10 @@ func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, err
 		return nil, os.NewSyscallError("getrusage", err)
 	}
 
+	reaped.Utime = unix.NsecToTimeval(reaped.Utime.Nano() - m.before.Utime.Nano())
+	reaped.Stime = unix.NsecToTimeval(reaped.Stime.Nano() - m.before.Stime.Nano())
+	reaped.Inblock -= m.before.Inblock
+
 	rec.Seq, rec.Start, rec.End, rec.Complete = 1, start, end, job.childless
 	rec.Identity = metric.Identity{ID: m.name, Name: m.name, Runtime: metric.Process, PID: job.pid}
 	f := &rec.Metrics
@@ -68,7 +74,7 @@ func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, err
 	f.MemoryByteSeconds = f.MemoryMeanBytes.Mul(f.DurationSeconds)
 	// The kernel keeps the peak RSS of the largest process, however brief. A child
 	// starts with its parent's peak, so a value that is not above ours says nothing.
-	if reaped.Maxrss > own.Maxrss {
+	if reaped.Maxrss > max(own.Maxrss, m.before.Maxrss) {
 		peak := metric.Of(float64(reaped.Maxrss) * 1024)
 		f.MemoryPeakBytes = f.MemoryPeakBytes.Max(peak).Or(peak)
 	}

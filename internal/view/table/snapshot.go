@@ -90,7 +90,12 @@ func snapshotColumns(s *metric.Snapshot) []figureColumn {
 	}
 	add("MEMORY", "memory_footprint_bytes")
 	add("LIMIT", "memory_limit_bytes")
-	add("THREADS", "threads")
+	if len(s.GPUs) > 0 {
+		add("GPU%", "gpu_percent")
+		add("GPUMEM", "gpu_memory_bytes")
+	} else {
+		add("THREADS", "threads")
+	}
 	return columns
 }
 

@@ -48,7 +48,7 @@ type frame struct {
 func nodeFrame(s *metric.Snapshot) *frame {
 	f := &frame{
 		title: s.Node.Name, subtitle: plural(len(s.Containers), "container"), time: s.Time,
-		summary: func(width int) []line { return nodeSummary(&s.Node.Metrics, width) },
+		summary: func(width int) []line { return nodeSummary(s, width) },
 		expired: func() *frame { return nodeFrame(s.Expired()) },
 		rows:    containerSheet(s),
 	}

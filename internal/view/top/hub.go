@@ -148,7 +148,18 @@ func (c *cluster) summary(int) []line {
 // lacksContainers reports whether a figure of u leaves out some of its containers.
 func lacksContainers(u *metric.Usage, key string) bool {
 	family, _, _ := strings.Cut(key, "_")
-	return positive(map[string]metric.Value{"cpu": u.CPUMissing, "memory": u.MemoryMissing, "allocated": u.AllocationMissing}[family])
+	if key == "allocated_gpus" {
+		return false // most containers have none
+	}
+	return positive(map[string]metric.Value{"cpu": u.CPUMissing, "memory": u.MemoryMissing, "gpu": u.GPUMissing, "allocated": u.AllocationMissing}[family])
+}
+
+// shown leaves out the columns of GPUs unless a node has some.
+func (c *cluster) shown(fields []field) []field {
+	if slices.ContainsFunc(c.nodes.Nodes, func(n hubItem[metric.Node]) bool { return n.value.Metrics.GPUs.Available() }) {
+		return fields
+	}
+	return withoutGPUs(fields)
 }
 
 func nodeFields() []field {
@@ -167,11 +178,13 @@ func nodeFields() []field {
 		figure("memory-pressure", "MWAIT%", "memory_pressure_percent", 5).coloured(1, 10),
 		figure("io-pressure", "IOWAIT%", "io_pressure_percent", 5).coloured(20, 50),
 		figure("containers", "CONTAINERS", "containers", 3),
+		figure("gpu", "GPU%", "gpu_percent", 2),
+		figure("gpus", "GPUS", "gpus", 3),
 	}
 }
 
 func (c *cluster) nodeSheet() *sheet {
-	s := &sheet{noun: "nodes", fields: nodeFields(), unsent: max(0, c.nodes.Total-len(c.nodes.Nodes))}
+	s := &sheet{noun: "nodes", fields: c.shown(nodeFields()), unsent: max(0, c.nodes.Total-len(c.nodes.Nodes))}
 	for i := range c.nodes.Nodes {
 		n, added, state := &c.nodes.Nodes[i].value, &c.nodes.Nodes[i].added, "live"
 		if added.Stale {
@@ -206,11 +219,14 @@ func appFields() []field {
 		figure("memory", "MEM", "memory_footprint_bytes", 0),
 		figure("reserved", "MEM-RESVD", "allocated_memory_bytes", 2),
 		figure("containers", "CONTAINERS", "containers", 4),
+		figure("gpu", "GPU%", "gpu_percent", 1),
+		figure("gpu-memory", "GPUMEM", "gpu_memory_bytes", 4),
+		figure("gpus", "GPU-RESVD", "allocated_gpus", 2),
 	}
 }
 
 func (c *cluster) appSheet() *sheet {
-	s := &sheet{noun: "applications", fields: appFields(), unsent: max(0, c.apps.Total-len(c.apps.Apps))}
+	s := &sheet{noun: "applications", fields: c.shown(appFields()), unsent: max(0, c.apps.Total-len(c.apps.Apps))}
 	for i := range c.apps.Apps {
 		a, added := &c.apps.Apps[i].value, &c.apps.Apps[i].added
 		r := row{

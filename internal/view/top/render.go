@@ -284,9 +284,9 @@ func (t *top) plainLines() (lines []string) {
 	return lines
 }
 
-// nodeSummary is the header of a node: its CPU, its memory and its pressure.
-func nodeSummary(n *metric.NodeMetrics, width int) []line {
-	barWidth := min(max(width-62, 5), 50)
+// nodeSummary is the header of a node: its CPU, its memory, its GPUs and its pressure.
+func nodeSummary(s *metric.Snapshot, width int) []line {
+	n, barWidth := &s.Node.Metrics, min(max(width-62, 5), 50)
 	sum := func(text string, missing metric.Value) string {
 		if positive(missing) && text != table.Dash {
 			return text + "+"
@@ -301,11 +301,10 @@ func nodeSummary(n *metric.NodeMetrics, width int) []line {
 	if limit := n.YARNCPULimitPercent; limit.Available() && (limit != metric.Of(100) || n.VCores != n.CPULogicalCores) {
 		waits = apart(waits, line{{"YARN ", strong}, {table.Format(limit, metric.Number) + "% = " + table.Format(n.VCores, metric.Number) + " vcores", plain}}, width)
 	}
-	return []line{
+	return slices.Concat([]line{
 		meter("CPU", n.CPUTotalCoresPercent, barWidth, fmt.Sprintf("of %s cores, %s in containers",
 			table.Format(n.CPULogicalCores, metric.Number), sum(table.WithPercentSign(n.ContainersCPUTotalCoresPercent), n.ContainersCPUMissing))),
 		meter("MEM", n.MemoryUsedPercent, barWidth, fmt.Sprintf("of %s, %s in containers",
 			table.Format(n.MemoryTotalBytes, metric.Bytes), sum(table.Format(n.ContainersMemoryBytes, metric.Bytes), n.ContainersMemoryMissing))),
-		waits,
-	}
+	}, gpuSummary(s, barWidth), []line{waits})
 }

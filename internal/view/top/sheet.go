@@ -101,6 +101,9 @@ func containerFields() []field {
 		figure("io-pressure", "IOWAIT%", "io_pressure_percent", 5).coloured(20, 50),
 		figure("oom", "OOM", "oom_kills", 10).coloured(1, 1),
 		figure("threads", "THREADS", "threads", 7),
+		figure("gpu", "GPU%", "gpu_percent", 0),
+		figure("gpu-memory", "GPUMEM", "gpu_memory_bytes", 1),
+		figure("gpus", "GPU-RESVD", "allocated_gpus", 3),
 	}
 }
 
@@ -121,6 +124,9 @@ func (s *sheet) index(name string) int {
 // containerSheet has a row for each container.
 func containerSheet(s *metric.Snapshot) *sheet {
 	out := &sheet{noun: "containers", fields: containerFields(), rows: make([]row, len(s.Containers))}
+	if len(s.GPUs) == 0 {
+		out.fields = withoutGPUs(out.fields)
+	}
 	for i := range s.Containers {
 		c := &s.Containers[i]
 		name := table.DisplayName(&c.Identity)
