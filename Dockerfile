@@ -1,6 +1,7 @@
 # docs/kubernetes.md says how to build and push this image.
 
-# The builder needs Go, a shell and /etc/ssl/certs/ca-certificates.crt.
+# The builder needs Go, a shell and /etc/ssl/certs/ca-certificates.crt. For the helper
+# that reads NVIDIA's GPUs, it also needs Debian's gcc.
 ARG GO_IMAGE=golang:1.26
 
 # Go cross-compiles, so no stage runs under emulation.
@@ -15,6 +16,8 @@ RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
     go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/ \
     ./cmd/jiffymon ./deploy/kubernetes/jiffymon-chown
+RUN --mount=type=cache,target=/root/.cache/go-build \
+    sh deploy/kubernetes/nvml-root.sh "$TARGETARCH" /nvml
 
 FROM scratch
 ARG VERSION=devel
@@ -24,6 +27,7 @@ LABEL org.opencontainers.image.title="jiffymon" \
       org.opencontainers.image.version="$VERSION" \
       org.opencontainers.image.revision="$REVISION"
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /nvml/ /
 COPY --from=build /out/ /usr/local/bin/
 ENV PATH=/usr/local/bin
 # A number, so that the kubelet can verify runAsNonRoot.

@@ -20,6 +20,10 @@ for module in $(git ls-files go.mod '*/go.mod' | xargs dirname); do
 	(cd "$module" && go mod tidy -diff && golangci-lint run ./...)
 done
 
+say "lint the GPU helper, which needs cgo"
+command -v cc >/dev/null || need_apt gcc libc6-dev
+CGO_ENABLED=1 CGO_CFLAGS="-O2 -Wno-deprecated-declarations" golangci-lint run ./cmd/jiffymon-nvml ./internal/gpu/nvidia
+
 say "shellcheck"
 {
 	git ls-files '*.sh'

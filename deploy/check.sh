@@ -29,6 +29,7 @@ sha256sum --check --quiet SHA256SUMS
 deb=$(echo ./*_"$arch".deb) rpm=$(echo ./*."$(uname -m)".rpm) root=$work/root
 dpkg-deb --extract "$deb" "$root"
 [[ $("$root/usr/bin/jiffymon" version) = "jiffymon $version "* ]] || die "the binary does not have the version $version"
+[[ $(yes '' | "$root/usr/libexec/jiffymon/jiffymon-nvml" | head -1) = '{"version":'* ]] || die "the GPU helper does not answer"
 packaged=$(dpkg-deb --field "$deb" Version)
 if ! dpkg --compare-versions "$packaged" gt 1.2.3~rc1-1 || ! dpkg --compare-versions "$packaged" lt 1.2.3-1; then
 	die "$packaged does not sort between its tag and the release"

@@ -15,7 +15,7 @@ if [ -z "${CC:-}" ] && [ "$arch" != "$(go env GOHOSTARCH)" ]; then
 	*) die "set CC to a compiler for $arch" ;;
 	esac
 	package=gcc-${CC%-gcc}
-	command -v $CC >/dev/null || need_apt "${package//_/-}" "libc6-dev-$arch-cross"
+	command -v "$CC" >/dev/null || need_apt "${package//_/-}" "libc6-dev-$arch-cross"
 	export CC
 fi
 

@@ -64,6 +64,7 @@ gather "$work/tree"
 for arch in ${ARCHES:-amd64 arm64}; do
 	say "packaging $PACKAGE_VERSION for $arch"
 	build "$arch" "$work/tree/jiffymon"
+	GOARCH=$arch deploy/nvml.sh "$work/tree/jiffymon-nvml"
 	find "$work/tree" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 	name=jiffymon-$PACKAGE_VERSION-linux-$arch
 	tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner --transform "s/^tree/$name/" -c tree |

@@ -288,7 +288,9 @@ components:
     Reason: {type: string, enum: [unsupported, warming_up, denied, gone, reset, malformed, stale, unlimited]}
     Figures:
       type: object
-      description: metrics.md defines the keys for a node, a container, a finished container and an application
+      description: >-
+        metrics.md defines the keys for a node, a GPU, a container, a finished container and an application.
+        A key that is left out is unsupported
       required: [metrics, unavailable]
       properties:
         metrics: {type: object, additionalProperties: {$ref: "#/components/schemas/Figure"}}
@@ -311,6 +313,33 @@ components:
             allOf:
               - $ref: "#/components/schemas/Figures"
               - {type: object, required: [cgroup], properties: {cgroup: {type: string}}}
+        gpus:
+          type: array
+          description: The node's GPUs, if it has any
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Figures"
+              - type: object
+                required: [id, vendor, index]
+                properties:
+                  id: {type: string, description: "NVIDIA's UUID, or else the PCI address"}
+                  vendor: {type: string, enum: [nvidia, amd, intel]}
+                  index: {type: integer}
+                  device: {type: string}
+                  pci: {type: string}
+                  model: {type: string}
+                  driver: {type: string}
+                  mig: {type: boolean}
+                  containers:
+                    type: array
+                    description: The innermost containers that use it
+                    items:
+                      type: object
+                      required: [id, gpu_percent, gpu_memory_bytes]
+                      properties:
+                        id: {type: string}
+                        gpu_percent: {$ref: "#/components/schemas/Figure"}
+                        gpu_memory_bytes: {$ref: "#/components/schemas/Figure"}
         recent_oom_kills:
           type: array
           description: Containers that lost a process in the last 15 minutes, also if they have ended

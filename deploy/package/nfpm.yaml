@@ -17,6 +17,7 @@ depends: [systemd]
 
 contents:
   - { src: jiffymon, dst: /usr/bin/jiffymon }
+  - { src: jiffymon-nvml, dst: /usr/libexec/jiffymon/jiffymon-nvml }
   - { src: config/jiffymon.yaml, dst: /etc/jiffymon/jiffymon.yaml, type: config|noreplace }
   - { src: config/hub.yaml, dst: /etc/jiffymon-hub/hub.yaml, type: config|noreplace }
 

@@ -35,6 +35,20 @@ groups:
           summary: "{{ $value }} containers on {{ $labels.instance }} have no CPU or memory figure: {{ $labels.reason }}."
           description: "Run `jiffymon check` on the node, as the agent's user."
 
+      # A lost GPU, or a driver that hangs, crashes or awaits its new kernel module.
+      - alert: JiffymonGPUUnreadable
+        expr: |
+          max without (figure, scope) (
+            jiffymon_unavailable_figures{scope="gpu", figure="memory_used_bytes", reason=~"gone|reset|stale"}
+          )
+          unless on (job, instance) jiffymon_snapshot_age_seconds > clamp_min(3 * jiffymon_sampler_interval_seconds, 5)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} GPUs on {{ $labels.instance }} cannot be read: {{ $labels.reason }}."
+          description: "Run `jiffymon check` on the node, as the agent's user."
+
   - name: jiffymon-containers
     rules:
       # The counters add up a container's own quota and its share of its pod's, so
@@ -97,3 +111,14 @@ groups:
             {{ with printf "jiffymon_container_limit_info{instance=%q, id=%q, resource='pids'}" $labels.instance $labels.id | query -}}
             The limit is set on the cgroup {{ . | first | label "cgroup" }}.
             {{- end }}
+
+      # The counter stands still while use is unknown, so that is never taken for idle.
+      - alert: ContainerGPUReservedAndIdle
+        expr: |
+          (rate(jiffymon_container_gpu_idle_seconds_total[15m]) / jiffymon_container_allocated_gpus > 0.95)
+            * on (job, instance, id) group_left (name, app, queue) jiffymon_container_info
+        for: 45m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ or $labels.name $labels.id }} on {{ $labels.instance }} leaves {{ $value | humanizePercentage }} of its reserved GPU time idle."

@@ -143,3 +143,37 @@ tests:
             exp_annotations:
               summary: "job_7 on a is under a pids limit that is 100% full."
               description: "The limit is set on the cgroup /slurm."
+
+  - name: GPUs that are reserved and idle for an hour, and not those that work or cannot be measured
+    interval: 1m
+    input_series:
+      - { series: 'jiffymon_container_info{instance="a", id="job_1", name="notebook"}', values: "1x60" }
+      - { series: 'jiffymon_container_allocated_gpus{instance="a", id="job_1"}', values: "2x60" }
+      - { series: 'jiffymon_container_gpu_idle_seconds_total{instance="a", id="job_1"}', values: "0+120x60" }
+      - { series: 'jiffymon_container_info{instance="a", id="half"}', values: "1x60" }
+      - { series: 'jiffymon_container_allocated_gpus{instance="a", id="half"}', values: "2x60" }
+      - { series: 'jiffymon_container_gpu_idle_seconds_total{instance="a", id="half"}', values: "0+60x60" }
+      - { series: 'jiffymon_container_info{instance="a", id="unmeasured"}', values: "1x60" }
+      - { series: 'jiffymon_container_allocated_gpus{instance="a", id="unmeasured"}', values: "1x60" }
+    alert_rule_test:
+      - { eval_time: 55m, alertname: ContainerGPUReservedAndIdle }
+      - eval_time: 60m
+        alertname: ContainerGPUReservedAndIdle
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, id: job_1, name: notebook }
+            exp_annotations:
+              summary: "notebook on a leaves 100% of its reserved GPU time idle."
+
+  - name: a GPU that stays lost, and not one without a sensor
+    interval: 1m
+    input_series:
+      - { series: 'jiffymon_unavailable_figures{instance="a", scope="gpu", figure="memory_used_bytes", reason="gone"}', values: "2x15" }
+      - { series: 'jiffymon_unavailable_figures{instance="b", scope="gpu", figure="memory_used_bytes", reason="unsupported"}', values: "1x15" }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: JiffymonGPUUnreadable
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, reason: gone }
+            exp_annotations:
+              summary: "2 GPUs on a cannot be read: gone."
+              description: "Run `jiffymon check` on the node, as the agent's user."

@@ -190,6 +190,17 @@ func TestCgroupMountIsReadOnlyThroughoutWhereTheClusterCan(t *testing.T) {
 	}
 }
 
+func TestGPUsComeFromTheRuntimeAndCostNoPrivilege(t *testing.T) {
+	plain, pod := agentPod(render(t, "")), agentPod(render(t, "gpu.nvidia.enabled=true"))
+	before, agent := onlyContainer(t, plain.at("containers")), onlyContainer(t, pod.at("containers"))
+	expect(t, "by default", plain, map[string]string{"runtimeClassName": "null"})
+	expect(t, "the pod", pod, map[string]string{"runtimeClassName": "nvidia", "volumes": plain.at("volumes").String()})
+	expect(t, "the agent", agent, map[string]string{"securityContext": before.at("securityContext").String(), "resources": before.at("resources").String()})
+	if want := "{name: NVIDIA_DRIVER_CAPABILITIES, value: utility}"; !strings.Contains(agent.String(), want) || strings.Contains(before.String(), "NVIDIA") {
+		t.Errorf("want %s in %s, and only with gpu.nvidia.enabled", want, agent.at("env"))
+	}
+}
+
 func TestRBACIsLeast(t *testing.T) {
 	var rules []string
 	for _, object := range render(t, everything) {

@@ -33,6 +33,8 @@ func (n fullNode) Latest() *metric.Snapshot {
 		s.Containers[i].Disks = []metric.Disk{{Device: "nvme0n1", ReadBytes: count, WriteBytes: count, Reads: count, Writes: count}}
 	}
 	s.Containers[0].LimitCgroups = metric.LimitCgroups{CPU: "/pod", Memory: "/pod", PIDs: "/pod"}
+	s.GPUs = []metric.GPU{{ID: "GPU-0", Vendor: metric.NVIDIA, Device: "nvidia0"}}
+	fill(metric.GPUCatalogue(), &s.GPUs[0].Metrics, count)
 	s.OOMKills = []metric.OOMKill{{ID: s.Containers[0].ID, Time: n.start}}
 	s.Containers[2].Metrics = metric.ContainerCatalogue().Absent(metric.Denied)
 	return s

@@ -64,6 +64,14 @@ host:
   cgroupRoot: /sys/fs/cgroup
   containerLogs: /var/log/containers
 
+gpu:
+  # NVIDIA's container runtime gives the agent the node's GPUs and libnvidia-ml.
+  # The agent reserves no GPU, and gets no CUDA. Every node that it runs on needs
+  # that runtime: see docs/gpu.md for a cluster where only some have it.
+  nvidia:
+    enabled: false
+    runtimeClassName: nvidia # empty where it is the default runtime
+
 # Images, requests, limits and QoS classes, from a watch of the node's pods.
 # RBAC cannot confine that to one node: the agent's token may list every pod.
 # Without it the agent has no token and no role, and still knows names.

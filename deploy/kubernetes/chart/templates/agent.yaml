@@ -1,6 +1,7 @@
 {{- $name := include "jiffymon.name" . -}}
 {{- $agent := .Values.agent -}}
 {{- $token := .Values.apiToken | default dict -}}
+{{- $nvidia := (.Values.gpu).nvidia | default dict -}}
 {{- if and $token.enabled (not $token.existingSecret) -}}
 apiVersion: v1
 kind: Secret
@@ -37,6 +38,9 @@ spec:
       automountServiceAccountToken: {{ .Values.apiServer.enabled }}
       # The pod's own /proc then shows the node's processes.
       hostPID: true
+      {{- if and $nvidia.enabled $nvidia.runtimeClassName }}
+      runtimeClassName: {{ quote $nvidia.runtimeClassName }}
+      {{- end }}
       {{- include "jiffymon.pod" (list . $agent) | nindent 6 }}
       {{- if and .Values.ledger.enabled .Values.ledger.chown }}
       initContainers:
@@ -101,6 +105,15 @@ spec:
             {{- if $token.enabled }}
             - name: JIFFYMON_FROM_TOKEN_FILE
               value: /etc/jiffymon/api/token
+            {{- end }}
+            {{- if $nvidia.enabled }}
+            - name: NVIDIA_VISIBLE_DEVICES
+              value: all
+            - name: NVIDIA_DRIVER_CAPABILITIES
+              value: utility
+            # Where the runtime may put the library, besides the usual directory.
+            - name: LD_LIBRARY_PATH
+              value: /usr/lib64:/usr/local/nvidia/lib64
             {{- end }}
             {{- with $agent.extraEnv }}
             {{- toYaml . | nindent 12 }}
