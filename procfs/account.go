@@ -72,7 +72,8 @@ type account struct {
 	// guessed is set if this round's gain was reduced for a process that an
 	// ancestor may have reaped instead.
 	guessed bool
-	// gainsCPU says that this round's gain includes CPU time.
+	// gainsCPU says that the CPU time in this round's gain counts. Otherwise each
+	// child's is counted by itself.
 	gainsCPU bool
 }
 
@@ -110,6 +111,9 @@ func (t *Tree) settle() {
 	})
 	t.applyDeductions()
 	for _, m := range t.members {
+		if !m.gainsCPU {
+			m.gain[cpuTime], m.gain[systemTime] = 0, 0
+		}
 		t.total.add(m.gain)
 		m.gain, m.guessed = tally{}, false
 	}
@@ -188,9 +192,7 @@ func (t *Tree) accept(m *member) {
 	if m.omitted() && !m.counted || t.extent == withoutDescendants {
 		m.gain = tally{}
 	}
-	if m.gainsCPU = !t.tracker.follower.exact || !m.counted && !m.forked; !m.gainsCPU {
-		m.gain[cpuTime], m.gain[systemTime] = 0, 0 // each child's is counted by itself
-	}
+	m.gainsCPU = !t.tracker.follower.exact || !m.counted && !m.forked
 	m.counted = true
 	m.deferred.offset(&m.gain)
 }

@@ -49,8 +49,7 @@ func (f *FS) compare(source RowSource, pids []int) (figures int, found []Disagre
 			continue
 		}
 		at := slices.IndexFunc(rows, func(row kernel.ProcessRow) bool { return int(row.PID) == pid })
-		if at < 0 {
-			found = append(found, Disagreement{pid, "the pid", metric.Absent(metric.Gone), metric.Of(pid)})
+		if at < 0 { // see Tracker.lacksInit
 			continue
 		}
 		row := &reading{times: timesOf(&rows[at], rows[at].Ended), io: ioOf(&rows[at])}

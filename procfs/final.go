@@ -170,6 +170,7 @@ func (t *Tree) takeFinalTimes() {
 				kept = append(kept, a)
 			} else {
 				t.escaped++
+				t.tracker.unreported++
 			}
 			continue
 		}
@@ -191,6 +192,9 @@ func (t *Tree) stillAwaited() (n uint64) {
 	}
 	return n
 }
+
+// Unreported counts the processes whose final CPU time was expected and never came.
+func (t *Tracker) Unreported() uint64 { return t.unreported }
 
 // holdUp reports whether a tree in which nothing runs is to wait for final times. It
 // waits one round at most.

@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"os"
+	"slices"
 	"time"
 
 	"jiffymon/internal/kernel"
@@ -51,7 +52,18 @@ func (t *Tracker) readRows() bool {
 		r.rows, r.boot, err = r.source.Processes(r.rows, t.limit)
 		r.current = err == nil // the files serve after a failure
 	}
+	if r.current && t.lacksInit() {
+		*r = rowReader{disagreement: &Disagreement{1, "the pid", metric.Absent(metric.Gone), metric.Of(1)}}
+	}
 	return r.current
+}
+
+// lacksInit reports whether init is about to become a root, and has no row. Some
+// hardened kernels leave it out of their iterators.
+func (t *Tracker) lacksInit() bool {
+	return (len(t.rows.rows) == 0 || t.rows.rows[0].PID != 1) && slices.ContainsFunc(t.trees, func(tree *Tree) bool {
+		return slices.Contains(tree.pendingRoots, 1) || tree.saved != nil && tree.saved.Root.PID == 1
+	})
 }
 
 // audited returns a few processes, and others each time.

@@ -40,9 +40,10 @@ type Tracker struct {
 	// sessions holds the sessions that members have founded, by id.
 	sessions map[int]*session
 
-	rows     rowReader
-	follower follower
-	walker   walker
+	rows       rowReader
+	follower   follower
+	unreported uint64
+	walker     walker
 
 	newcomers []*process
 	readings  []*reading
