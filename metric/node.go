@@ -35,6 +35,7 @@ type NodeMetrics struct {
 	ContainersOmitted              Value
 	UnmatchedCgroups               Value
 	DiscoveryGaps                  Value
+	EBPFLostEvents                 Value
 	ContainersOOMKills             Value
 	FinishedContainers             Value
 	FinishedCPUSeconds             Value
@@ -134,6 +135,8 @@ var nodeDefs = []Def[NodeMetrics]{
 		func(m *NodeMetrics) *Value { return &m.UnmatchedCgroups }},
 	{"discovery_gaps", Counter, Number, "Times that containers may have begun and ended unseen, and so have no record.",
 		func(m *NodeMetrics) *Value { return &m.DiscoveryGaps }},
+	{"ebpf_lost_events", Counter, Number, "Forks, exits and removals of cgroups that eBPF could not report. The figures that lack them are marked incomplete.",
+		func(m *NodeMetrics) *Value { return &m.EBPFLostEvents }},
 	{"containers_oom_kills", Counter, Number, "OOM kills seen in containers since the agent started, ended containers included.",
 		func(m *NodeMetrics) *Value { return &m.ContainersOOMKills }},
 	{"finished_containers", Counter, Number, "Containers that ended since the agent started.",

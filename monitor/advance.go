@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"jiffymon/internal/collect"
-	"jiffymon/internal/derive"
 	"jiffymon/internal/kernel"
 	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
@@ -67,6 +66,7 @@ func (a *advancer) advance(readings []reading) {
 func (a *advancer) observe(r *reading) bool {
 	c := r.container
 	r.at = time.Now()
+	hadTotals := a.observeTotals(r)
 	removed := r.stats == nil && r.reason == metric.Gone
 	replaced := r.stats != nil && c.probe.generation != c.generation
 	if c.hasCgroup() && (removed || replaced) {
@@ -75,11 +75,12 @@ func (a *advancer) observe(r *reading) bool {
 	if r.stats != nil && r.stats.Empty && r.runsOutsideCgroup() {
 		r.stats, r.reason, c.generation, c.born = nil, metric.Gone, 0, time.Time{}
 	}
+	a.lookUpLife(r)
 	r.source = a.reader.sources(c, r.stats)
 	switch {
-	case c.state.Phase == lifecycle.Ended && (r.stats == nil || c.withdrawn):
+	case c.state.Phase == lifecycle.Ended && (r.stats == nil || c.withdrawn || r.at.Before(c.totalsDue)):
 		// Only its record is left to do. If it was withdrawn, a new cgroup at its
-		// path belongs to another target.
+		// path belongs to another target. Otherwise that one waits for the record.
 		if r.onTick && r.tree.Ended {
 			c.closeTree()
 		}
@@ -93,9 +94,11 @@ func (a *advancer) observe(r *reading) bool {
 		a.observeTree(r)
 	case c.tree != nil || c.awaitsRoot():
 		return false
-	case a.observeTotals(c, false): // of a cgroup that was never opened
+	case hadTotals:
 	case c.target.Fresh || c.probe != nil && c.running():
-		a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at})
+		if a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at}).Has(lifecycle.Begin) && a.reader.totals != nil {
+			c.totalsDue = r.at.Add(totalsWait) // of a cgroup that was never opened
+		}
 	}
 	return true
 }
@@ -127,12 +130,19 @@ func (a *advancer) observeCgroup(r *reading) {
 		if p := c.probe; c.target.Fresh && a.journal.Witnessed(p.created) || p.oldest.IsZero() || p.created.Before(p.oldest) {
 			c.born = p.created
 		}
+		if filled := r.life.Filled; c.target.Fresh && !filled.IsZero() {
+			c.born = filled
+		}
+		if a.reader.totals != nil {
+			a.reader.totals.noteReader(c)
+		}
 	}
 	o := lifecycle.Observation{Event: lifecycle.Busy, CPU: r.stats.CPU.Usage, FirstProcess: c.probe.oldest}
 	if r.stats.Empty {
-		o.Event = lifecycle.Empty
+		o.Event, o.Emptied = lifecycle.Empty, r.life.Emptied
 	}
 	a.stepWithFigures(r, o)
+	a.noteEnding(r)
 	a.containers.schedule.followUp(c, r.at)
 }
 
@@ -162,37 +172,17 @@ func (a *advancer) observeTree(r *reading) {
 	}
 }
 
-// observeRemoval follows a cgroup that was removed, or replaced by another.
+// observeRemoval follows a cgroup that was removed, or replaced by another, and
+// whose totals have not come.
 func (a *advancer) observeRemoval(c *container, now time.Time) {
-	if !a.observeTotals(c, true) {
-		wasRunning := c.running()
-		effects := a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: now})
-		if wasRunning || effects.Has(lifecycle.Begin) {
-			a.kills.recoverLost(c)
-		}
+	wasRunning := c.running()
+	effects := a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: now})
+	if c.followed {
+		c.totalsDue = now.Add(totalsWait)
+	} else if wasRunning || effects.Has(lifecycle.Begin) {
+		a.kills.recoverLost(c)
 	}
-	c.closeTree()
-	c.generation, c.explainedKills = 0, metric.Value{} // its parent may be replaced as well
-}
-
-// observeTotals reports whether a removed cgroup had final totals.
-func (a *advancer) observeTotals(c *container, lastRead bool) bool {
-	t, ok := a.reader.claimTotals(c, lastRead)
-	// If the last run was never read, its record was made without these totals.
-	if !ok || c.life == nil && c.state.Run.Instance == "" && !c.state.Run.End.IsZero() {
-		return false
-	}
-	o := lifecycle.Observation{Event: lifecycle.Final, At: t.End, Anchor: lifecycle.Anchor{Inode: t.Inode}, CPU: t.CPU, Source: metric.FromCgroup}
-	if o.Figures = c.state.Baseline.Figures; c.life != nil {
-		o.Figures = c.state.Run.Last
-	}
-	f := &o.Figures
-	f.CPUSeconds, f.CPUUserSeconds, f.CPUSystemSeconds = derive.Seconds(t.CPU), derive.Seconds(t.User), derive.Seconds(t.System)
-	f.CPUComplete, f.MemoryPeakBytes, f.OOMKills, f.ExitCode = metric.Flag(t.CPU.Value().Available()), t.MemoryPeakBytes, t.OOMKills, t.ExitCode
-	c.current.Source = metric.Source{CPU: metric.FromCgroup, Memory: cmp.Or(c.current.Source.Memory, metric.FromCgroup)}
-	c.inode = t.Inode
-	a.step(c, o)
-	return true
+	c.leaveCgroup()
 }
 
 // relaunch ends a container's run if t has a new root process in the same cgroup.
@@ -214,7 +204,7 @@ func (a *advancer) relaunch(c *container, t *Target) {
 func (a *advancer) settle(c *container, now time.Time) {
 	if over := c.state.Phase.AwaitsRecord(); over || c.withdrawn {
 		waits := lifecycle.Waits{
-			Withdrawn: c.withdrawn, Lookups: over && !c.target.askLookups(),
+			Withdrawn: c.withdrawn, Totals: now.Before(c.totalsDue), Lookups: over && !c.target.askLookups(),
 			Read: c.probe != nil && !c.probe.Fresh() && a.reader.sweeper.Stuck() < kernel.MaxStuck,
 		}
 		waits.ExitCode = c.target.AwaitExitCode && !c.target.ExitCode.Or(c.state.Run.Last.ExitCode).Available()

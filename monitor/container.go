@@ -30,6 +30,9 @@ type container struct {
 	// recordedPID once a run under that pid has its record.
 	followedPID, recordedPID int
 
+	followed  bool      // a [LifeSource] will have the totals of its cgroup
+	totalsDue time.Time // until when its record waits for that source
+
 	wakes          wakes
 	explainedKills metric.Value // see oomKills.explain
 	parents        parents
@@ -117,6 +120,12 @@ func (c *container) awaitsRoot() bool { return c.target.PID != c.followedPID }
 // countsByTree reports whether a run's counters are those of its tree.
 func (c *container) countsByTree() bool {
 	return c.tree != nil && c.life != nil && c.current.Source.CPU == metric.FromProcfs
+}
+
+// leaveCgroup forgets a cgroup that was removed.
+func (c *container) leaveCgroup() {
+	c.closeTree()
+	c.generation, c.explainedKills = 0, metric.Value{} // its parent may be replaced as well
 }
 
 func (c *container) closeTree() {

@@ -34,25 +34,10 @@ type Options struct {
 	// rest are counted in containers_omitted.
 	MaxContainers int
 
-	// FinalTotals, if set, returns the totals of the cgroups that were removed
-	// since its last call. They make a record complete even if the cgroup was gone
-	// before its last read. The sampling loop calls it, so it must not block.
-	FinalTotals func() []Totals
-
 	// GPUs says where the node's GPUs are read. By default they are not.
 	GPUs collect.GPUs
 
 	Logger *slog.Logger // none
-}
-
-// Totals are the figures of a cgroup at its removal.
-type Totals struct {
-	CgroupPath string // as in its [Target]
-	Inode      uint64
-	End        time.Time // when its last process ended
-
-	CPU, User, System                   metric.Count // in nanoseconds
-	MemoryPeakBytes, OOMKills, ExitCode metric.Value
 }
 
 func (o *Options) complete() error {

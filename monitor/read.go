@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"jiffymon/cgroup"
@@ -29,7 +28,13 @@ type reader struct {
 	watcher   *cgroup.Watcher // nil unless Run watches the cgroups
 	node      nodeProbe
 	nodeKills metric.Value // the node's count of OOM kills
-	totals    []Totals     // not claimed yet
+
+	// Each of these is nil without its observer.
+	iterator *iterator
+	totals   *totals
+	tasks    TaskSource
+	audits   int // counts the cgroups whose rows were compared with their files
+	reported observerFaults
 
 	probes   []*probe  // reused
 	readings []reading // reused
@@ -46,6 +51,7 @@ type reading struct {
 
 	// The step that advances the container sets the rest.
 	at       time.Time
+	life     kernel.Life // zero unless the cgroup is new or has emptied, and is followed
 	source   metric.Source
 	measured bool // it gave the container's figures
 }
@@ -95,6 +101,9 @@ func (r *reader) release(c *container) {
 	if c.probe != nil {
 		r.sweeper.Retire(c.probe, c.probe.close)
 	}
+	if c.probe != nil && r.totals != nil {
+		r.totals.forget(c)
+	}
 	c.closeTree()
 }
 
@@ -106,9 +115,15 @@ func (r *reader) readTick(tick *collect.Tick, g *registry, journal *lifecycle.Jo
 	slowTurn := func(c *container) bool { return tick.Turn(collect.SlowPace, c.slot) }
 	for _, c := range g.all {
 		c.wakes.count = 0
-		c.wakes.wantFullRead = c.wakes.wantFullRead || slowTurn(c)
+		c.wakes.wantFullRead = c.wakes.wantFullRead || r.iterator == nil && slowTurn(c) || r.iterator != nil && fullTurn(tick)
 	}
-	r.readCgroups(g.all, g)
+	round := time.Now()
+	if r.iterator != nil {
+		r.sweepRows(tick, g.all, round)
+	}
+	if r.readCgroups(g.all, g, round); r.totals != nil {
+		r.totals.tidy()
+	}
 	for _, c := range g.all {
 		if r.prepareTree(c, journal); c.tree != nil && slowTurn(c) {
 			c.tree.WantIO()
@@ -121,11 +136,11 @@ func (r *reader) readTick(tick *collect.Tick, g *registry, journal *lifecycle.Jo
 
 // readBetweenTicks reads only the cgroups of some containers.
 func (r *reader) readBetweenTicks(containers []*container, g *registry) []reading {
-	r.readCgroups(containers, g)
+	r.readCgroups(containers, g, time.Now())
 	return r.results(containers, false)
 }
 
-func (r *reader) readCgroups(containers []*container, g *registry) {
+func (r *reader) readCgroups(containers []*container, g *registry, round time.Time) {
 	if r.watcher != nil {
 		r.cgroups.ReserveWatches(len(g.all))
 		r.proc.ReserveDescriptors(len(g.all))
@@ -146,32 +161,14 @@ func (r *reader) readCgroups(containers []*container, g *registry) {
 		}
 		r.probes = append(r.probes, p)
 	}
-	round := time.Now()
 	kernel.Sweep(&r.sweeper, r.probes, func(p *probe, s *scratch) {
 		s.begin(round)
 		r.readProbe(p, &s.cgroups)
 		p.watched = p.watch && p.stats != nil && p.group.Watch(r.watcher, p.token)
 	})
-	r.readFinalTotals()
-}
-
-// readFinalTotals comes after the reads, so that a cgroup which they found removed
-// has its totals already. Totals wait a minute for discovery to list their cgroup.
-func (r *reader) readFinalTotals() {
-	if r.opts.FinalTotals != nil {
-		r.totals = slices.DeleteFunc(append(r.totals, r.opts.FinalTotals()...), func(t Totals) bool { return time.Since(t.End) > time.Minute })
+	if r.totals != nil {
+		r.totals.gather()
 	}
-}
-
-// claimTotals returns the totals of a container's cgroup that was last read, or
-// else of another one at its path.
-func (r *reader) claimTotals(c *container, lastRead bool) (totals Totals, ok bool) {
-	i := slices.IndexFunc(r.totals, func(t Totals) bool { return t.CgroupPath == c.target.CgroupPath && lastRead == (t.Inode == c.inode) })
-	if i >= 0 {
-		totals = r.totals[i]
-		r.totals = slices.Delete(r.totals, i, i+1)
-	}
-	return totals, i >= 0
 }
 
 func (r *reader) results(containers []*container, onTick bool) []reading {

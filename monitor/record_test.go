@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"jiffymon/internal/kernel"
 	"jiffymon/metric"
 )
 
@@ -68,46 +69,78 @@ func TestACheckpointsDraftDoesNotSpoilARunThatGoesOn(t *testing.T) {
 	})
 }
 
+// A fakeLives reports the removals that a test gives it.
+type fakeLives struct{ removed []kernel.Totals }
+
+func (*fakeLives) Follows(string) bool             { return true }
+func (*fakeLives) Life(string, uint64) kernel.Life { return kernel.Life{} }
+func (*fakeLives) Lost() uint64                    { return 0 }
+
+func (f *fakeLives) Removed() (removed []kernel.Totals) {
+	removed, f.removed = f.removed, nil
+	return removed
+}
+
 func TestFinalTotalsCompleteTheRecordOfACgroupThatWasRemovedAtOnce(t *testing.T) {
 	for name, c := range map[string]struct {
 		script   string
 		records  int
 		complete bool
 	}{
-		"read before":              {"create list tick remove totals", 1, true},
-		"never opened":             {"list totals", 1, true},
-		"before discovery":         {"totals tick list", 1, true},
-		"twice between two reads":  {"create list tick remove totals totals", 2, true},
-		"after its record is made": {"list tick totals", 1, false},
+		"read before":               {"create list tick remove totals", 1, true},
+		"never opened":              {"list totals", 1, true},
+		"before discovery":          {"totals tick list", 1, true},
+		"twice between two reads":   {"create list tick remove totals totals", 2, true},
+		"after the removal is seen": {"create list tick remove tick totals", 1, true},
+		"after it is withdrawn":     {"create list tick remove withdraw tick totals", 1, true},
+		"after the next is made":    {"create list tick remove create tick totals", 1, true},
+		"after an unused one":       {"list unused tick totals", 1, true},
+		"nothing ran":               {"list tick unused", 0, false},
+		"after its record is made":  {"list tick tick tick tick late", 1, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var pending []Totals
-				r := newRig(t, 2, Options{FinalTotals: func() (totals []Totals) {
-					totals, pending = pending, nil
-					return totals
-				}})
-				target, inode := group("/job"), uint64(1)
+				r, lives := newRig(t, 2, Options{}), new(fakeLives)
+				r.Observe(Observers{Lives: lives})
+				target, inode, began := group("/job"), uint64(1), time.Now()
 				target.Fresh = true
+				report := func(cpu uint64, end time.Time) {
+					lives.removed = append(lives.removed, kernel.Totals{
+						Path: "/job", Inodes: []uint64{inode}, CPU: metric.CountOf(cpu), OOMKills: metric.Of(1),
+						Life: kernel.Life{Emptied: end, ExitCode: metric.Of(137)},
+					})
+					inode++
+				}
 				for step := range strings.FieldsSeq(c.script + " tick tick tick") {
 					switch step {
 					case "create":
 						r.use("/job", time.Second)
 					case "list":
 						r.track(target)
+					case "withdraw":
+						r.track()
 					case "tick":
 						r.after(time.Second)
 					case "remove":
 						inode = r.containers.byID["/job"].inode
 						r.groups.Remove("job")
 					case "totals":
-						pending = append(pending, Totals{CgroupPath: "/job", Inode: inode, End: time.Now(), CPU: metric.CountOf(1.5e9), OOMKills: metric.Of(1), ExitCode: metric.Of(137)})
-						inode++
+						report(1.5e9, time.Now())
+					case "late":
+						report(1.5e9, began)
+					case "unused":
+						report(0, time.Now())
 					}
 				}
 				figures := want{"cpu_seconds": "1.5", "cpu_complete": "1", "oom_kills": "1", "exit_code": "137"}
 				if !c.complete {
 					figures = want{"cpu_seconds": "gone"}
+				}
+				if c.records == 0 {
+					if records := r.records.all(); len(records) > 0 {
+						t.Errorf("got %+v", records)
+					}
+					return
 				}
 				checkRecord(t, r.records, c.records, c.complete, figures)
 			})

@@ -50,6 +50,7 @@ func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*readi
 	sumContainers(f, tick.Containers, scale)
 	m.containers.addCounts(f)
 	m.advancer.addCounts(f)
+	f.EBPFLostEvents = m.reader.reportObservers()
 
 	tick.Time, tick.Node, tick.CPUs, tick.NodeUserSystemPercent = time.Now(), f, scale.cpus, m.node.tasks.Percent
 	if node != nil {

@@ -32,10 +32,16 @@ func (d *Discoverer) Run(ctx context.Context) {
 			d.startPolls(ctx)
 			if ticks++; d.tree.lostEvents || ticks%int(walkEvery/pollEvery) == 0 {
 				d.walk(false)
+				d.tree.forgetDepartures(time.Now())
 			}
 			d.changes.tick()
 		case <-events:
 			d.catchUp()
+		case paths := <-d.removed:
+			d.catchUp()
+			for _, path := range paths {
+				d.tree.addRemoved(path)
+			}
 		case <-d.changes.notified:
 			d.changes.note(atOnce)
 		case <-timer.C:

@@ -46,7 +46,8 @@ type tree struct {
 	thorough bool
 	buf      kernel.Buffer
 
-	lostEvents bool // inotify has dropped events since the last walk
+	lostEvents bool                 // inotify has dropped events since the last walk
+	departed   map[string]time.Time // the targets that were seen removed, by path
 
 	// What has appeared since the Discoverer last read these fields.
 	newGuest  bool              // an uncovered cgroup
@@ -73,7 +74,7 @@ func newTree(mounts []string, globs []glob, matchers []Matcher, c *changes) *tre
 	}
 	return &tree{
 		mounts: mounts, matchers: matchers, root: root, changes: c, walks: make([]int, len(mounts)),
-		newGroups: map[*node]bool{}, made: map[directory]int{},
+		newGroups: map[*node]bool{}, made: map[directory]int{}, departed: map[string]time.Time{},
 	}
 }
 
@@ -240,6 +241,7 @@ func (t *tree) remove(h int, n *node) {
 	n.present &^= 1 << h
 	t.watches.drop(directory{n, h})
 	if n.present == 0 {
+		t.noteDeparture(n)
 		t.changes.note(nextPoll)
 	}
 	for _, child := range n.children {

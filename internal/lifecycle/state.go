@@ -98,7 +98,8 @@ type Observation struct {
 	CPU     metric.Count // the cgroup's own counter; with Relaunched, its last value
 	Figures metric.LifetimeMetrics
 	Source  metric.Origin // of the CPU time in Figures
-	Exact   bool          // with Exited: the end of every process was seen
+	Exact   bool          // with Exited: the end of every process was seen; with Final: the CPU time is whole
+	Emptied time.Time     // with Empty: when the last process left; zero if unknown
 
 	// What an earlier agent left of the container. [Journal.Step] sets these.
 	Saved    *SavedRun
@@ -111,6 +112,7 @@ type Observation struct {
 type Waits struct {
 	Withdrawn bool // discovery no longer lists the container
 	Lookups   bool // a lookup of its names has not answered yet
+	Totals    bool // the kernel's final totals are expected, and have not come yet
 	ExitCode  bool // its exit code is expected, and has not come yet
 	Read      bool // the read of its cgroup has not returned yet
 }

@@ -20,6 +20,7 @@ const (
 	// lastSlice is the most CPU time that is charged to a cgroup after it has emptied.
 	lastSlice   = 20 * time.Millisecond
 	lookupEvery = 250 * time.Millisecond
+	totalsEvery = 60 * time.Millisecond
 	// startWait is how long a new cgroup can wait for its process on a crowded
 	// node. One that is removed within that time may have run, and gets a record.
 	startWait = time.Minute
@@ -123,6 +124,8 @@ func (t *step) empty() {
 	case t.Phase == Running && o.SeenCreated && o.CPU == metric.CountOf(0):
 		// It was half created, and so did not read as empty. Nothing has run yet.
 		t.Phase, t.Actions = Waiting, t.Actions|Discard
+	case t.Phase.OwesRecord() && !o.Emptied.IsZero():
+		t.end(Emptied, o.Emptied, o.Source == metric.FromCgroup)
 	case t.Phase == Running:
 		t.endNow(Emptied, o.Source == metric.FromCgroup)
 	case t.Phase == Emptied && r.Complete && o.CPU != t.Baseline.CPU:
@@ -163,20 +166,24 @@ func (t *step) vanished() {
 	}
 }
 
+// final may come before Vanished or after it.
 func (t *step) final() {
+	o := t.o
+	nothingRan := o.CPU == metric.CountOf(0) || t.Phase == Idle && !t.usedCPU()
 	switch {
-	case t.Phase == Ended:
-	case t.Phase.OwesRecord() || t.usedCPU():
-		t.beginIfNeeded()
-		t.takeReading()
-		end := t.o.At
-		if t.Phase == Emptied {
-			end = t.Run.End
-		}
-		t.end(Ended, end, true)
-	default:
+	case nothingRan && t.Phase.OwesRecord():
+		t.Phase, t.Run, t.Actions = Gone, Run{}, t.Actions|Discard
+		return
+	case nothingRan:
 		t.Phase = Gone
+		return
+	case t.Phase == Waiting: // the counters are all this run's
+		t.begin(o.Born)
+	default:
+		t.beginIfNeeded()
 	}
+	t.takeReading()
+	t.end(Ended, o.At, o.Exact || t.Run.Complete)
 }
 
 // relaunched ends the run at its last reading. The cgroup's counters go on.
@@ -210,6 +217,8 @@ func (t *step) recordDue() time.Time {
 	switch waits := t.o.Waits; {
 	case waits.Lookups && now.Sub(end) < LookupWait:
 		return now.Add(lookupEvery)
+	case waits.Totals:
+		return now.Add(totalsEvery)
 	case waits.Withdrawn:
 		return now
 	case waits.ExitCode:

@@ -87,12 +87,14 @@ func outcomes(from State, event Event) (all []string) {
 
 func TestFinalTotalsCompleteARunThatWasNeverSeenEmpty(t *testing.T) {
 	final := cgroupAt(Final, 60, 5*time.Second)
+	final.Exact = true
 	for name, c := range map[string]struct {
 		before []*Observation
 		cpu    float64
 	}{
 		"never read":       {nil, 5},
 		"last seen busy":   {[]*Observation{cgroupAt(Busy, 2, time.Second)}, 5},
+		"seen removed":     {[]*Observation{cgroupAt(Busy, 2, time.Second), cgroupAt(Vanished, 3, 0)}, 5},
 		"after an old run": {[]*Observation{cgroupAt(Busy, 2, time.Second), cgroupAt(Empty, 3, 2*time.Second), cgroupAt(Timer, 4, 0)}, 3},
 	} {
 		s, _ := after(append(c.before, final)...)

@@ -1,0 +1,58 @@
+package discover
+
+import (
+	"maps"
+	"strings"
+	"time"
+)
+
+// This file lists containers that came and went unseen, as when inotify's queue
+// overflowed or their parent had no watch yet. eBPF reports every removal.
+
+// departedFor is how long the removal of a container that was seen is remembered.
+// The monitor reports one that it has no target for within seconds, and that can
+// be a sandbox, or an alias in another hierarchy.
+const departedFor = 30 * time.Second
+
+// NoteRemoved says that cgroups ran and were removed. Those that are containers, and
+// were not seen, are in the next inventory. It is for any goroutine, and never blocks.
+func (d *Discoverer) NoteRemoved(paths []string) {
+	select {
+	case d.removed <- paths:
+	default: // discovery is stuck, or has stopped
+	}
+}
+
+// addRemoved adds a cgroup that is in no hierarchy. The next collect forgets it.
+func (t *tree) addRemoved(path string) {
+	if _, seen := t.departed[path]; seen {
+		return
+	}
+	n := t.root
+	for name := range strings.SplitSeq(path[1:], "/") {
+		if !n.entered() {
+			return
+		}
+		parent := n
+		if n = parent.children[name]; n == nil {
+			if n = t.newNode(parent, name); n == nil {
+				return
+			}
+		}
+	}
+	if n.present == 0 && n.ever == 0 && (n.named || n.hasID()) {
+		n.fresh, n.ever = true, 1
+		t.changes.note(atOnce)
+	}
+}
+
+// noteDeparture remembers a container that has left every hierarchy.
+func (t *tree) noteDeparture(n *node) {
+	if n.isTarget() && len(t.departed) < maxCgroups {
+		t.departed[n.path] = time.Now()
+	}
+}
+
+func (t *tree) forgetDepartures(now time.Time) {
+	maps.DeleteFunc(t.departed, func(_ string, at time.Time) bool { return now.Sub(at) > departedFor })
+}
