@@ -23,6 +23,9 @@ func TestMain(m *testing.M) {
 			os.Unsetenv(name)
 		}
 	}
+	if choice := os.Getenv("JIFFYMON_TEST_EBPF"); choice != "" {
+		os.Setenv("JIFFYMON_EBPF", choice)
+	}
 	os.Exit(m.Run())
 }
 

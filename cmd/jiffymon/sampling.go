@@ -29,6 +29,7 @@ func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
 	config.Var(flags, &o.MemorySource, "memory-source", agent.AutoSource, sources, "where memory figures come from: auto, cgroup or procfs")
 	config.Var(flags, &s.ExitAccounting, "exit-accounting", true, config.Bool(),
 		"follow forks and exits where privileges allow, so that no process escapes a tree's CPU time")
+	config.Var(flags, &s.EBPF, "ebpf", true, config.Bool(), "use eBPF where privileges allow, for exact final figures and cheaper sampling")
 	config.ListVar(flags, &s.PIDs, "pid", nil, config.PID(), "measure a process and its descendants as the container NAME (repeatable)")
 	config.ListVar(flags, &s.Discovery.Globs, "cgroup", nil, config.Type[string]{
 		Name: "glob", Accepts: "a path below the cgroup root, with the wildcards *, ? and [a-z]",

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"jiffymon/internal/bpf"
 	"jiffymon/internal/config"
 	"jiffymon/internal/discover"
 	"jiffymon/internal/discover/names"
@@ -34,6 +35,7 @@ type Sampling struct {
 	Monitor        monitor.Options
 	Discovery      discover.Options
 	ExitAccounting bool
+	EBPF           bool
 	PIDs           []config.NamedPID
 	Runtimes       []metric.Runtime // whose containers to find
 	YARN           YARN
@@ -53,6 +55,8 @@ type Sampler struct {
 	Discoverer  *discover.Discoverer
 	YARN        *yarn.Node
 	GPUs        *gpu.Reader
+	EBPF        *bpf.Programs // nil if EBPFErr is not
+	EBPFErr     error
 	NameSources []names.Source
 	// Snapshots is a subscription that predates the first snapshot. It is closed
 	// when sampling stops.
@@ -81,6 +85,9 @@ func newSampler(g *task.Group, env *Env, settings Sampling) (_ *Sampler, err err
 		return nil, errors.New("sampling needs Linux, and this is " + runtime.GOOS)
 	}
 	s := &Sampler{Settings: settings, env: env}
+	if err := s.loadEBPF(g); err != nil {
+		return nil, err
+	}
 	for _, configure := range []func() error{s.configureNode, s.configurePIDs, s.configureYARN, s.configureRuntimes, s.configureNames, s.configureGPUs} {
 		if err := configure(); err != nil {
 			return nil, err
@@ -95,6 +102,10 @@ func newSampler(g *task.Group, env *Env, settings Sampling) (_ *Sampler, err err
 		return nil, err
 	}
 	g.AtExit(s.Discoverer.Close)
+	if s.EBPF != nil {
+		s.EBPF.Unlisted = s.Discoverer.NoteRemoved
+		s.Monitor.Observe(s.EBPF.Observers)
+	}
 	s.Snapshots = s.Monitor.Subscribe()
 	return s, nil
 }

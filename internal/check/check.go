@@ -44,6 +44,7 @@ func checkAll(ctx context.Context, env *agent.Env, settings *agent.Settings, sam
 		return err
 	}
 	n.checkKernel()
+	n.checkEBPF(sampler.EBPF, sampler.EBPFErr)
 	n.checkContainers()
 	n.checkGPUs(sampler.GPUs.Fault(), slices.Contains(settings.Sampling.GPUs.Vendors, metric.NVIDIA))
 	n.checkNames(ctx, sampler)

@@ -34,6 +34,7 @@ type Facts struct {
 type Node struct {
 	Facts
 	report
+	proc    *procfs.FS
 	cgroups *cgroup.FS
 	hidden  bool // other users' processes are hidden from us
 }
@@ -45,7 +46,7 @@ func Open(facts Facts) (*Node, error) {
 	if err := cmp.Or(procErr, err); err != nil {
 		return nil, err
 	}
-	return &Node{Facts: facts, cgroups: cgroups, hidden: proc.HidesProcesses()}, nil
+	return &Node{Facts: facts, proc: proc, cgroups: cgroups, hidden: proc.HidesProcesses()}, nil
 }
 
 const (
@@ -82,7 +83,7 @@ func (n *Node) checkKernel() {
 		n.problem(false, "the CPU time of process trees is a lower bound", "turn --exit-accounting on")
 	default:
 		n.problem(n.Given("exit-accounting"), "the CPU time of process trees is a lower bound: "+n.ExitAccounting.Error(),
-			"run with CAP_NET_ADMIN, in the host's pid, network and user namespaces; containers with cgroups do not need it")
+			"allow eBPF, or run with CAP_NET_ADMIN in the host's pid, network and user namespaces; containers with cgroups do not need it")
 	}
 }
 

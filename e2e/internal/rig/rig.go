@@ -61,6 +61,9 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 			cmd.Env = append(cmd.Env, variable)
 		}
 	}
+	if choice := os.Getenv("JIFFYMON_TEST_EBPF"); choice != "" {
+		cmd.Env = append(cmd.Env, "JIFFYMON_EBPF="+choice)
+	}
 	return cmd
 }
 
