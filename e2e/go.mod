@@ -5,6 +5,7 @@ go 1.26.0
 replace jiffymon => ../
 
 require (
+	github.com/cilium/ebpf v0.22.0
 	github.com/getkin/kin-openapi v0.154.0
 	github.com/google/cadvisor/lib v0.61.1
 	github.com/open-telemetry/opentelemetry-collector-contrib/processor/cumulativetodeltaprocessor v0.166.0
@@ -20,6 +21,7 @@ require (
 	go.opentelemetry.io/collector/receiver/otlpreceiver v1.73.0
 	go.opentelemetry.io/collector/receiver/receivertest v0.167.0
 	go.yaml.in/yaml/v3 v3.0.6
+	golang.org/x/sys v0.51.0
 	jiffymon v0.0.0-00010101000000-000000000000
 	k8s.io/utils v0.0.0-20250502105355-0f33e8f1c979
 )
@@ -118,7 +120,6 @@ require (
 	golang.org/x/crypto v0.60.0 // indirect
 	golang.org/x/net v0.64.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260928230214-8a89bd6388cc // indirect
 	google.golang.org/grpc v1.85.0 // indirect

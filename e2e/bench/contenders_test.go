@@ -9,7 +9,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -57,26 +56,8 @@ func baseline() contender {
 	return c
 }
 
-// jiffymonWithFewFiles may hold a tenth as many files open. For each container
-// that is as many as the plain agent may hold with ten times the containers.
-func jiffymonWithFewFiles(t *testing.T) contender {
-	t.Helper()
-	const neverHeld = 1024 // the descriptors that the agent leaves for other uses
-	var limit syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	prlimit, err := exec.LookPath("prlimit")
-	must(t, err)
-
-	c := jiffymon("jiffymon-few-files")
-	plain := c.command
-	c.command = func(t *testing.T, n *node, address string) *exec.Cmd {
-		cmd := plain(t, n, address)
-		cmd.Path = prlimit
-		cmd.Args = append([]string{prlimit, fmt.Sprint("--nofile=", neverHeld+(limit.Max-neverHeld)/10)}, cmd.Args...)
-		return cmd
-	}
-	return c
-}
+// withFiles takes the path that needs no privilege, but for exit accounting.
+func withFiles() contender { return jiffymon("jiffymon-files", "--ebpf=false") }
 
 // cadvisor samples every second, as jiffymon does. By default it would wait
 // for up to two, and for up to a minute on an idle container.

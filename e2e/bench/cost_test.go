@@ -52,10 +52,10 @@ func TestCost(t *testing.T) {
 	for _, size := range []int{100, 1000} {
 		for _, mode := range []string{"waking", "idle"} {
 			s := shape{containers: size, processes: 5, mode: mode}
-			run(fmt.Sprintf("cgroups-%d-%s", size, mode), s, mode == "waking", heat{jiffymon("jiffymon"), baseline(), cadvisor(), floor()})
+			run(fmt.Sprintf("cgroups-%d-%s", size, mode), s, mode == "waking", heat{jiffymon("jiffymon"), withFiles(), baseline(), cadvisor(), floor()})
 			s.trees = true
 			run(fmt.Sprintf("trees-%d-%s", size, mode), s, false, heat{
-				jiffymon("jiffymon"), baseline(), processExporter("process-exporter"),
+				jiffymon("jiffymon"), withFiles(), baseline(), processExporter("process-exporter"),
 				processExporter("process-exporter-lean", "-gather-smaps=false", "-threads=false"), floor(),
 			})
 		}
@@ -63,9 +63,9 @@ func TestCost(t *testing.T) {
 	// One process each, to stay within pid_max, and one contender at a time, to
 	// stay within two cores. cAdvisor would need several.
 	s := shape{containers: 1000, processes: 1, mode: "waking"}
-	run("growth-1000", s, false, heat{jiffymon("jiffymon")}, heat{jiffymonWithFewFiles(t)}, heat{floor()})
+	run("growth-1000", s, false, heat{jiffymon("jiffymon")}, heat{withFiles()}, heat{floor()})
 	s.containers = 10_000
-	run("growth-10000", s, false, heat{jiffymon("jiffymon")}, heat{baseline()}, heat{floor()})
+	run("growth-10000", s, false, heat{jiffymon("jiffymon")}, heat{withFiles()}, heat{baseline()}, heat{floor()})
 	printTargets(t, results)
 }
 

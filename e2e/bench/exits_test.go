@@ -3,10 +3,15 @@ package bench
 import (
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 
 	"jiffymon/e2e/internal/arena"
 	"jiffymon/e2e/internal/rig"
@@ -64,23 +69,31 @@ func complete(p page, id string) string {
 	return lowerBound
 }
 
-func withAndWithoutExits() []contender {
-	return []contender{jiffymon("jiffymon"), jiffymon("jiffymon-no-exits", "--exit-accounting=false")}
+// waysToFollowExits are eBPF, taskstats and none.
+func waysToFollowExits() []contender {
+	return []contender{jiffymon("jiffymon"), withFiles(), jiffymon("jiffymon-no-exits", "--ebpf=false", "--exit-accounting=false")}
 }
 
 // TestAccuracy holds the CPU time reported for a process tree against that of
 // a cgroup around it, which no contender is told of.
 func TestAccuracy(t *testing.T) {
+	const withEBPF = 0.2 // percent
 	a := arena.Open(t, arena.Host)
 	out := table{{"Children", "Contender", "Kernel, s", "Reported, s", "Error", "Says", "Target"}}
 	for _, c := range []struct {
 		mode      string
-		tolerance float64 // percent
-		says      string
-	}{{"waited", 1, exact}, {"orphaned", 5, lowerBound}, {"ignored", 5, lowerBound}} {
+		each      time.Duration // from one child to the next
+		tolerance float64       // percent, with taskstats; 0 for none
+		says      string        // with taskstats
+	}{
+		{"waited", 100 * time.Millisecond, 1, exact},
+		{"orphaned", 100 * time.Millisecond, 5, lowerBound},
+		{"ignored", 100 * time.Millisecond, 5, lowerBound},
+		{"brief", 2 * time.Millisecond, 0, lowerBound},
+	} {
 		scenario(t, "accuracy-"+c.mode, func(t *testing.T) {
-			p := startParent(t, a, c.mode, int(*duration/(100*time.Millisecond)))
-			entrants := enter(t, p.node, append(withAndWithoutExits(), processExporter("process-exporter"))...)
+			p := startParent(t, a, c.mode, int(*duration/c.each))
+			entrants := enter(t, p.node, append(waysToFollowExits(), processExporter("process-exporter"))...)
 			before := map[*entrant]float64{}
 			for _, e := range entrants {
 				before[e] = e.scrape(t).values(e.cpu, e.idLabel)[p.id]
@@ -88,23 +101,31 @@ func TestAccuracy(t *testing.T) {
 					scrapeEverySecond(t, e)
 				}
 			}
-			kernel := p.work(t).Seconds()
+			start := p.CPU(t, sharedCgroup)
+			p.work(t)
 			time.Sleep(catchUp)
+			kernel := (p.CPU(t, sharedCgroup) - start).Seconds()
 			for _, e := range entrants {
 				after := e.scrape(t)
 				reported := after.values(e.cpu, e.idLabel)[p.id] - before[e]
-				percent, target := 100*(reported-kernel)/kernel, "-"
-				says := complete(after, p.id)
-				if e.name == "jiffymon" {
-					met := math.Abs(percent) <= c.tolerance
-					if target = fmt.Sprintf("%g%%: %s", c.tolerance, verdict(met)); !met || says != c.says {
-						t.Errorf("%s is %+.1f%% off and says %q, want %g%% and %q", e.name, percent, says, c.tolerance, c.says)
+				percent, says, target := 100*(reported-kernel)/kernel, complete(after, p.id), "-"
+				tolerance, want := 0.0, lowerBound
+				switch e.name {
+				case "jiffymon":
+					if tolerance = withEBPF; after.values("jiffymon_node_ebpf_lost_events_total", "")[""] == 0 {
+						want = exact
 					}
-				} else if says == exact {
-					t.Errorf("%s follows no exits, and says %q", e.name, says)
+				case "jiffymon-files":
+					tolerance, want = c.tolerance, c.says
 				}
-				out.add(c.mode, e.name, fmt.Sprintf("%.2f", kernel), fmt.Sprintf("%.2f", reported),
-					fmt.Sprintf("%+.1f%%", percent), says, target)
+				met := tolerance == 0 || math.Abs(percent) <= tolerance
+				if tolerance > 0 {
+					target = fmt.Sprintf("%g%%: %s", tolerance, verdict(met))
+				}
+				if !met || (says == exact) != (want == exact) {
+					t.Errorf("%s is %+.2f%% off and says %q, want %g%% and %q", e.name, percent, says, tolerance, want)
+				}
+				out.add(c.mode, e.name, fmt.Sprintf("%.2f", kernel), fmt.Sprintf("%.2f", reported), fmt.Sprintf("%+.2f%%", percent), says, target)
 			}
 		})
 	}
@@ -136,10 +157,13 @@ func scrapeEverySecond(t *testing.T, e *entrant) {
 // forking process pay for each listener.
 func TestStorm(t *testing.T) {
 	a := arena.Open(t, arena.Host)
-	out := table{{"Storm", "Contender", "Forks/s", "Agent, ms/s", "Agent, µs a fork", "Storm, µs a fork", "RSS, MiB", "Says"}}
+	out := table{{"Storm", "Contender", "Forks/s", "Agent, ms/s", "Agent, µs a fork", "Programs, µs a fork", "Storm, µs a fork", "RSS, MiB", "Says", "Target"}}
+	timing, err := ebpf.EnableStats(unix.BPF_STATS_RUN_TIME)
+	must(t, err)
+	defer timing.Close()
 	forks := int(duration.Seconds() * 5000 / 3)
 	for _, where := range []string{"outside", "inside"} {
-		for _, c := range withAndWithoutExits() {
+		for _, c := range waysToFollowExits() {
 			if !contenders(c.name) {
 				continue
 			}
@@ -151,14 +175,16 @@ func TestStorm(t *testing.T) {
 				}
 				e := enter(t, watched, c)[0]
 				counted := e.scrape(t).values(e.cpu, e.idLabel)[storm.id]
-				start, before := time.Now(), e.used(t)
+				start, before, programs := time.Now(), e.used(t), programTime(t, e.PID())
 				forking := storm.work(t)
 				elapsed, agent := time.Since(start).Seconds(), e.used(t)-before
+				programs = programTime(t, e.PID()) - programs
 				time.Sleep(catchUp)
 				after := e.scrape(t)
 				says := complete(after, storm.id)
 				counted = after.values(e.cpu, e.idLabel)[storm.id] - counted
-				if (says == exact) != (c.name == "jiffymon") {
+				lost := after.values("jiffymon_node_ebpf_lost_events_total", "")[""] > 0
+				if (says == exact) != (c.name != "jiffymon-no-exits" && !lost) {
 					t.Errorf("%s says %q of children that are all waited for", c.name, says)
 				}
 				const rounding = 0.04 // of the parent's four counters
@@ -166,10 +192,32 @@ func TestStorm(t *testing.T) {
 					t.Errorf("%s counts %.2f s of the kernel's %.2f s", c.name, counted, want)
 				}
 				perFork := func(d time.Duration) string { return fmt.Sprintf("%.1f", d.Seconds()*1e6/float64(forks)) }
+				target := "-"
+				if where == "outside" && c.name == "jiffymon" {
+					target = "3 µs: " + verdict((agent+programs)/time.Duration(forks) < 3*time.Microsecond)
+				}
 				out.add(where, e.name, fmt.Sprintf("%.0f", float64(forks)/elapsed), fmt.Sprintf("%.1f", milliseconds(agent)/elapsed),
-					perFork(agent), perFork(forking), fmt.Sprintf("%.1f", float64(arena.RSS(t, e.PID()))/mib), says)
+					perFork(agent), perFork(programs), perFork(forking), fmt.Sprintf("%.1f", float64(arena.RSS(t, e.PID()))/mib), says, target)
 			})
 		}
 	}
 	out.print("A fork storm")
+}
+
+// programTime returns the time that a process's eBPF programs have run, for the most
+// part in other processes. The kernel's timing of them is included.
+func programTime(t *testing.T, pid int) (total time.Duration) {
+	t.Helper()
+	files, err := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", pid))
+	must(t, err)
+	for _, file := range files {
+		info, _ := os.ReadFile(file) // it may have been closed
+		if _, rest, found := strings.Cut(string(info), "run_time_ns:"); found {
+			var nanos time.Duration
+			_, err := fmt.Sscan(rest, &nanos)
+			must(t, err)
+			total += nanos
+		}
+	}
+	return total
 }

@@ -11,14 +11,16 @@ cd "$repo/e2e/bench"
 need_apt gcc libc6-dev prometheus-process-exporter
 tools=$(mktemp -d)
 trap 'rm -rf "$tools"' EXIT
-gcc -O2 -Wall -Wextra -static -o "$tools/load" testdata/load.c
+for program in load churn; do
+	gcc -O2 -Wall -Wextra -static -o "$tools/$program" "testdata/$program.c"
+done
 export CGO_ENABLED=0
 go build -trimpath -ldflags '-s -w' -o "$tools" ./cadvisor ./floor
 go test -trimpath -c -o "$tools/bench" .
 export PATH=$tools:$PATH
 
 status=0
-in_arena private bench -test.run Cost "$@" || status=$?
+in_arena private bench -test.run 'Cost|Churn' "$@" || status=$?
 [ $status -le 1 ] || exit $status # a wrong flag, or an interrupt
 in_arena host bench -test.run 'Accuracy|Storm' "$@" || status=$?
 exit $status

@@ -14,6 +14,7 @@
 //   waited   Each child burns 50 ms of CPU and is waited for.
 //   orphaned The same, but its parent exits first, as in a double fork.
 //   ignored  The same, but its parent ignores SIGCHLD.
+//   brief    Each child is orphaned and burns 0.5 ms.
 //   storm    Each child exits at once, and there are at most 5,000 a second.
 
 #include <err.h>
@@ -57,13 +58,13 @@ static void container(int processes, unsigned seconds, int waking) {
 }
 
 // burn_in_child returns when the child that burns has ended, whoever reaps it.
-static void burn_in_child(int orphaned) {
+static void burn_in_child(int orphaned, long long burn) {
 	int ended[2];
 	if (pipe(ended) < 0) err(1, "pipe");
 	if (must_fork() == 0) {
 		if (orphaned && must_fork() != 0) _exit(0);
-		while (now(CLOCK_PROCESS_CPUTIME_ID) < 50 * MILLISECOND)
-			for (volatile int i = 0; i < 100000; i++) {}
+		while (now(CLOCK_PROCESS_CPUTIME_ID) < burn)
+			for (volatile int i = 0; i < burn / 500; i++) {}
 		_exit(0);
 	}
 	close(ended[1]);
@@ -74,7 +75,7 @@ static void burn_in_child(int orphaned) {
 }
 
 static void children(const char *mode, int count) {
-	int storm = !strcmp(mode, "storm"), orphaned = !strcmp(mode, "orphaned");
+	int storm = !strcmp(mode, "storm"), brief = !strcmp(mode, "brief"), orphaned = brief || !strcmp(mode, "orphaned");
 	if (!strcmp(mode, "ignored")) signal(SIGCHLD, SIG_IGN);
 	else if (!storm && !orphaned && strcmp(mode, "waited")) errx(2, "unknown mode %s", mode);
 
@@ -91,10 +92,10 @@ static void children(const char *mode, int count) {
 			if (must_fork() == 0) _exit(0);
 			wait(NULL);
 		} else {
-			burn_in_child(orphaned);
+			burn_in_child(orphaned, brief ? 500 * MICROSECOND : 50 * MILLISECOND);
 		}
 		// 97 ms keeps the children out of step with a sampler's second.
-		sleep_until(next += storm ? 200 * MICROSECOND : 97 * MILLISECOND);
+		sleep_until(next += storm ? 200 * MICROSECOND : brief ? 2 * MILLISECOND : 97 * MILLISECOND);
 	}
 	dprintf(STDOUT_FILENO, "done\n");
 }

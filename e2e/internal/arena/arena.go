@@ -68,6 +68,14 @@ func ContainerID(n int) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strconv.Itoa(n))))
 }
 
+// Dirs returns a cgroup's directory in each hierarchy.
+func (a *Arena) Dirs(path string) (dirs []string) {
+	for _, hierarchy := range a.hierarchies {
+		dirs = append(dirs, filepath.Join(hierarchy, path))
+	}
+	return dirs
+}
+
 // Create makes a cgroup, and its ancestors, in every hierarchy.
 func (a *Arena) Create(path string) error {
 	for _, hierarchy := range a.hierarchies {
