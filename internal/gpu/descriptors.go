@@ -49,7 +49,7 @@ func (d *descriptors) update(now time.Time) {
 			continue
 		}
 		if next[pid] = d.processes[pid]; next[pid] == nil {
-			next[pid] = &openFiles{found: now, due: now}
+			next[pid] = &openFiles{found: now}
 		}
 		if !next[pid].due.After(now) {
 			due = append(due, pid)

@@ -16,6 +16,8 @@ import (
 )
 
 // This file reads how busy a GPU was since its last reading, and with whose work.
+// The driver takes several samples a second. Each has the GPU's utilisation and the one
+// process that was on it at that moment, and NVML gives each process's mean over them.
 
 // maxClockStep is how far the wall clock may have stepped within a window.
 const maxClockStep = 100 * time.Millisecond
@@ -86,7 +88,8 @@ func (d *device) processUtilization(since uint64) (busy map[int]metric.Value, id
 	}
 	busy = map[int]metric.Value{}
 	for _, s := range samples {
-		if s.Pid != 0 && s.TimeStamp > since { // some drivers leave the rest of the buffer as it was
+		// Some drivers count the unused rest of the buffer too.
+		if s.Pid != 0 && s.Pid <= math.MaxInt32 && s.TimeStamp > since {
 			busy[int(s.Pid)] = percentage(metric.Of(uint64(s.SmUtil)))
 		}
 	}
