@@ -48,13 +48,16 @@ func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
 	config.ListVar(flags, &s.Discovery.Exclude, "exclude", nil, pattern, "of the containers found, drop those that match, such as 'systemd-*' (repeatable)")
 	declareNames(flags, &s.Names)
 	declareGPUs(flags, &s.GPUs, 5*time.Second)
+	config.Var(flags, &s.GPUs.SlurmEnvironments, "slurm-environ", false, config.Bool(),
+		"on a node with GPUs, read the environment of Slurm's jobs to learn which they have reserved")
 }
 
 func declareGPUs(flags *pflag.FlagSet, g *agent.GPUs, interval time.Duration) {
 	choices := config.Enum(append([]metric.Vendor{agent.AllVendors, agent.NoVendors}, gpu.Vendors()...)...)
 	choices.Name = "list"
 	config.ListVar(flags, &g.Vendors, "gpus", []metric.Vendor{agent.AllVendors}, choices, "vendors whose GPUs to measure: all, none, or some of nvidia, amd, intel")
-	config.Var(flags, &g.Interval, "gpu-interval", interval, config.Duration(time.Second, time.Minute), "time between readings of the GPUs")
+	// NVIDIA's driver keeps about ten seconds of samples.
+	config.Var(flags, &g.Interval, "gpu-interval", interval, config.Duration(time.Second, 10*time.Second), "time between readings of the GPUs")
 	config.Var(flags, &g.Helper, "nvml-helper", "", config.File().OrEmpty(), "program that reads NVIDIA's GPUs (default: jiffymon-nvml beside this program, then in /usr/libexec/jiffymon)")
 }
 

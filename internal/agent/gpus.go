@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"jiffymon/internal/collect"
 	"jiffymon/internal/gpu"
 	"jiffymon/metric"
 	"jiffymon/monitor"
@@ -18,9 +19,10 @@ const (
 
 // GPUs holds the settings of GPU sampling.
 type GPUs struct {
-	Vendors  []metric.Vendor
-	Interval time.Duration
-	Helper   string
+	Vendors           []metric.Vendor
+	Interval          time.Duration
+	Helper            string
+	SlurmEnvironments bool
 }
 
 // Open returns a reader of the GPUs, and makes it the source of a monitor's options.
@@ -35,7 +37,7 @@ func (g *GPUs) Open(env *Env, m *monitor.Options, detach bool) (*gpu.Reader, err
 	reader := gpu.NewReader(gpu.Options{
 		ProcRoot: m.ProcRoot, SysRoot: m.SysRoot, Vendors: vendors, Helper: g.Helper, Detach: detach, Logger: env.Log,
 	})
-	m.GPUs.Source, m.GPUs.Interval = reader, g.Interval
+	m.GPUs = collect.GPUs{Source: reader, Interval: g.Interval, SlurmEnvironments: g.SlurmEnvironments}
 	return reader, nil
 }
 

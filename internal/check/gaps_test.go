@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"jiffymon/internal/gpu"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 	"jiffymon/monitor"
@@ -56,6 +57,16 @@ func whole(id string, runtime metric.Runtime, reason metric.Reason, lacking ...s
 		}
 	}
 	return c
+}
+
+func TestAGPUThatCannotBeReadFailsOnlyIfItWasAskedFor(t *testing.T) {
+	for asked, want := range map[bool]int{false: 0, true: 1} {
+		n := nodeOf(t)
+		n.checkGPUs(&gpu.Fault{Reason: metric.Denied, Text: "cannot open /dev/nvidiactl"}, asked)
+		if got := n.String(); n.failures != want || !strings.Contains(got, "nvidia.conf") {
+			t.Errorf("want %d failures and the drop-in in\n%s", want, got)
+		}
+	}
 }
 
 func TestEveryCountAndExampleHoldsForEveryFigureNamed(t *testing.T) {

@@ -69,7 +69,7 @@ func (n *Node) gpuAllocation(runtime metric.Runtime, reason metric.Reason) diagn
 	case runtime == metric.Slurm && reason == metric.Denied:
 		return diagnosis{"a job's GPUs are in its environment, which is open only to its own user", "grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"}
 	case runtime == metric.Slurm:
-		return diagnosis{cause: "no process of the job has Slurm's variables, or it has only a shard of a GPU"}
+		return diagnosis{"its environment has not been read, or shows only a shard of a GPU", "set --slurm-environ"}
 	case runtime == metric.YARN:
 		return diagnosis{"the NodeManager has not said which GPUs it has assigned", "let --yarn-conf show yarn.io/gpu among its resource plugins, and --yarn-url reach it"}
 	case runtime == metric.Kubernetes:

@@ -73,6 +73,9 @@ func (u *GPUUse) Summarise(f *metric.LifetimeMetrics, allocated metric.Value) {
 	}
 }
 
+// reserve notes what a source says of the reservation. A number outlasts a reason.
+func (u *GPUUse) reserve(gpus metric.Value) { u.allocated = cmp.Or(gpus, u.allocated).Or(u.allocated) }
+
 // Recorded notes that the run has its record, so that no later use goes to it.
 func (u *GPUUse) Recorded() { u.recorded = true }
 
@@ -111,7 +114,8 @@ func (g *gpus) account(t *Tick) {
 	g.owners = g.owners.next(t.Time, r.ancestors, listers)
 	d := gpuDivision{owners: g.owners, sums: map[*Container]gpuSum{}, rest: uniformSum(zero)}
 	if r.Fault != nil {
-		d.rest = uniformSum(metric.Absent(r.Fault.Reason))
+		d.window = metric.Absent(r.Fault.Reason)
+		d.rest = uniformSum(d.window)
 	}
 	meters := map[string]*deviceMeter{}
 	for i := range r.Devices {
@@ -132,7 +136,7 @@ func (g *gpus) account(t *Tick) {
 		if why := whyUnseen(c, withHidden[c] && !uses); !why.Available() {
 			sum = uniformSum(why)
 		}
-		c.GPU.allocated = c.Metrics.AllocatedGPUs.Or(c.GPU.allocated)
+		c.GPU.reserve(c.Metrics.AllocatedGPUs)
 		c.GPU.add(r.seq, sum, reservedSeconds(t, c, d.window))
 	}
 	for c, sum := range d.sums { // these have ended, and their records wait
@@ -157,7 +161,7 @@ func whyUnseen(c *Container, hidden bool) metric.Value {
 // reservedSeconds returns the GPU time that a container had reserved in a window.
 func reservedSeconds(t *Tick, c *Container, window metric.Value) metric.Value {
 	age := metric.Of(t.Time.UnixMilli()).Div(metric.Of(1000)).Sub(c.Metrics.StartTimeSeconds).Max(zero)
-	return c.Metrics.AllocatedGPUs.Or(c.GPU.allocated).Mul(window.Min(age).Or(window))
+	return c.GPU.allocated.Mul(window.Min(age).Or(window))
 }
 
 func (u *GPUUse) add(seq uint64, sum gpuSum, reservedSeconds metric.Value) {

@@ -27,6 +27,7 @@ type gpuProcess struct {
 	containers []*Container
 	found      time.Time
 	listed     bool
+	kept       bool // its containers are those of the reading before
 }
 
 // settled returns the processes whose ancestors would tell nothing new.
@@ -102,7 +103,7 @@ func (o gpuOwners) next(now time.Time, ancestors map[int][]int, listers map[int]
 				}
 			}
 		}
-		if p.containers == nil && before.listed {
+		if p.kept = p.containers == nil && !before.kept; p.kept {
 			p.containers = slices.DeleteFunc(slices.Clone(before.containers), func(c *Container) bool { return c.GPU.recorded })
 		}
 		next[pid] = p

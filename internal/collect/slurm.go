@@ -23,7 +23,10 @@ const (
 // slurm learns how many GPUs a job has on this node. Slurm says that only to its
 // controller's clients and in the environment of the job's processes. A read of an
 // environment can hold up its process, so each is read twice at most, and only on a node with GPUs.
-type slurm struct{ procRoot string }
+type slurm struct {
+	procRoot string
+	allowed  bool
+}
 
 // A slurmJob is what a job's environments have shown so far.
 type slurmJob struct {
@@ -35,15 +38,13 @@ type slurmJob struct {
 }
 
 func newSlurm(host Host) Runner {
-	return &runner[slurmJob]{
-		spec: Spec{Name: "slurm", Every: SlowPace}, collector: slurm{host.ProcRoot}, subjects: map[*Container]*subject[slurmJob]{}, list: jobsWithGPUs,
-	}
+	s := slurm{host.ProcRoot, host.GPUs.SlurmEnvironments}
+	return &runner[slurmJob]{spec: Spec{Name: "slurm", Every: SlowPace}, collector: s, subjects: map[*Container]*subject[slurmJob]{}, list: s.jobs}
 }
 
-// jobsWithGPUs returns the Slurm jobs of a node that has GPUs. Other nodes and other
-// containers pay nothing for this collector.
-func jobsWithGPUs(t *Tick) (jobs []*Container) {
-	if len(t.GPUs) == 0 {
+// jobs returns the containers to read. The others pay nothing for this collector.
+func (s slurm) jobs(t *Tick) (jobs []*Container) {
+	if !s.allowed || len(t.GPUs) == 0 {
 		return nil
 	}
 	for _, c := range t.Containers {
@@ -117,5 +118,5 @@ func (slurm) Add(_ *Tick, c *Container, r Reading[slurmJob]) {
 	} else if !r.Value.complete {
 		c.Metrics.AllocatedGPUs = r.Figure(c.Metrics.AllocatedGPUs)
 	}
-	c.GPU.allocated = c.Metrics.AllocatedGPUs.Or(c.GPU.allocated)
+	c.GPU.reserve(c.Metrics.AllocatedGPUs)
 }
