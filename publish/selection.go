@@ -48,7 +48,7 @@ func selected(key string, globs []string) bool {
 	return in
 }
 
-const unavailableHelp = "How many containers, or nodes, have no series for a figure, and why."
+const unavailableHelp = "How many containers, nodes or GPUs have no series for a figure, and why."
 
 // countUnavailable reports each count that is not zero.
 func (sel selection) countUnavailable(s *metric.Snapshot, report func(scope, key string, r metric.Reason, n int)) {

@@ -134,6 +134,7 @@ func TestFakeUseReachesPrometheus(t *testing.T) {
 }
 
 func TestFakeHelperThatFailsIsReplaced(t *testing.T) {
+	t.Parallel()
 	for fault, logged := range map[string]string{"hang": "has not answered", "crash": "SIGABRT"} {
 		t.Run(fault, func(t *testing.T) {
 			n := newFakeNode(t)

@@ -20,7 +20,7 @@ import (
 const (
 	points      = 10   // how far a utilisation may be off
 	memoryShare = 0.02 // and memory
-	readings    = 3    // in each measurement
+	readings    = 4    // in each measurement
 )
 
 // A job is a container whose shell starts the load when it is told to. So the
@@ -205,4 +205,3 @@ func BenchmarkHardware(b *testing.B) {
 	}
 	reportCost(b, serve(b, flags...), serve(b, append(flags, "--gpus", "none")...))
 }
-

@@ -6,6 +6,7 @@
 . "$(dirname "$0")/../../.ci/lib.sh"
 cd "$repo/e2e"
 
+command -v pgrep >/dev/null || need_apt procps
 command -v cc >/dev/null || need_apt gcc libc6-dev
 make -s -C "$repo" build-nvml
 JIFFYMON_GPU_BUILT=$(mktemp -d)

@@ -24,16 +24,15 @@ func gpuSummary(s *metric.Snapshot, barWidth int) []line {
 	var outside metric.Total
 	for i := range s.GPUs {
 		m := &s.GPUs[i].Metrics
-		outside.Add(m.OutsidePercent)
 		if m.UtilizationPercent.Available() {
 			measured++
+			outside.Add(m.OutsidePercent)
 		}
 		if slices.ContainsFunc([]metric.Value{m.SlowedByPower, m.SlowedByHeat, m.SlowedByHardware}, positive) {
 			slowed++
 		}
 	}
-	note := fmt.Sprintf("of %s, %s in no container, %s of %s", plural(measured, "GPU"), table.WithPercentSign(outside.Whole().Div(metric.Of(measured))),
-		table.Format(n.GPUMemoryUsedBytes, metric.Bytes), table.Format(n.GPUMemoryTotalBytes, metric.Bytes))
+	note := fmt.Sprintf("of %s, %s in no container", plural(measured, "GPU"), table.WithPercentSign(outside.Whole().Div(metric.Of(measured))))
 	l := meter("GPU", n.GPUPercent.Div(metric.Of(measured)), barWidth, note)
 	if unmeasured := len(s.GPUs) - measured; unmeasured > 0 {
 		l = append(l, span{fmt.Sprintf(", %d not measured", unmeasured), warning})
