@@ -108,6 +108,11 @@ func (c *container) hasCgroup() bool { return c.generation != 0 }
 func (c *container) running() bool   { return c.state.Phase == lifecycle.Running }
 func (c *container) released() bool  { return c.state.Phase == lifecycle.Released }
 
+// over reports whether the container's cgroup or tree is known to be gone.
+func (c *container) over() bool {
+	return c.state.Phase == lifecycle.Ended || c.state.Phase == lifecycle.Gone
+}
+
 // shown reports whether the container belongs in a snapshot.
 func (c *container) shown() bool { return !c.withdrawn && (c.running() || c.target.Pinned) }
 

@@ -6,6 +6,8 @@ import (
 	"jiffymon/cgroup"
 	"jiffymon/internal/collect"
 	"jiffymon/internal/kernel"
+	"jiffymon/internal/lifecycle"
+	"jiffymon/internal/task"
 	"jiffymon/metric"
 	"jiffymon/procfs"
 )
@@ -52,6 +54,7 @@ func (m *Monitor) Observe(o Observers) {
 	// A record's CPU time is from the same source as the samples'.
 	if o.Lives != nil && m.opts.CPUSource != metric.FromProcfs {
 		r.totals = newTotals(o.Lives, o.Unlisted)
+		m.containers.schedule.ration = task.Ration{Units: 25, Window: time.Second}
 	}
 	if r.tasks = o.Tasks; o.Tasks != nil {
 		if r.tracker.UseRows(o.Tasks); !m.opts.NoExitAccounting && r.tracker.FollowExits(o.Tasks) == nil {
@@ -66,14 +69,27 @@ type iterator struct {
 	*cgroup.Iterator
 }
 
-// fullTurn reports whether a tick reads every container in full. Without an iterator
-// they take turns. With one, a pass over all costs no more than one over a fifth.
-func fullTurn(tick *collect.Tick) bool { return tick.Seq == 1 || tick.Turn(collect.SlowPace, 0) }
+// fullSweep reports whether a tick reads every container in full. Without an iterator
+// they take turns. With one, a pass over all costs no more than one over a fifth, and
+// less than the files of a few dozen containers that are new.
+func (r *reader) fullSweep(tick *collect.Tick, all []*container) bool {
+	const rowsPerNewContainer = 50
+	unread := 0
+	for _, c := range all {
+		if c.probe != nil && c.state.Phase == lifecycle.New && (r.totals == nil || !r.totals.hasRun(c.probe.path)) {
+			unread++
+		}
+	}
+	return tick.Turn(collect.SlowPace, 0) || unread*rowsPerNewContainer > len(all)
+}
 
 // sweepRows begins a tick's round of reads with the iterator. If that hangs, its
 // rows are left behind with the worker, and the next one reads files.
-func (r *reader) sweepRows(tick *collect.Tick, all []*container, round time.Time) {
-	full, audited := fullTurn(tick), r.audited(tick, all)
+func (r *reader) sweepRows(all []*container, full bool, round time.Time) {
+	var audited []string
+	if full {
+		audited = r.audited(all)
+	}
 	kernel.Sweep(&r.sweeper, []*iterator{r.iterator}, func(it *iterator, s *scratch) {
 		s.begin(round)
 		it.Sweep(&s.cgroups, full, audited)
@@ -81,15 +97,11 @@ func (r *reader) sweepRows(tick *collect.Tick, all []*container, round time.Time
 }
 
 // audited returns the cgroups whose rows are to be compared with their files: a
-// few at the first tick, and then one at a time.
-func (r *reader) audited(tick *collect.Tick, all []*container) (paths []string) {
+// few at first, and then one at a time.
+func (r *reader) audited(all []*container) (paths []string) {
 	const atFirst, stride = 8, 7919 // a prime, so that all get their turn
-	most := 1
-	if tick.Seq == 1 {
-		most = atFirst
-	}
-	for i := 0; i < len(all) && len(paths) < most && fullTurn(tick); i++ {
-		if c := all[(r.audits*stride+i)%len(all)]; c.probe != nil && (tick.Seq == 1 || c.running()) {
+	for i := 0; i < len(all) && len(paths) < max(1, atFirst-r.audits); i++ {
+		if c := all[(r.audits*stride+i)%len(all)]; c.probe != nil && (r.audits == 0 || c.running()) {
 			paths = append(paths, c.probe.path)
 		}
 	}

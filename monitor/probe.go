@@ -15,6 +15,7 @@ type probe struct {
 	path        string
 	token       uint64 // its container's slot
 	full, watch bool
+	removed     bool // the kernel has said so, and there is no need to look
 
 	group *cgroup.Group
 	// generation counts the cgroups that have been found at the path.
@@ -69,7 +70,7 @@ func (r *reader) readProbe(p *probe, cr *cgroup.Reader) {
 		p.last, p.lost, p.lostKills = p.group, time.Now(), p.parentKills.afterRemoval(p.group, cr)
 		p.close()
 	}
-	if p.group == nil && !r.openProbe(p, cr) {
+	if p.removed || p.group == nil && !r.openProbe(p, cr) {
 		return
 	}
 	stats, err := p.group.Read(cr, true)

@@ -113,13 +113,15 @@ func (r *reader) stuck() int { return r.sweeper.Stuck() + r.tracker.Stuck() }
 func (r *reader) readTick(tick *collect.Tick, g *registry, journal *lifecycle.Journal) (*nodeReading, []reading) {
 	node := r.readNode()
 	slowTurn := func(c *container) bool { return tick.Turn(collect.SlowPace, c.slot) }
+	cgroupTurn, round := slowTurn, time.Now()
+	if r.iterator != nil {
+		full := r.fullSweep(tick, g.all)
+		r.sweepRows(g.all, full, round)
+		cgroupTurn = func(*container) bool { return full }
+	}
 	for _, c := range g.all {
 		c.wakes.count = 0
-		c.wakes.wantFullRead = c.wakes.wantFullRead || r.iterator == nil && slowTurn(c) || r.iterator != nil && fullTurn(tick)
-	}
-	round := time.Now()
-	if r.iterator != nil {
-		r.sweepRows(tick, g.all, round)
+		c.wakes.wantFullRead = c.wakes.wantFullRead || cgroupTurn(c)
 	}
 	if r.readCgroups(g.all, g, round); r.totals != nil {
 		r.totals.tidy()
@@ -145,6 +147,9 @@ func (r *reader) readCgroups(containers []*container, g *registry, round time.Ti
 		r.cgroups.ReserveWatches(len(g.all))
 		r.proc.ReserveDescriptors(len(g.all))
 	}
+	if r.totals != nil {
+		r.totals.gather()
+	}
 	r.probes = r.probes[:0]
 	for _, c := range containers {
 		p := c.probe
@@ -158,6 +163,7 @@ func (r *reader) readCgroups(containers []*container, g *registry, round time.Ti
 			p.full = c.wakes.wantFullRead || standIn || p.parentKills.node != r.nodeKills
 			p.watch, c.wakes.wantFullRead = r.watcher != nil && c.wakes.count < maxWakes, false
 			p.parentKills.node = r.nodeKills
+			p.removed = r.totals != nil && p.group == nil && (r.totals.hasRun(p.path) || c.withdrawn && c.over())
 		}
 		r.probes = append(r.probes, p)
 	}

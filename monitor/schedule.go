@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"jiffymon/internal/lifecycle"
+	"jiffymon/internal/task"
 )
 
 // This file decides which cgroups are read between two ticks: those that are
@@ -21,6 +22,9 @@ const (
 type readSchedule struct {
 	origin time.Time // of the steps
 	due    map[*container]time.Time
+	// ration is zero unless the kernel reports final totals. No read is then a race, so
+	// a storm of containers can be read in batches.
+	ration task.Ration
 }
 
 // wakes are the watcher's events for one container.
@@ -49,17 +53,21 @@ func (s *readSchedule) next() (first time.Time, ok bool) {
 			first, ok = due, true
 		}
 	}
-	return first, ok
+	return s.ration.Allows(first), ok
 }
 
 func (s *readSchedule) takeDue() (due []*container) {
 	now := time.Now()
+	if s.ration.Allows(now).After(now) {
+		return nil
+	}
 	for c, at := range s.due {
-		if !at.After(now) {
+		if !at.After(now) && (s.ration.Units == 0 || len(due) < s.ration.Units) {
 			delete(s.due, c)
 			due = append(due, c)
 		}
 	}
+	s.ration.Use(now, len(due))
 	return due
 }
 

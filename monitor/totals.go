@@ -54,8 +54,8 @@ func newTotals(source LifeSource, unlisted func([]string)) *totals {
 
 var slurmBatchTask = regexp.MustCompile(`^(.*)/step_batch(?:/user)?/task_0$`)
 
-// gather comes after a round of reads, so that a cgroup which they found removed
-// usually has its totals already.
+// gather comes before a round of reads, and again after it, so that a cgroup which
+// they found removed usually has its totals already.
 func (t *totals) gather() {
 	now := time.Now()
 	for _, removed := range t.source.Removed() {
@@ -71,6 +71,13 @@ func (t *totals) gather() {
 		}
 		t.byPath[u.Path], t.count = append(t.byPath[u.Path], u), t.count+1
 	}
+}
+
+// hasRun reports whether the totals of a cgroup that was used are waiting at a path
+// that nobody has read.
+func (t *totals) hasRun(path string) bool {
+	queue := t.byPath[path]
+	return len(queue) > 0 && queue[len(queue)-1].CPU != metric.CountOf(0) && len(t.readBy[path]) == 0
 }
 
 // tidy runs once a tick.

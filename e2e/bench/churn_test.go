@@ -31,12 +31,20 @@ func TestChurn(t *testing.T) {
 					for _, e := range enter(t, n, c) {
 						time.Sleep(warmUp)
 						start, agent, kernel := time.Now(), e.used(t), a.CPU(t, parent)
-						must(t, rig.Start(t, exec.Command("churn", append([]string{strconv.Itoa(rate), strconv.Itoa(count)}, a.Dirs(parent)...)...)).Wait())
+						churn := rig.Start(t, exec.Command("churn", append([]string{strconv.Itoa(rate), strconv.Itoa(count)}, a.Dirs(parent)...)...))
+						var got tally
+						for polled := start; !churn.Exited(); time.Sleep(50 * time.Millisecond) {
+							if time.Since(polled) > 5*time.Second { // the agent keeps 2,000 records
+								e.tally(t, &got)
+								polled = time.Now()
+							}
+						}
+						must(t, churn.Wait())
 						elapsed := time.Since(start).Seconds()
 						percent := 100 * (e.used(t) - agent).Seconds() / elapsed
 						time.Sleep(2 * catchUp)
 
-						got := e.tally(t)
+						e.tally(t, &got)
 						off, target := 100*(got.seconds/(a.CPU(t, parent)-kernel).Seconds()-1), "-"
 						if e.name == "jiffymon" {
 							target = fmt.Sprintf("%d%%: %s", mostCPU, verdict(percent <= mostCPU))
@@ -60,23 +68,25 @@ type tally struct {
 	records, complete int
 	codes             int // that are right
 	seconds           float64
+	seq               uint64 // of the last
 }
 
-func (e *entrant) tally(t *testing.T) (sum tally) {
+// tally adds the records that are new.
+func (e *entrant) tally(t *testing.T, sum *tally) {
 	t.Helper()
-	for after := uint64(0); ; {
+	for {
 		var reply struct{ Finished []metric.Record }
-		must(t, rig.GetJSON(fmt.Sprintf("%s/api/v1/finished?after=%d", strings.TrimSuffix(e.url, "/metrics"), after), &reply))
+		must(t, rig.GetJSON(fmt.Sprintf("%s/api/v1/finished?after=%d", strings.TrimSuffix(e.url, "/metrics"), sum.seq), &reply))
 		if len(reply.Finished) == 0 {
-			return sum
+			return
 		}
 		for _, rec := range reply.Finished {
-			after = rec.Seq
+			sum.seq = rec.Seq
 			number, err := strconv.ParseInt(rec.ID, 16, 64)
 			if err != nil {
 				continue // an earlier contender's own cgroup
 			}
-			seconds, _ := rec.Metrics.CPUSeconds.Float()
+			seconds, _ := rec.Metrics.CPUSeconds.Or(metric.Of(0)).Float()
 			if sum.records, sum.seconds = sum.records+1, sum.seconds+seconds; rec.Complete {
 				sum.complete++
 			}

@@ -154,14 +154,15 @@ func scrapeEverySecond(t *testing.T, e *entrant) {
 
 // TestStorm measures the agent while processes fork and exit, in the tree that
 // it watches or elsewhere. The agents take turns, because the kernel makes the
-// forking process pay for each listener.
+// forking process pay for each listener. What a fork adds is the rise in the time
+// of the agent and of its eBPF programs, over a stretch without forks.
 func TestStorm(t *testing.T) {
 	a := arena.Open(t, arena.Host)
-	out := table{{"Storm", "Contender", "Forks/s", "Agent, ms/s", "Agent, µs a fork", "Programs, µs a fork", "Storm, µs a fork", "RSS, MiB", "Says", "Target"}}
+	out := table{{"Storm", "Contender", "Forks/s", "Agent, ms/s", "Added, µs a fork", "Of that, in eBPF", "Storm, µs a fork", "RSS, MiB", "Says", "Target"}}
 	timing, err := ebpf.EnableStats(unix.BPF_STATS_RUN_TIME)
 	must(t, err)
 	defer timing.Close()
-	forks := int(duration.Seconds() * 5000 / 3)
+	forks, calmWindow := int(duration.Seconds()*5000*2/3), *duration/3
 	for _, where := range []string{"outside", "inside"} {
 		for _, c := range waysToFollowExits() {
 			if !contenders(c.name) {
@@ -175,10 +176,15 @@ func TestStorm(t *testing.T) {
 				}
 				e := enter(t, watched, c)[0]
 				counted := e.scrape(t).values(e.cpu, e.idLabel)[storm.id]
+				time.Sleep(scrapeGap)
+				calm := e.used(t) + programTime(t, e.PID())
+				time.Sleep(calmWindow)
 				start, before, programs := time.Now(), e.used(t), programTime(t, e.PID())
+				calm = before + programs - calm
 				forking := storm.work(t)
 				elapsed, agent := time.Since(start).Seconds(), e.used(t)-before
 				programs = programTime(t, e.PID()) - programs
+				added := agent + programs - time.Duration(float64(calm)*elapsed/calmWindow.Seconds())
 				time.Sleep(catchUp)
 				after := e.scrape(t)
 				says := complete(after, storm.id)
@@ -194,10 +200,10 @@ func TestStorm(t *testing.T) {
 				perFork := func(d time.Duration) string { return fmt.Sprintf("%.1f", d.Seconds()*1e6/float64(forks)) }
 				target := "-"
 				if where == "outside" && c.name == "jiffymon" {
-					target = "3 µs: " + verdict((agent+programs)/time.Duration(forks) < 3*time.Microsecond)
+					target = "3 µs: " + verdict(added/time.Duration(forks) < 3*time.Microsecond)
 				}
 				out.add(where, e.name, fmt.Sprintf("%.0f", float64(forks)/elapsed), fmt.Sprintf("%.1f", milliseconds(agent)/elapsed),
-					perFork(agent), perFork(programs), perFork(forking), fmt.Sprintf("%.1f", float64(arena.RSS(t, e.PID()))/mib), says, target)
+					perFork(added), perFork(programs), perFork(forking), fmt.Sprintf("%.1f", float64(arena.RSS(t, e.PID()))/mib), says, target)
 			})
 		}
 	}

@@ -57,6 +57,7 @@ func (a *agent) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	budget.FavourMemory()
 	if err := a.fitMemoryLimit(); err != nil {
 		return err
 	}

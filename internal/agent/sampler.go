@@ -103,7 +103,9 @@ func newSampler(g *task.Group, env *Env, settings Sampling) (_ *Sampler, err err
 	}
 	g.AtExit(s.Discoverer.Close)
 	if s.EBPF != nil {
-		s.EBPF.Unlisted = s.Discoverer.NoteRemoved
+		if s.EBPF.Lives != nil && s.Settings.Monitor.CPUSource != metric.FromProcfs {
+			s.EBPF.Unlisted = s.Discoverer.ExpectRemovals()
+		}
 		s.Monitor.Observe(s.EBPF.Observers)
 	}
 	s.Snapshots = s.Monitor.Subscribe()

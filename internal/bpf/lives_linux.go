@@ -2,7 +2,6 @@ package bpf
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -56,13 +55,26 @@ type (
 	}
 )
 
+// A report is a removal, and the path of its cgroup below the mount.
+type report struct {
+	removal
+	path string
+}
+
+const (
+	// The ring holds about 4,000 reports, and a container on v1 has up to five.
+	drainRemovalsEvery = 500 * time.Millisecond
+	maxReports         = 1 << 16
+)
+
 // lives is a [jiffymon/monitor.LifeSource].
 type lives struct {
 	mounts   [hierarchies]string // empty where there is none
 	sumTasks bool
 	table    *ebpf.Map
-	ring     *ring
 	loaded   *ebpf.Collection
+	stream   *stream[report]
+	spare    []report
 
 	waiting []*departure          // oldest first
 	byPath  map[string]*departure // the newest of those
@@ -93,7 +105,7 @@ func (l *loader) loadLives(fs *cgroup.FS) error {
 		return err
 	}
 	v.loaded, v.table = loaded, loaded.Maps["lives"]
-	if v.ring, err = openRing(loaded.Maps["removals"]); err != nil {
+	if v.stream, err = openStream(loaded.Maps["removals"], drainRemovalsEvery, maxReports, parseReport); err != nil {
 		return err
 	}
 	var programs []*ebpf.Program
@@ -102,14 +114,15 @@ func (l *loader) loadLives(fs *cgroup.FS) error {
 	}
 	detach, err := attach(programs...)
 	if err != nil {
-		return errors.Join(err, v.ring.Close())
+		v.stream.close()
+		return err
 	}
-	l.closeLater(detach, v.ring)
+	l.closeLater(detach, closeFunc(v.stream.close))
 	l.Lives = v
 	return nil
 }
 
-func (v *lives) Lost() uint64 { return lostBy(v.loaded) }
+func (v *lives) Lost() uint64 { return lostBy(v.loaded) + v.stream.dropped.Load() }
 
 // at returns the bits of the hierarchies that are mounted at a directory.
 func (v *lives) at(mount string) (bits uint64) {
@@ -165,7 +178,13 @@ const (
 func (v *lives) Removed() (totals []kernel.Totals) {
 	// What is removed from now on is left to the next call, even if it is read in this one.
 	clock := readClock()
-	v.ring.drain(v.add)
+	v.spare = v.stream.take(v.spare)
+	for i := range v.spare {
+		v.add(&v.spare[i])
+	}
+	if clear(v.spare); len(v.waiting) == 0 {
+		return nil
+	}
 	unfinished := map[string]bool{} // the cgroups at one path are reported in order
 	v.waiting = slices.DeleteFunc(v.waiting, func(d *departure) bool {
 		if age := clock.now.Sub(clock.time(d.last)); unfinished[d.path] || !v.finished(d, age) {
@@ -181,10 +200,13 @@ func (v *lives) Removed() (totals []kernel.Totals) {
 	return totals
 }
 
-func (v *lives) add(record []byte) {
-	var r removal
-	path, _, _ := bytes.Cut(record[copy(bytesAt(&r), record):], []byte{0})
-	name := lastNames(string(path), int(r.Depth))
+func parseReport(record []byte, r *report) {
+	path, _, _ := bytes.Cut(record[copy(bytesAt(&r.removal), record):], []byte{0})
+	r.path = lastNames(string(path), int(r.Depth))
+}
+
+func (v *lives) add(r *report) {
+	name := r.path
 	d := v.byPath[name]
 	if d == nil || d.from&r.Key.Hierarchies != 0 {
 		if d != nil {
@@ -193,7 +215,7 @@ func (v *lives) add(record []byte) {
 		d = &departure{path: name}
 		v.byPath[name], v.waiting = d, append(v.waiting, d)
 	}
-	d.removals, d.from, d.last = append(d.removals, r), d.from|r.Key.Hierarchies, r.At
+	d.removals, d.from, d.last = append(d.removals, r.removal), d.from|r.Key.Hierarchies, r.At
 }
 
 // lastNames returns the end of a path that has so many names.

@@ -45,7 +45,7 @@ func pausedAgent(t *testing.T, live *nodetest.Cgroups, glob string) *agent {
 	t.Cleanup(func() { a.monitor.Close() })
 	a.discoverer = must(discover.New(discover.Options{ProcRoot: "/proc", CgroupRoot: live.Root, Globs: []string{glob}}, a.monitor.SetInventory))
 	t.Cleanup(func() { a.discoverer.Close() })
-	programs.Unlisted = a.discoverer.NoteRemoved
+	programs.Unlisted = a.discoverer.ExpectRemovals()
 	a.monitor.Observe(programs.Observers)
 	if err := a.monitor.SetStore(a); err != nil {
 		t.Fatal(err)
@@ -83,7 +83,7 @@ func run(live *nodetest.Cgroups, path, script string) {
 }
 
 func seconds(r metric.Record) float64 {
-	cpu, _ := r.Metrics.CPUSeconds.Float()
+	cpu, _ := r.Metrics.CPUSeconds.Or(metric.Of(0)).Float()
 	return cpu
 }
 
@@ -274,14 +274,16 @@ func TestACgroupOfV1WithoutCPUAccountingHasTheSumOfItsTasks(t *testing.T) {
 
 func TestRemovalsThatFindNoRoomAreCounted(t *testing.T) {
 	live := nodetest.NewCgroups(t)
-	source := load(t, live.Root).Lives
-	const count = 3000 // of 450 bytes each
+	source := load(t, live.Root).Lives.(*lives)
+	source.stream.mu.Lock() // as if the agent were not being scheduled
+	const count = 3000      // of 450 bytes each
 	for range count {
 		dir := filepath.Join(live.Dir("unified", "/"), strings.Repeat("x", 250))
 		if err := os.Mkdir(dir, 0o755); err != nil || os.Remove(dir) != nil {
 			t.Fatal(err)
 		}
 	}
+	source.stream.mu.Unlock()
 	reported := 0
 	nodetest.WaitFor(t, "every removal to be reported or counted", func() bool {
 		reported += len(source.Removed())

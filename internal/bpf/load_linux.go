@@ -14,7 +14,6 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
-	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 
 	"jiffymon/internal/kernel"
@@ -126,32 +125,6 @@ func attach(programs ...*ebpf.Program) (detach closeFunc, err error) {
 		links = append(links, l)
 	}
 	return detach, nil
-}
-
-// A ring reads a ring buffer without ever waiting.
-type ring struct {
-	*ringbuf.Reader
-	record ringbuf.Record
-}
-
-func openRing(buffer *ebpf.Map) (*ring, error) {
-	reader, err := ringbuf.NewReader(buffer)
-	if err != nil {
-		return nil, err
-	}
-	reader.SetDeadline(time.Unix(1, 0))
-	return &ring{Reader: reader}, nil
-}
-
-// drain visits the waiting records. It stops after a buffer's worth, so that a
-// writer who keeps up cannot hold it.
-func (r *ring) drain(visit func(record []byte)) {
-	if r.AvailableBytes() == 0 {
-		return
-	}
-	for left := r.BufferSize(); left > 0 && r.ReadInto(&r.record) == nil; left -= len(r.record.RawSample) {
-		visit(r.record.RawSample)
-	}
 }
 
 // bytesOf returns the memory of values that hold no pointers.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
 	"time"
 	"unsafe"
 
@@ -15,22 +14,18 @@ import (
 	"jiffymon/internal/kernel/exits"
 )
 
-// drainEvery is how often the events are moved out of their ring, which holds
-// those of 6,000 processes. A timer, unlike a wake-up, costs the forking process nothing.
-const drainEvery = 100 * time.Millisecond
+// The ring holds the events of 6,000 processes.
+const drainEventsEvery = 250 * time.Millisecond
 
-// tasks is a [jiffymon/procfs.TaskSource].
+// tasks is a [jiffymon/monitor.TaskSource]. Only Processes is for any goroutine.
 type tasks struct {
 	loaded   *ebpf.Collection
 	iterator *link.Iter
 
-	mu     sync.Mutex
-	ring   *ring // nil while stopped
+	stream *stream[kernel.Event] // nil while stopped
 	detach closeFunc
-	timer  *time.Timer
-	queue  []kernel.Event
-	// dropped counts the events that the queue had no room for, and known the
-	// losses that every later event comes after.
+	// dropped counts what earlier streams had no room for, and known the losses that
+	// every event still to be taken comes after.
 	dropped, known uint64
 }
 
@@ -75,73 +70,46 @@ func (t *tasks) Processes(spare []kernel.ProcessRow, limit int) (rows []kernel.P
 	return rows, clock.now.Add(-time.Duration(clock.sinceBoot)), err
 }
 
-func (t *tasks) Start() (err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	ring, err := openRing(t.loaded.Maps["events"])
+func (t *tasks) Start() error {
+	stream, err := openStream(t.loaded.Maps["events"], drainEventsEvery, exits.MaxQueue, func(record []byte, e *kernel.Event) { copy(bytesAt(e), record) })
 	if err != nil {
 		return err
 	}
-	ring.drain(func([]byte) {}) // what was left at the last Stop
+	stream.take(nil) // what was left at the last Stop
 	// In this order, no process is seen to begin and not to end.
 	programs := t.loaded.Programs
 	if t.detach, err = attach(programs["freed"], programs["exited"], programs["forked"]); err != nil {
-		return errors.Join(err, ring.Close())
+		stream.close()
+		return err
 	}
-	t.ring, t.known = ring, t.lost()
-	t.timer = time.AfterFunc(drainEvery, func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.ring == ring {
-			t.drain()
-			t.timer.Reset(drainEvery)
-		}
-	})
+	t.stream = stream
+	t.known = t.Lost()
 	return nil
 }
 
 func (t *tasks) Stop() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ring != nil {
-		t.timer.Stop()
+	if t.stream != nil {
 		t.detach()
-		_ = t.ring.Close() // it only unmaps
-		t.ring, t.queue = nil, nil
+		t.stream.close()
+		t.stream, t.dropped = nil, t.dropped+t.stream.dropped.Load()
 	}
 }
 
 // Take returns no events if any was lost, since an exit could then be booked to
 // the wrong process.
 func (t *tasks) Take(spare []kernel.Event) (events []kernel.Event, whole bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	// A loss after this count is reported by the next Take too.
-	before := t.lost()
-	t.drain()
-	events, whole = t.queue, t.lost() == t.known
-	t.queue, t.known = spare[:0], before
-	if !whole {
+	before := t.Lost() // a loss after this count is reported by the next Take too
+	events = t.stream.take(spare)
+	if whole, t.known = t.Lost() == t.known, before; !whole {
 		return events[:0], false
 	}
 	return events, true
 }
 
-func (t *tasks) drain() {
-	t.ring.drain(func(record []byte) {
-		if len(t.queue) == exits.MaxQueue {
-			t.dropped++
-			return
-		}
-		t.queue = append(t.queue, kernel.Event{})
-		copy(bytesOf(t.queue[len(t.queue)-1:]), record)
-	})
-}
-
 func (t *tasks) Lost() uint64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.lost()
+	lost := t.dropped + lostBy(t.loaded)
+	if t.stream != nil {
+		lost += t.stream.dropped.Load()
+	}
+	return lost
 }
-
-func (t *tasks) lost() uint64 { return t.dropped + lostBy(t.loaded) }

@@ -120,10 +120,10 @@ func TestAFullRingIsCounted(t *testing.T) {
 		t.Fatal(err)
 	}
 	w := nodetest.Shell(t, `perl -e 'for (1..7000) { fork or kill 9, $$; wait }'`)
-	source.mu.Lock() // as if the agent were not being scheduled
+	source.stream.mu.Lock() // as if the agent were not being scheduled
 	w.Resume()
 	w.Wait()
-	source.mu.Unlock()
+	source.stream.mu.Unlock()
 	if events, whole := source.Take(nil); whole || len(events) > 0 || source.Lost() == 0 {
 		t.Errorf("got %d events, whole: %v, lost: %d", len(events), whole, source.Lost())
 	}

@@ -7,6 +7,7 @@ package budget
 
 import (
 	"math"
+	"os"
 	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -50,4 +51,12 @@ func Own() (Budget, bool) {
 func (b Budget) Apply() error {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), b.Heap))
 	return limitFiles(b.Files)
+}
+
+// FavourMemory lets the heap grow by half between collections, where Go would let it
+// double, unless GOGC says otherwise. A tick makes little garbage, so that costs little.
+func FavourMemory() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 }

@@ -28,6 +28,7 @@ type changes struct {
 	pending   urgency
 	last      *monitor.Inventory
 	notBefore time.Time // the earliest time to build the next inventory
+	ration    task.Ration
 }
 
 // note records a change. It is for discovery's own goroutine.
@@ -56,7 +57,8 @@ func (c *changes) flush(now time.Time, build func() *monitor.Inventory) (retry t
 		c.send(build())
 		// An inventory costs in proportion to its size. A pause in the same proportion
 		// keeps a storm of containers from taking more than a fraction of a core.
-		c.notBefore = now.Add(time.Millisecond + time.Duration(len(c.last.Targets))*10*time.Microsecond)
+		c.ration.Use(now, 1)
+		c.notBefore = c.ration.Allows(now.Add(time.Millisecond + time.Duration(len(c.last.Targets))*10*time.Microsecond))
 	}
 	return time.Time{}
 }

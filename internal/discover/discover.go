@@ -26,7 +26,7 @@ type Discoverer struct {
 	gaps      gaps
 	sandboxes sandboxes
 	polls     []poll
-	removed   chan []string // see NoteRemoved
+	removed   chan []string // nil unless removals are reported
 	topLevel  *topLevel     // nil unless FirstPass fell back on it
 
 	filtered bool            // Include or Exclude took something out of the last inventory
@@ -58,7 +58,6 @@ func New(opts Options, publish func(monitor.Inventory)) (*Discoverer, error) {
 		tree:      newTree(mounts, globs, opts.Matchers, c),
 		sandboxes: sandboxes{reader: r},
 		problems:  map[string]bool{},
-		removed:   make(chan []string, 16),
 	}
 	// Process trees show more of a machine than cgroups without CPU time do, so
 	// such cgroups must not prevent the fallback to TopLevel.

@@ -32,6 +32,9 @@ type gaps struct {
 }
 
 func (d *Discoverer) noteGap(cause, cgroup string) {
+	if d.removed != nil {
+		return
+	}
 	d.gaps.count++
 	d.changes.note(nextPoll)
 	if now := time.Now(); now.Sub(d.gaps.logged) >= gapLogEvery {

@@ -13,8 +13,10 @@ import (
 // An inotify is an instance that reports only subdirectories. fsnotify would also
 // wake us for every change to a cgroup's files.
 type inotify struct {
-	fd   int
-	file *os.File // the same descriptor, for the runtime's poller
+	fd int
+	// gate is an epoll instance that reports fd once for each wait. Go's poller would
+	// wake a thread for every event of fd itself, even while nobody waits.
+	gate *os.File
 	buf  [16 << 10]byte
 }
 
@@ -23,7 +25,16 @@ func newInotify() (*inotify, error) {
 	if err != nil {
 		return nil, fmt.Errorf("inotify: %w (see fs.inotify.max_user_instances)", err)
 	}
-	return &inotify{fd: fd, file: os.NewFile(uintptr(fd), "inotify")}, nil
+	gate, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("inotify: %w", errors.Join(err, unix.Close(fd)))
+	}
+	err = errors.Join(unix.SetNonblock(gate, true), unix.EpollCtl(gate, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT}))
+	in := &inotify{fd: fd, gate: os.NewFile(uintptr(gate), "epoll")}
+	if err != nil {
+		return nil, fmt.Errorf("inotify: %w", errors.Join(err, in.close()))
+	}
+	return in, nil
 }
 
 func (in *inotify) add(dir string) (int, error) {
@@ -45,10 +56,12 @@ func (in *inotify) remove(id int) {
 // wait blocks until there are events, and returns false once the instance is
 // closed. Unlike the other methods, it is for any goroutine.
 func (in *inotify) wait() bool {
-	conn, err := in.file.SyscallConn()
-	return err == nil && conn.Read(func(fd uintptr) bool {
-		pending, err := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
-		return err == nil && pending > 0
+	conn, err := in.gate.SyscallConn()
+	return err == nil && conn.Read(func(gate uintptr) bool {
+		event := []unix.EpollEvent{{Events: unix.EPOLLIN | unix.EPOLLONESHOT}}
+		_ = unix.EpollCtl(int(gate), unix.EPOLL_CTL_MOD, in.fd, &event[0]) // both stay open until this returns
+		ready, _ := unix.EpollWait(int(gate), event, 0)
+		return ready > 0
 	}) == nil
 }
 
@@ -85,4 +98,4 @@ func parseEvents(data []byte, visit func(event)) (lost bool) {
 	return lost
 }
 
-func (in *inotify) close() error { return in.file.Close() }
+func (in *inotify) close() error { return errors.Join(in.gate.Close(), unix.Close(in.fd)) }

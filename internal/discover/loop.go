@@ -25,6 +25,11 @@ func (d *Discoverer) Run(ctx context.Context) {
 	ticker, timer := time.NewTicker(pollEvery), time.NewTimer(0)
 	defer ticker.Stop()
 	for ticks := 0; ; {
+		events := events
+		if now := time.Now(); d.changes.ration.Allows(now).After(now) {
+			events = nil // they can wait in the kernel, for as long as the next inventory must
+			timer.Reset(d.changes.ration.Allows(now).Sub(now))
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -45,6 +50,9 @@ func (d *Discoverer) Run(ctx context.Context) {
 		case <-d.changes.notified:
 			d.changes.note(atOnce)
 		case <-timer.C:
+			if events == nil {
+				d.catchUp()
+			}
 		}
 		if next := d.flush(time.Now()); !next.IsZero() {
 			timer.Reset(time.Until(next))

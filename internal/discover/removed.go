@@ -4,6 +4,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	"jiffymon/internal/task"
 )
 
 // This file lists containers that came and went unseen, as when inotify's queue
@@ -14,9 +16,18 @@ import (
 // be a sandbox, or an alias in another hierarchy.
 const departedFor = 30 * time.Second
 
-// NoteRemoved says that cgroups ran and were removed. Those that are containers, and
+// ExpectRemovals says that every removal will be reported. Nothing is then lost by
+// finding a container late, so a storm of them is taken in batches, and is no gap.
+// It must be called before Run.
+func (d *Discoverer) ExpectRemovals() (noteRemoved func(paths []string)) {
+	d.removed = make(chan []string, 16)
+	d.changes.ration = task.Ration{Units: 5, Window: time.Second}
+	return d.noteRemoved
+}
+
+// noteRemoved says that cgroups ran and were removed. Those that are containers, and
 // were not seen, are in the next inventory. It is for any goroutine, and never blocks.
-func (d *Discoverer) NoteRemoved(paths []string) {
+func (d *Discoverer) noteRemoved(paths []string) {
 	select {
 	case d.removed <- paths:
 	default: // discovery is stuck, or has stopped

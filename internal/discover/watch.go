@@ -114,33 +114,51 @@ func (t *tree) catchUp() (lost bool) {
 	if t.watches.inotify == nil {
 		return false
 	}
-	return t.watches.inotify.drain(func(e event) {
-		at, watched := t.watches.byID[e.watch]
-		if !watched {
-			return
+	// A visit may find a cgroup removed, and so be ahead of the events. Those must be applied
+	// before the next inventory, or the cgroup would appear a second time.
+	const mostRounds = 16
+	for round, ahead := 0, true; ahead && round < mostRounds; round++ {
+		var added []directory
+		lost = t.watches.inotify.drain(func(e event) { added = t.apply(e, added) }) || lost
+		ahead = false
+		for _, at := range added { // only now, since in a storm most have been removed again
+			if at.node.in(at.hierarchy) && !t.watches.covers(at) {
+				t.visit(at.hierarchy, at.node)
+				ahead = true
+			}
 		}
-		h, child := at.hierarchy, at.node.children[e.name]
-		switch known := child != nil && child.in(h); {
-		case e.ended:
-			t.watches.drop(at) // so that the next walk makes a new one
-		case known && !e.created:
-			t.remove(h, child)
-		case !known && e.created:
-			t.created(h, at.node, e.name)
-		}
-	})
+	}
+	return lost
 }
 
-func (t *tree) created(h int, parent *node, name string) {
+// apply takes in an event, and appends to added the directory that it brings.
+func (t *tree) apply(e event, added []directory) []directory {
+	at, watched := t.watches.byID[e.watch]
+	if !watched {
+		return added
+	}
+	h, child := at.hierarchy, at.node.children[e.name]
+	switch known := child != nil && child.in(h); {
+	case e.ended:
+		t.watches.drop(at) // so that the next walk makes a new one
+	case known && !e.created:
+		t.remove(h, child)
+	case !known && e.created:
+		if n := t.created(h, at.node, e.name); n != nil {
+			added = append(added, directory{n, h})
+		}
+	}
+	return added
+}
+
+func (t *tree) created(h int, parent *node, name string) *node {
 	n := t.add(h, parent, name)
 	if n == nil {
-		return
+		return nil
 	}
 	// systemd makes and removes a service's cgroups as it starts.
 	if n.isGroup() || n.isTarget() && !n.is(Service) {
 		t.made[directory{n, h}]++
 	}
-	if n.entered() {
-		t.visit(h, n)
-	}
+	return n
 }

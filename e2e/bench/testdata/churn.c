@@ -9,6 +9,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -30,41 +31,48 @@ static const char *path(const char *parent, int number, const char *file) {
 	return name;
 }
 
-static void container(char **parents, int number) {
-	for (char **p = parents; *p; p++) {
-		int procs = open(path(*p, number, "/cgroup.procs"), O_WRONLY);
-		if (procs < 0 || write(procs, "0", 1) < 0) err(100, "join %s", *p);
-		close(procs);
-	}
+static void container(int number, int go) {
+	char byte;
+	if (read(go, &byte, 1) != 1) _exit(100);
 	for (long long until = now(CLOCK_PROCESS_CPUTIME_ID) + MILLISECOND; now(CLOCK_PROCESS_CPUTIME_ID) < until;) {}
 	usleep(300000);
 	_exit(number % 100);
 }
 
-static void supervise(char **parents, int number) {
-	alarm(60);
-	for (char **p = parents; *p; p++)
+static pid_t start(char **parents, int number) {
+	int go[2];
+	if (pipe(go) < 0) err(1, "pipe");
+	pid_t pid = fork();
+	if (pid < 0) err(1, "fork");
+	if (pid == 0) close(go[1]), container(number, go[0]);
+	for (char **p = parents; *p; p++) {
 		if (mkdir(path(*p, number, ""), 0755) < 0) err(1, "make a cgroup in %s", *p);
-	int status, pid = fork();
-	if (pid == 0) container(parents, number);
-	if (pid < 0 || wait(&status) < 0 || status != number % 100 << 8) errx(1, "container %d failed", number);
-	for (char **p = parents; *p; p++)
-		if (rmdir(path(*p, number, "")) < 0) err(1, "remove a cgroup in %s", *p);
-	_exit(0);
+		int procs = open(path(*p, number, "/cgroup.procs"), O_WRONLY);
+		if (procs < 0 || dprintf(procs, "%d", pid) < 0) err(1, "join %s", *p);
+		close(procs);
+	}
+	if (write(go[1], "", 1) != 1) err(1, "write");
+	close(go[0]), close(go[1]);
+	return pid;
 }
 
+// One process does all, as systemd does. Several would only queue for the kernel's locks.
 int main(int argc, char **argv) {
 	if (argc < 4) errx(2, "usage: churn RATE COUNT PARENT...");
-	int rate = atoi(argv[1]), count = atoi(argv[2]), status, failed = 0;
-	long long next = now(CLOCK_MONOTONIC);
-	for (int number = 0; number < count; number++) {
-		int pid = fork();
-		if (pid < 0) err(1, "fork");
-		if (pid == 0) supervise(argv + 3, number);
-		while (waitpid(-1, &status, WNOHANG) > 0) failed |= status;
-		next += SECOND / rate;
-		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){next / SECOND, next % SECOND}, NULL);
+	int rate = atoi(argv[1]), count = atoi(argv[2]), started = 0, ended = 0;
+	char **parents = argv + 3;
+	pid_t *pids = calloc(count, sizeof *pids), pid;
+	sigset_t child;
+	sigemptyset(&child), sigaddset(&child, SIGCHLD), sigprocmask(SIG_BLOCK, &child, NULL);
+	for (long long next = now(CLOCK_MONOTONIC); ended < count;) {
+		long long wait = started < count ? next - now(CLOCK_MONOTONIC) : SECOND - 1;
+		if (wait > 0) sigtimedwait(&child, NULL, &(struct timespec){0, wait});
+		else pids[started] = start(parents, started), started++, next += SECOND / rate;
+		for (; (pid = waitpid(-1, NULL, WNOHANG)) > 0; ended++) {
+			int number = started - 1;
+			while (pids[number] != pid) number--;
+			for (char **p = parents; *p; p++)
+				if (rmdir(path(*p, number, "")) < 0) err(1, "remove a cgroup in %s", *p);
+		}
 	}
-	while (wait(&status) > 0) failed |= status;
-	return failed != 0;
 }

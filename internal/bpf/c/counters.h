@@ -17,38 +17,51 @@ struct {
 	__type(value, u64);
 } landmark SEC(".maps");
 
-// cpu_offset returns what the kernel adds to a per-CPU pointer to find one CPU's
-// copy. Its own table of those has no address that we may look up, but all
-// per-CPU data lie at the same distances, and so do the landmark's copies.
-static __always_inline u64 cpu_offset(u32 cpu) {
-	u32 first = 0;
-	void *map = &landmark;
-	u64 copy = (u64)bpf_map_lookup_percpu_elem(map, &first, cpu);
-	if (!copy) return 0;
-	// The verifier allows no arithmetic on these two addresses, but it does on what was read.
-	return word(&copy) - ELEMENT(word(&map), bpf_array, pptrs, 0);
-}
-
 struct cpu_time { u64 total, user, system; }; // nanoseconds
 
+// A cpu_sum adds up two per-CPU variables. The kernel's table of where each CPU's
+// copies lie has no address that we may look up. But all per-CPU data lie at the same
+// distances from their pointers, and so do the landmark's copies.
 struct cpu_sum {
 	void *first, *second; // per-CPU pointers
+	void *landmark;       // CPU 0's copy
+	u64 offset;           // of that, from the landmark's pointer
 	struct cpu_time time;
 };
 
+static __always_inline bool find_landmark(struct cpu_sum *sum) {
+	u32 key = 0;
+	void *map = &landmark, *copy = bpf_map_lookup_percpu_elem(map, &key, 0);
+	if (!copy) return 0;
+	// The verifier allows no arithmetic on these two addresses, but it does on what was read.
+	sum->landmark = copy, sum->offset = word(&copy) - ELEMENT(word(&map), bpf_array, pptrs, 0);
+	return 1;
+}
+
+// cpu_offset returns what to add to a per-CPU pointer to find one CPU's copy.
+static __always_inline u64 cpu_offset(struct cpu_sum *sum, u32 cpu) {
+	u32 key = 0;
+	void *copy = bpf_map_lookup_percpu_elem(&landmark, &key, cpu);
+	if (!copy) return 0;
+	u64 distance = copy - sum->landmark;
+	barrier_var(distance);
+	return sum->offset + distance;
+}
+
 static long add_cpuacct(u32 cpu, struct cpu_sum *sum) {
-	u64 offset = cpu_offset(cpu);
-	void *stat = sum->second + offset;
-#define STAT(name) ELEMENT(stat, kernel_cpustat, cpustat, ENUM(cpu_usage_stat, name))
-	sum->time.total += word(sum->first + offset);
-	sum->time.user += STAT(CPUTIME_USER) + STAT(CPUTIME_NICE);
-	sum->time.system += STAT(CPUTIME_SYSTEM) + STAT(CPUTIME_SOFTIRQ) + STAT(CPUTIME_IRQ);
+	u64 offset = cpu_offset(sum, cpu), total = word(sum->first + offset);
+	if (!total) return 0;
+	struct { u64 user, nice, system, softirq, irq; } ticked; // the first of enum cpu_usage_stat
+	bpf_probe_read_kernel(&ticked, sizeof ticked, sum->second + offset + OFFSET(kernel_cpustat, cpustat));
+	sum->time.total += total;
+	sum->time.user += ticked.user + ticked.nice;
+	sum->time.system += ticked.system + ticked.softirq + ticked.irq;
 	return 0;
 }
 
 static __always_inline struct cpu_time cpuacct_time(struct cpuacct *account) {
 	struct cpu_sum sum = {BPF_CORE_READ(account, cpuusage), BPF_CORE_READ(account, cpustat)};
-	bpf_loop(possible_cpus, add_cpuacct, &sum, 0);
+	if (find_landmark(&sum)) bpf_loop(possible_cpus, add_cpuacct, &sum, 0);
 	return sum.time;
 }
 

@@ -132,7 +132,6 @@ struct bpf_iter__task { struct bpf_iter_meta *meta; struct task_struct *task; };
 
 // The values of these come from the running kernel too: see ENUM.
 enum cgroup_subsys_id { cpuset_cgrp_id, cpu_cgrp_id, cpuacct_cgrp_id, io_cgrp_id, memory_cgrp_id, pids_cgrp_id };
-enum cpu_usage_stat { CPUTIME_USER, CPUTIME_NICE, CPUTIME_SYSTEM, CPUTIME_SOFTIRQ, CPUTIME_IRQ };
 enum memcg_memory_event { MEMCG_MAX, MEMCG_OOM_KILL, MEMCG_OOM_GROUP_KILL };
 enum memcg_stat_item { MEMCG_SWAP };
 enum node_stat_item { NR_ANON_MAPPED, NR_FILE_PAGES, NR_SHMEM, NR_INACTIVE_FILE, NR_SLAB_RECLAIMABLE_B, NR_SLAB_UNRECLAIMABLE_B };

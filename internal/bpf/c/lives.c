@@ -188,8 +188,8 @@ int exited(u64 *arguments) {
 	enum { HANGUP = 128 + 1, KILL = 128 + 9, TERMINATE = 128 + 15 };
 	struct task_struct *task = (void *)arguments[0];
 	if (sum_tasks) sum_task(task, task->se.sum_exec_runtime, 0);
+	if (task->cgroups == task->real_parent->cgroups || task->signal->live.counter > 0) return 0;
 	struct css_set *own = BPF_CORE_READ(task, cgroups), *parents = BPF_CORE_READ(task, real_parent, cgroups);
-	if (own == parents || task->signal->live.counter > 0) return 0;
 
 	struct pid *pid = task->signal->pids[PIDTYPE_TGID];
 	struct upid *innermost = (void *)word(&pid) + OFFSET(pid, numbers) + pid->level * bpf_core_type_size(struct upid);
@@ -220,7 +220,7 @@ static __always_inline void add_time(struct cpu_time *sum, struct task_cputime *
 }
 
 static long add_unflushed(u32 cpu, struct cpu_sum *sum) {
-	u64 offset = cpu_offset(cpu);
+	u64 offset = cpu_offset(sum, cpu);
 	add_time(&sum->time, sum->first + offset, sum->second + offset);
 	return 0;
 }
@@ -273,7 +273,7 @@ static long read_v2_time(u32 number, struct attempt *attempt) {
 	struct cgroup *cgroup = attempt->cgroup;
 	struct subtree_walk walk = {cgroup, cgroup, .sum.time = read_cputime((void *)cgroup + OFFSET(cgroup, bstat.cputime))};
 	u64 flushed = walk.sum.time.total;
-	bpf_loop(steps_each * (most_counters / (possible_cpus + 8)), walk_subtree, &walk, 0);
+	if (find_landmark(&walk.sum)) bpf_loop(steps_each * (most_counters / (possible_cpus + 8)), walk_subtree, &walk, 0);
 	attempt->time = walk.sum.time;
 	attempt->done = walk.done && flushed == BPF_CORE_READ(cgroup, bstat.cputime.sum_exec_runtime);
 	return attempt->done || !walk.done;
