@@ -4,13 +4,16 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unk
 FUZZTIME ?= 1m
 export VERSION
 
-.PHONY: build build-nvml test lint fuzz e2e-gpu e2e-gpu-fake e2e-feeds e2e-yarn e2e-views e2e-guest bench soak package
+.PHONY: build bpf build-nvml test lint fuzz e2e-gpu e2e-gpu-fake e2e-feeds e2e-yarn e2e-views e2e-guest bench soak package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/jiffymon ./cmd/jiffymon
 
 build-nvml:
 	deploy/nvml.sh bin/jiffymon-nvml
+
+bpf:
+	internal/bpf/build.sh
 
 test:
 	go test ./...

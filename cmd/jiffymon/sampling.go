@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -30,6 +31,7 @@ func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
 	config.Var(flags, &s.ExitAccounting, "exit-accounting", true, config.Bool(),
 		"follow forks and exits where privileges allow, so that no process escapes a tree's CPU time")
 	config.Var(flags, &s.EBPF, "ebpf", true, config.Bool(), "use eBPF where privileges allow, for exact final figures and cheaper sampling")
+	config.Var(flags, &s.RunAsUID, "run-as-uid", 0, config.Int(1, math.MaxInt32), "user to become once eBPF is loaded, when started as root; groups stay (default: no change)")
 	config.ListVar(flags, &s.PIDs, "pid", nil, config.PID(), "measure a process and its descendants as the container NAME (repeatable)")
 	config.ListVar(flags, &s.Discovery.Globs, "cgroup", nil, config.Type[string]{
 		Name: "glob", Accepts: "a path below the cgroup root, with the wildcards *, ? and [a-z]",

@@ -149,6 +149,19 @@ func TestPodsAreUnprivileged(t *testing.T) {
 	})
 }
 
+func TestEBPFNeedsThreeCapabilitiesAndNothingElse(t *testing.T) {
+	plain, pod := agentPod(render(t, "")), agentPod(render(t, "agent.ebpf=true"))
+	agent := onlyContainer(t, pod.at("containers"))
+	expect(t, "the pod", pod, map[string]string{"securityContext": plain.at("securityContext").String(), "volumes": plain.at("volumes").String()})
+	expect(t, "the agent", agent, map[string]string{
+		"securityContext": "{allowPrivilegeEscalation: false, capabilities: {add: [BPF, PERFMON, SETUID], drop: [ALL]}, privileged: false, " +
+			"readOnlyRootFilesystem: true, runAsNonRoot: false, runAsUser: 0}",
+	})
+	if want := `{name: JIFFYMON_RUN_AS_UID, value: "65532"}`; !strings.Contains(agent.String(), want) {
+		t.Errorf("want %s in %s", want, agent.at("env"))
+	}
+}
+
 func TestAgentSeesItsNodeAndWritesOnlyTheLedger(t *testing.T) {
 	pod := agentPod(render(t, everything))
 	agent := onlyContainer(t, pod.at("containers"))

@@ -8,7 +8,7 @@ layouts=("$@")
 [ $# -gt 0 ] || layouts=(v2 v1 hybrid)
 
 # In order: each check finds the node as the one before left it.
-everywhere=(deb_installs services lxc slurm nomad containers records exit_accounting yarn watchdog deb_upgrades deb_removes)
+everywhere=(deb_installs services lxc slurm nomad containers ebpf records exit_accounting yarn watchdog deb_upgrades deb_removes)
 once=(deb_reinstalls oom_kill clock_step cpu_hotplug process_io web_config hub deb_purges rpm_lifecycle tarball)
 
 if [ -z "${JIFFYMON_ISOLATED:-}" ]; then

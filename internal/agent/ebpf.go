@@ -34,7 +34,13 @@ func (s *Sampler) loadEBPF(g *task.Group) error {
 			}
 		}
 	}
-	return privilege.DropBPF()
+	if err := privilege.DropBPF(); err != nil || s.Settings.RunAsUID == 0 {
+		return err
+	}
+	if err := privilege.Become(s.Settings.RunAsUID); err != nil {
+		return s.env.Invalid("run-as-uid", "%w; it needs CAP_SETUID", err)
+	}
+	return nil
 }
 
 // loadPrograms leaves out those whose figures would be of another tree than the

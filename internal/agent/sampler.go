@@ -36,6 +36,7 @@ type Sampling struct {
 	Discovery      discover.Options
 	ExitAccounting bool
 	EBPF           bool
+	RunAsUID       int // 0 to stay who we are
 	PIDs           []config.NamedPID
 	Runtimes       []metric.Runtime // whose containers to find
 	YARN           YARN

@@ -2,6 +2,7 @@ package privilege
 
 import (
 	"fmt"
+	"syscall"
 
 	"kernel.org/pub/linux/libs/security/libcap/cap"
 )
@@ -39,4 +40,12 @@ func DropBPF() error {
 		return fmt.Errorf("give up the capabilities that load eBPF: %w", err)
 	}
 	return nil
+}
+
+// Become makes a user the owner of every thread, and gives up all capabilities.
+func Become(uid int) error {
+	if err := syscall.Setresuid(uid, uid, uid); err != nil {
+		return fmt.Errorf("become user %d: %w", uid, err)
+	}
+	return cap.NewSet().SetProc() // the kernel has done that only if we were root
 }

@@ -8,6 +8,11 @@ image:
 imagePullSecrets: []
 
 agent:
+  # Exact totals and exit codes of containers that end, and cheaper sampling. The
+  # agent then starts as root, with CAP_BPF, CAP_PERFMON and CAP_SETUID alone, and
+  # gives all that up once its programs are loaded.
+  ebpf: false
+
   # Further flags, such as --interval=5s. docs/configuration.md lists them.
   extraArgs: []
   extraEnv: []

@@ -19,17 +19,18 @@ check_services() {
 # prints the scheduler's count of its CPU time, which a record should include.
 check_records() {
 	local life i id
-	life="$(spin 30); read -r ns _ </proc/self/schedstat; echo \$ns"
+	life="$(spin 30); read -r ns _ </proc/self/schedstat; echo \$ns; exit 3"
 	need_image docker
+	configure </dev/null
 	cd "$(mktemp -d)" || return
 
 	for i in {1..50}; do
-		workload "short-$i" "$life" --wait --property "StandardOutput=file:$PWD/ns"
+		workload "short-$i" "$life" --wait --property "StandardOutput=file:$PWD/ns" || expect "status" $? 3
 		echo "short-$i.service $(<ns)"
 		rm ns
 	done >services
 	for i in {1..10}; do
-		docker run --rm --network none --cidfile id localhost/busybox /bin/busybox sh -c "$life" >ns
+		docker run --rm --network none --cidfile id localhost/busybox /bin/busybox sh -c "$life" >ns || expect "status" $? 3
 		id=$(<id)
 		echo "$id $(<ns)"
 		rm id
@@ -42,19 +43,36 @@ check_records() {
 }
 
 # tally FILE compares the lines of FILE, each an id and nanoseconds, with the
-# records. A life must have one record, and that may be short only if it says so.
+# records. A life must have one record, which is complete and has its exit code.
 tally() {
 	local counts
 	counts=$(jq -cRn --slurpfile records records '
 		[inputs | split(" ") as [$id, $ns] | [$records[] | select(.id == $id)] | {
-			records: length, complete: .[0].complete,
+			records: length, complete: .[0].complete, code: .[0].metrics.exit_code,
 			share: ((.[0].metrics.cpu_seconds // 0) * 1e9 / ($ns | tonumber))}]
 		| def count(f): map(select(f)) | length;
 		{lives: length, recorded_once: count(.records == 1), complete: count(.complete),
-			with_90_percent: count(.share >= 0.9), complete_but_short: count(.complete and .share < 0.9),
+			with_exit_code: count(.code == 3), with_all_it_saw: count(.share >= 1),
 			median_percent: (map(.share) | sort | .[length / 2 | floor] * 100 | round)}' "$1")
 	note "$1: $counts"
-	jq -e '.recorded_once == .lives and .complete_but_short == 0' <<<"$counts" >/dev/null
+	jq -e '[.recorded_once, .complete, .with_exit_code, .with_all_it_saw] - [.lives] == []' <<<"$counts" >/dev/null
+}
+
+check_ebpf() {
+	local report
+	configure </dev/null
+	expect "capabilities of all threads" "$(grep -hE '^Cap(Inh|Prm|Eff|Amb)' /proc/"$(property jiffymon MainPID)"/task/*/status | cut -f2 | sort -u)" 0000000000000000
+	eventually get /readyz
+	expect "lost events" "$(get /api/v1/snapshot | jq .node.metrics.ebpf_lost_events)" 0
+	workload steady "$(spin 100); exec sleep 900" --property CPUAccounting=yes --property CPUQuota=50% --property MemoryMax=64M
+	eventually sleeping steady
+	report=$(jiffymon check | sed -n '/^eBPF/,/^$/p')
+	systemctl stop steady
+	note "$(tr -s ' \n' ' ' <<<"$report")"
+	expect "comparisons" "$(grep -c ' agree with their files' <<<"$report")" 2
+	# This kernel lacks only the functions that give memory.stat.
+	expect "what is off" "$(grep -oP '\w+(?= is off)' <<<"$report" | xargs)" memory_stat
+	refute grep -F 'eBPF disagrees' <(journalctl --unit jiffymon)
 }
 
 check_watchdog() {

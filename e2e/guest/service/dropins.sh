@@ -28,7 +28,7 @@ check_containers() {
 }
 
 # watch_tree CODE [DROP-IN]... has the agent measure the process tree of a new
-# service, which then runs CODE as nobody and sleeps.
+# service, which then runs CODE as nobody and sleeps. It uses eBPF if $ebpf is set.
 watch_tree() {
 	systemctl stop tree 2>/dev/null || true
 	rm -f /run/tree.go
@@ -37,6 +37,7 @@ watch_tree() {
 	configure "${@:2}" <<-YAML
 		pid: {tree: $(property tree MainPID)}
 		interval: 5s
+		ebpf: ${ebpf:-false}
 	YAML
 	echo >/run/tree.go
 	eventually sleeping tree
@@ -58,6 +59,12 @@ check_exit_accounting() {
 	eventually container tree '.metrics.cpu_complete == 0 and .metrics.processes == 1'
 	eventually cpu_agrees tree tree 0.1
 	note "with: $(container tree .metrics.cpu_seconds) s of the kernel's $(($(property tree CPUUsageNSec) / 1000000)) ms"
+
+	ebpf=true watch_tree "$orphans"
+	eventually container tree '.metrics.cpu_complete == 1 and .metrics.processes == 1'
+	# The tree also has what its root used before systemd moved it.
+	eventually cpu_agrees tree tree 0.01
+	note "with eBPF: $(container tree .metrics.cpu_seconds) s of the kernel's $(($(property tree CPUUsageNSec) / 1000000)) ms"
 	systemctl stop tree
 }
 
@@ -68,6 +75,8 @@ check_process_io() {
 	watch_tree "$write"
 	eventually container tree '.metrics.processes == 1 and .unavailable.io_write_bytes == "denied"'
 	mount -o remount,hidepid=off /proc
+	ebpf=true watch_tree "$write"
+	eventually container tree '.metrics.io_write_bytes >= 4 * 1024 * 1024'
 	watch_tree "$write" process-io
 	eventually container tree '.metrics.io_write_bytes >= 4 * 1024 * 1024'
 	systemctl stop tree

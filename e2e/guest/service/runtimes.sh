@@ -73,6 +73,9 @@ check_slurm() {
 	echo "$job" >/run/job.sh
 	id=job_$(sbatch --parsable --chdir /tmp --output /dev/null --mem 64M --wrap 'srun sh /run/job.sh')
 	follows slurm "$id" ".app == \"$id\"" scancel "${id#job_}"
+	id=job_$(sbatch --parsable --chdir /tmp --output /dev/null --mem 64M --wrap 'srun true; exit 7')
+	eventually recorded "$id"
+	expect "the script's exit code" "$(finished | jq -c --arg id "$id" 'select(.id == $id) | [.complete, .metrics.exit_code]')" '[true,7]'
 	systemctl stop slurmd # first, or it waits for the controller
 	systemctl stop slurmctld munge
 }

@@ -106,6 +106,10 @@ spec:
             - name: JIFFYMON_FROM_TOKEN_FILE
               value: /etc/jiffymon/api/token
             {{- end }}
+            {{- if $agent.ebpf }}
+            - name: JIFFYMON_RUN_AS_UID
+              value: "{{ int (.Values.podSecurityContext).runAsUser }}"
+            {{- end }}
             {{- if $nvidia.enabled }}
             - name: NVIDIA_VISIBLE_DEVICES
               value: all
@@ -123,7 +127,16 @@ spec:
               containerPort: 14712
           {{- toYaml (pick $agent "startupProbe" "livenessProbe" "readinessProbe" "resources") | nindent 10 }}
           securityContext:
+            {{- if $agent.ebpf }}
+            # Kubernetes gives capabilities only to root. The agent loads its programs, and
+            # is then the pod's user, with none, before it listens or dials.
+            runAsNonRoot: false
+            runAsUser: 0
+            {{- end }}
             {{- include "jiffymon.securityContext" . | nindent 12 }}
+            {{- if $agent.ebpf }}
+              add: [BPF, PERFMON, SETUID]
+            {{- end }}
           volumeMounts:
             - name: cgroup
               mountPath: /host/sys/fs/cgroup
