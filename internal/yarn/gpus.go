@@ -2,6 +2,7 @@ package yarn
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -117,15 +118,21 @@ func (p *gpuPoller) store(asked []string, assigned map[string]int, err error) {
 }
 
 // decodeGPUs counts the assigned devices by container. An empty list is left out of
-// the reply, and a list of one may come without its brackets.
+// the reply, a list of one may come without its brackets, and later releases wrap it all.
 func decodeGPUs(data []byte) (map[string]int, error) {
-	var reply struct{ TotalGpuDevices, AssignedGpuDevices json.RawMessage }
+	type lists struct{ TotalGpuDevices, AssignedGpuDevices json.RawMessage }
+	var reply struct {
+		lists
+		NMGpuResourceInfo *lists
+	}
 	if err := json.Unmarshal(data, &reply); err != nil {
 		return nil, err
-	} else if reply.TotalGpuDevices == nil {
+	}
+	info := cmp.Or(reply.NMGpuResourceInfo, &reply.lists)
+	if info.TotalGpuDevices == nil {
 		return nil, errors.New("it lists no GPUs")
 	}
-	list := reply.AssignedGpuDevices
+	list := info.AssignedGpuDevices
 	if bytes.HasPrefix(list, []byte("{")) {
 		list = append(append([]byte("["), list...), ']')
 	}

@@ -28,8 +28,10 @@ func TestEveryShapeOfAListOfGPUs(t *testing.T) {
 	for list, want := range map[string]int{
 		"": 0, key + "null": 0, key + "[]": 0, key + assignedTo(1): 1, key + "[" + assignedTo(1) + "," + assignedTo(2) + "," + assignedTo(1) + "]": 2,
 	} {
-		if got, err := decodeGPUs([]byte(gpuReply(list))); err != nil || got[testID(1)] != want {
-			t.Errorf("%s: got %v, %v, want %d", list, got, err, want)
+		for _, reply := range []string{gpuReply(list), `{"nmGpuResourceInfo":` + gpuReply(list) + `}`} {
+			if got, err := decodeGPUs([]byte(reply)); err != nil || got[testID(1)] != want {
+				t.Errorf("%s: got %v, %v, want %d", reply, got, err, want)
+			}
 		}
 	}
 	for _, reply := range []string{"", "{}", gpuReply(key + "[1]")} {
