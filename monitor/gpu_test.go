@@ -242,7 +242,7 @@ func TestSlurmsGPUsComeFromTheEnvironmentsOfAJob(t *testing.T) {
 	const job = "SLURM_JOB_ID=7\x00"
 	for gpus, environments := range map[string][]string{
 		"2":           {"HOME=/", job + "SLURM_JOB_GPUS=0,3\x00", job + "SLURM_STEP_GPUS=3"},
-		"3":           {job + "SLURM_STEP_GPUS=0,1", job + "SLURM_STEP_GPUS=1,2,nonsense,99999"},
+		"3":           {job + "SLURM_STEP_ID=0\x00SLURM_JOB_GPUS=4,5\x00SLURM_STEP_GPUS=0,1", job + "SLURM_STEP_GPUS=1,2,nonsense,99999"},
 		"unlimited":   {job},
 		"unsupported": {job + "SLURM_JOB_GPUS=0\x00SLURM_SHARDS_ON_NODE=2"},
 	} {

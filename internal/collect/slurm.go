@@ -2,7 +2,6 @@ package collect
 
 import (
 	"bytes"
-	"cmp"
 	"io"
 	"maps"
 	"os"
@@ -82,14 +81,19 @@ func (j slurmJob) with(procRoot string, pids []int) slurmJob {
 		case variables["SLURM_JOB_ID"] != "":
 			next.none = metric.Unlimited
 		}
-		for id := range strings.FieldsFuncSeq(cmp.Or(variables["SLURM_JOB_GPUS"], variables["SLURM_STEP_GPUS"]), func(r rune) bool { return r == ',' }) {
+		// A step inherits SLURM_JOB_GPUS from the batch script, which may run on another node.
+		ids := variables["SLURM_STEP_GPUS"]
+		if variables["SLURM_STEP_ID"] == "" && variables["SLURM_JOB_GPUS"] != "" {
+			ids, next.complete = variables["SLURM_JOB_GPUS"], true
+		}
+		for id := range strings.SplitSeq(ids, ",") {
 			if n, err := strconv.ParseUint(id, 10, 8); err == nil {
 				next.gpus[n] = true
 			}
 		}
 		// A process without the variables may be a task that Slurm has yet to exec.
 		next.read[pid] = variables["SLURM_JOB_ID"] != "" || j.tried[pid]
-		next.tried[pid], next.complete = true, next.complete || variables["SLURM_JOB_GPUS"] != ""
+		next.tried[pid] = true
 	}
 	return next
 }
