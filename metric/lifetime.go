@@ -30,6 +30,7 @@ type LifetimeMetrics struct {
 
 	IOReadBytes          Value
 	IOWriteBytes         Value
+	IOComplete           Value
 	AllocatedVCores      Value
 	AllocatedMemoryBytes Value
 
@@ -95,6 +96,8 @@ var lifetimeDefs = []Def[LifetimeMetrics]{
 		func(m *LifetimeMetrics) *Value { return &m.IOReadBytes }},
 	{"io_write_bytes", Counter, Bytes, "Bytes written to block devices.",
 		func(m *LifetimeMetrics) *Value { return &m.IOWriteBytes }},
+	{"io_complete", Gauge, Boolean, "1 when a cgroup's I/O was read after its last process had ended, 0 when it is a lower bound.",
+		func(m *LifetimeMetrics) *Value { return &m.IOComplete }},
 	{"allocated_vcores", Gauge, VCores, "The last CPU reservation.",
 		func(m *LifetimeMetrics) *Value { return &m.AllocatedVCores }},
 	{"allocated_memory_bytes", Gauge, Bytes, "The last memory reservation.",

@@ -62,7 +62,7 @@ func (a *advancer) advance(readings []reading) {
 }
 
 // observe tells the lifecycle what a reading shows. It reports false if that
-// has to wait for the next tick, which reads the container's tree.
+// has to wait: for the cgroup's totals, or for the next tick, which reads its tree.
 func (a *advancer) observe(r *reading) bool {
 	c := r.container
 	r.at = time.Now()
@@ -70,6 +70,9 @@ func (a *advancer) observe(r *reading) bool {
 	removed := r.stats == nil && r.reason == metric.Gone
 	replaced := r.stats != nil && c.probe.generation != c.generation
 	if c.hasCgroup() && (removed || replaced) {
+		if a.awaitsTotals(c, r.at) {
+			return false
+		}
 		a.observeRemoval(c, r.at)
 	}
 	if r.stats != nil && r.stats.Empty && r.runsOutsideCgroup() {
@@ -119,12 +122,12 @@ func (r *reading) runsOutsideCgroup() bool {
 
 func (a *advancer) observeCgroup(r *reading) {
 	c := r.container
-	r.at, c.inode = r.stats.CPU.At, c.probe.group.Inode()
+	r.at, c.directory = r.stats.CPU.At, c.probe.directory()
 	if r.source.CPU != metric.FromCgroup && c.tree != nil {
 		r.at = r.tree.At
 	}
 	if !c.hasCgroup() {
-		a.step(c, lifecycle.Observation{Event: lifecycle.Found, At: r.at, Anchor: lifecycle.Anchor{Inode: c.inode}})
+		a.step(c, lifecycle.Observation{Event: lifecycle.Found, At: r.at, Anchor: lifecycle.Anchor{Inode: c.directory.Inode}})
 		c.generation, c.born = c.probe.generation, c.probe.oldest
 		// The directory's time is right for a cgroup that we saw being created.
 		if p := c.probe; c.target.Fresh && a.journal.Witnessed(p.created) || p.oldest.IsZero() || p.created.Before(p.oldest) {

@@ -6,6 +6,7 @@ import (
 
 	"jiffymon/internal/collect"
 	"jiffymon/internal/derive"
+	"jiffymon/internal/kernel"
 	"jiffymon/internal/lifecycle"
 	"jiffymon/metric"
 	"jiffymon/procfs"
@@ -21,17 +22,19 @@ type container struct {
 	state lifecycle.State
 	life  *runStats // set from the start of a run until its record is made
 
-	probe      *probe       // nil without a cgroup
-	generation int          // of the probe, as last observed; 0 while there is no cgroup
-	inode      uint64       // of that instance
-	tree       *procfs.Tree // nil while the cgroup serves every resource
-	born       time.Time    // when the cgroup, or else the tree's root, began; zero if unknown
+	probe      *probe           // nil without a cgroup
+	generation int              // of the probe, as last observed; 0 while there is no cgroup
+	directory  kernel.Directory // of that instance
+	tree       *procfs.Tree     // nil while the cgroup serves every resource
+	born       time.Time        // when the cgroup, or else the tree's root, began; zero if unknown
 	// followedPID is the target's pid once a tree has been started from it, and
 	// recordedPID once a run under that pid has its record.
 	followedPID, recordedPID int
 
-	followed  bool      // a [LifeSource] will have the totals of its cgroup
-	totalsDue time.Time // until when its record waits for that source
+	followed    bool      // a [LifeSource] will have the totals of its cgroup
+	totalsDue   time.Time // until when its record waits for that source
+	removedAt   time.Time // when its cgroup was first found removed, while it owes no record
+	recordedEnd time.Time // of its last record
 
 	wakes          wakes
 	explainedKills metric.Value // see oomKills.explain
@@ -98,7 +101,7 @@ func (c *container) keepName(earlier *metric.Identity) {
 
 func (c *container) anchor() lifecycle.Anchor {
 	if c.hasCgroup() {
-		return lifecycle.Anchor{Inode: c.inode}
+		return lifecycle.Anchor{Inode: c.directory.Inode}
 	}
 	root, _ := c.tree.Root()
 	return lifecycle.Anchor{RootPID: root.PID, RootStart: root.Start}
@@ -130,6 +133,7 @@ func (c *container) countsByTree() bool {
 // leaveCgroup forgets a cgroup that was removed.
 func (c *container) leaveCgroup() {
 	c.closeTree()
+	c.removedAt = time.Time{}
 	c.generation, c.explainedKills = 0, metric.Value{} // its parent may be replaced as well
 }
 

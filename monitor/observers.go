@@ -20,8 +20,9 @@ type Observers struct {
 	Tasks   TaskSource
 
 	// Unlisted is told of cgroups that ran and were removed, and that no inventory
-	// has listed. One that is then listed, as Fresh, gets its record. It must not block.
-	Unlisted func(paths []string)
+	// has listed: when each ended, by its path. One that is then listed, as Fresh, gets its
+	// record. It must not block.
+	Unlisted func(ends map[string]time.Time)
 }
 
 // A LifeSource follows cgroups from their first process to their removal. Its

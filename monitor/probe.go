@@ -49,6 +49,10 @@ func (p *probe) result() (*cgroup.Stats, metric.Reason) {
 	return p.stats, p.reason
 }
 
+func (p *probe) directory() kernel.Directory {
+	return kernel.Directory{Mount: p.group.Mount(), Inode: p.group.Inode()}
+}
+
 func (p *probe) close() {
 	if p.group != nil {
 		p.group.Close()

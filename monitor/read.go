@@ -124,7 +124,7 @@ func (r *reader) readTick(tick *collect.Tick, g *registry, journal *lifecycle.Jo
 		c.wakes.wantFullRead = c.wakes.wantFullRead || cgroupTurn(c)
 	}
 	if r.readCgroups(g.all, g, round); r.totals != nil {
-		r.totals.tidy()
+		r.totals.tidy(tick.Interval)
 	}
 	for _, c := range g.all {
 		if r.prepareTree(c, journal); c.tree != nil && slowTurn(c) {

@@ -17,7 +17,7 @@ func (a *advancer) record(c *container) {
 	}
 	c.life.phase = lifecycle.Gone
 	c.life.collected.GPU.Recorded()
-	c.life, c.recordedPID = nil, c.target.PID
+	c.life, c.recordedPID, c.recordedEnd = nil, c.target.PID, rec.End
 	a.journal.Finished(rec)
 }
 
@@ -41,6 +41,12 @@ func (a *advancer) summarise(c *container) metric.Record {
 	}
 	if l.treePast == uncertain && run.Source == metric.FromProcfs {
 		f.CPUComplete = metric.Flag(false)
+	}
+	switch {
+	case !f.IOReadBytes.Available():
+		f.IOComplete = f.IOReadBytes
+	case run.Anchor.Inode != 0:
+		f.IOComplete = f.IOComplete.Or(metric.Flag(rec.Complete))
 	}
 	f.ExitCode = c.target.ExitCode.Or(run.Last.ExitCode)
 	f.AllocatedVCores = c.target.AllocatedVCores.Or(f.AllocatedVCores)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -102,14 +103,14 @@ func TestFinalTotalsCompleteTheRecordOfACgroupThatWasRemovedAtOnce(t *testing.T)
 			synctest.Test(t, func(t *testing.T) {
 				r, lives := newRig(t, 2, Options{}), new(fakeLives)
 				r.Observe(Observers{Lives: lives})
-				target, inode, began := group("/job"), uint64(1), time.Now()
+				target, directory, began := group("/job"), kernel.Directory{Inode: 1}, time.Now()
 				target.Fresh = true
 				report := func(cpu uint64, end time.Time) {
 					lives.removed = append(lives.removed, kernel.Totals{
-						Path: "/job", Inodes: []uint64{inode}, CPU: metric.CountOf(cpu), OOMKills: metric.Of(1),
+						Path: "/job", Directories: []kernel.Directory{directory}, CPU: metric.CountOf(cpu), OOMKills: metric.Of(1),
 						Life: kernel.Life{Emptied: end, ExitCode: metric.Of(137)},
 					})
-					inode++
+					directory.Inode++
 				}
 				for step := range strings.FieldsSeq(c.script + " tick tick tick") {
 					switch step {
@@ -122,7 +123,7 @@ func TestFinalTotalsCompleteTheRecordOfACgroupThatWasRemovedAtOnce(t *testing.T)
 					case "tick":
 						r.after(time.Second)
 					case "remove":
-						inode = r.containers.byID["/job"].inode
+						directory = r.containers.byID["/job"].directory
 						r.groups.Remove("job")
 					case "totals":
 						report(1.5e9, time.Now())
@@ -146,4 +147,92 @@ func TestFinalTotalsCompleteTheRecordOfACgroupThatWasRemovedAtOnce(t *testing.T)
 			})
 		})
 	}
+}
+
+func TestARecordSaysIfItsIOWasReadAfterTheEnd(t *testing.T) {
+	for seenEmpty, complete := range map[bool]string{true: "1", false: "0"} {
+		synctest.Test(t, func(t *testing.T) {
+			r, lives := newRig(t, 2, Options{}), new(fakeLives)
+			r.Observe(Observers{Lives: lives})
+			r.use("/job", time.Second)
+			r.groups.Write("/job", files{"io.stat": "8:0 rbytes=10 wbytes=20 rios=1 wios=1\n"})
+			r.track(group("/job"))
+			r.after(time.Second)
+			if seenEmpty {
+				r.empty("/job")
+				r.after(time.Second)
+			}
+			lives.removed = []kernel.Totals{{Path: "/job", Directories: []kernel.Directory{r.containers.byID["/job"].directory}, CPU: metric.CountOf(2e9), Life: kernel.Life{Emptied: time.Now()}}}
+			r.groups.Remove("job")
+			r.after(time.Second)
+			checkRecord(t, r.records, 1, true, want{"cpu_complete": "1", "io_write_bytes": "20", "io_complete": complete})
+		})
+	}
+}
+
+func TestTotalsOfACgroupThatOwesNoRecordCountOnlyWhatIsNew(t *testing.T) {
+	for name, c := range map[string]struct {
+		ranFirst bool // under this agent; else it was empty from the start
+		cpu      time.Duration
+		again    bool // the kernel has seen it empty again
+		want     []string
+	}{
+		"it was empty all along":      {false, time.Second, false, nil},
+		"it has its record":           {true, time.Second + time.Millisecond, false, []string{"1"}},
+		"it ran again":                {true, 5 * time.Second, true, []string{"1", "4"}},
+		"it ran again for a moment":   {true, time.Second + time.Second/128, true, []string{"1", "0.0078125"}},
+		"it ran after an empty start": {false, 3 * time.Second, true, []string{"2"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r, lives := newRig(t, 2, Options{}), new(fakeLives)
+				r.Observe(Observers{Lives: lives})
+				r.use("/job", time.Second)
+				if r.track(group("/job")); c.ranFirst {
+					r.after(time.Second)
+				}
+				r.empty("/job")
+				r.after(time.Second)
+				r.after(time.Second)
+				totals := kernel.Totals{Path: "/job", Directories: []kernel.Directory{r.containers.byID["/job"].directory}, CPU: metric.CountOf(uint64(c.cpu))}
+				if totals.Removed = time.Now().Add(time.Millisecond); c.again {
+					totals.Emptied = totals.Removed
+				}
+				// The totals come after it has been withdrawn, and its path is used again.
+				r.groups.Remove("job")
+				r.track()
+				r.after(time.Second)
+				lives.removed = []kernel.Totals{totals}
+				r.use("/job", time.Second)
+				r.track(group("/job"))
+				r.after(time.Second / 2)
+				r.after(time.Second)
+				var got []string
+				for _, rec := range r.records.all() {
+					got = append(got, rec.Metrics.CPUSeconds.String())
+				}
+				if !slices.Equal(got, c.want) {
+					t.Errorf("the records have %v s, want %v", got, c.want)
+				}
+			})
+		})
+	}
+}
+
+func TestTotalsWaitForDiscoveryAtAnyInterval(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, lives := newRig(t, 2, Options{Interval: time.Minute}), new(fakeLives)
+		r.Observe(Observers{Lives: lives, Unlisted: func(ends map[string]time.Time) {
+			for path := range ends {
+				target := group(path)
+				target.Fresh = true
+				r.track(target)
+			}
+		}})
+		lives.removed = []kernel.Totals{{Path: "/job", Directories: []kernel.Directory{{Inode: 1}}, CPU: metric.CountOf(2e9), Life: kernel.Life{Emptied: time.Now()}}}
+		for range 4 {
+			r.after(time.Minute)
+		}
+		checkRecord(t, r.records, 1, true, want{"cpu_seconds": "2"})
+	})
 }

@@ -42,7 +42,7 @@ func (a *advancer) fillCheckpoint(next *lifecycle.Checkpoint) {
 			}
 			next.AddRun(&c.state.Run, saved)
 		case c.state.Phase == lifecycle.Idle && c.current.Source.CPU == metric.FromCgroup:
-			next.AddIdle(c.target.ID, c.inode, &c.state.Baseline)
+			next.AddIdle(c.target.ID, c.directory.Inode, &c.state.Baseline)
 		}
 	}
 }

@@ -20,14 +20,14 @@ const (
 	// totalsWait is how long a record waits for the totals of a removed cgroup.
 	totalsWait = 2 * time.Second
 	// unlistedAfter is how long totals wait for discovery before they are pointed
-	// out to it, and totalsKept how long they wait in all.
+	// out to it, and totalsKept how long they wait after that.
 	unlistedAfter, totalsKept = 2 * time.Second, 30 * time.Second
 )
 
 // totals holds those of the removed cgroups that no container has claimed yet.
 type totals struct {
 	source   LifeSource
-	unlisted func([]string) // may be nil
+	unlisted func(map[string]time.Time) // may be nil
 	byPath   map[string][]*unclaimed
 	count    int
 	dropped  uint64
@@ -41,11 +41,13 @@ type totals struct {
 
 type unclaimed struct {
 	kernel.Totals
-	came       time.Time
+	since      time.Time // when they came, and then when they were pointed out
 	pointedOut bool
 }
 
-func newTotals(source LifeSource, unlisted func([]string)) *totals {
+func (u *unclaimed) end() time.Time { return cmp.Or(u.Emptied, u.Removed) }
+
+func newTotals(source LifeSource, unlisted func(map[string]time.Time)) *totals {
 	return &totals{
 		source: source, unlisted: unlisted,
 		byPath: map[string][]*unclaimed{}, readBy: map[string][]*container{}, batchCodes: map[string]*unclaimed{},
@@ -59,7 +61,7 @@ var slurmBatchTask = regexp.MustCompile(`^(.*)/step_batch(?:/user)?/task_0$`)
 func (t *totals) gather() {
 	now := time.Now()
 	for _, removed := range t.source.Removed() {
-		u := &unclaimed{Totals: removed, came: now}
+		u := &unclaimed{Totals: removed, since: now}
 		if strings.HasSuffix(u.Path, "/task_0") {
 			if found := slurmBatchTask.FindStringSubmatch(u.Path); found != nil && u.ExitCode.Available() {
 				t.batchCodes[found[1]] = u
@@ -81,19 +83,23 @@ func (t *totals) hasRun(path string) bool {
 }
 
 // tidy runs once a tick.
-func (t *totals) tidy() {
+func (t *totals) tidy(interval time.Duration) {
 	now := time.Now()
-	expired := func(u *unclaimed) bool { return now.Sub(u.came) > totalsKept }
-	maps.DeleteFunc(t.batchCodes, func(_ string, u *unclaimed) bool { return expired(u) })
-	var paths []string
+	maps.DeleteFunc(t.batchCodes, func(_ string, u *unclaimed) bool { return now.Sub(u.since) > totalsKept })
+	ends := map[string]time.Time{}
 	for path, queue := range t.byPath {
-		if newest := queue[len(queue)-1]; !newest.pointedOut && now.Sub(newest.came) >= unlistedAfter && newest.CPU != metric.CountOf(0) {
-			paths, newest.pointedOut = append(paths, path), true
+		for _, u := range queue {
+			if u.pointedOut || now.Sub(u.since) < unlistedAfter {
+				continue
+			}
+			if u.pointedOut, u.since = true, now; u.CPU != metric.CountOf(0) {
+				ends[path] = u.end()
+			}
 		}
-		t.remove(path, expired)
+		t.remove(path, func(u *unclaimed) bool { return u.pointedOut && now.Sub(u.since) > totalsKept+interval })
 	}
-	if len(paths) > 0 && t.unlisted != nil {
-		t.unlisted(paths)
+	if len(ends) > 0 && t.unlisted != nil {
+		t.unlisted(ends)
 	}
 }
 
@@ -124,15 +130,15 @@ func (t *totals) forget(c *container) {
 }
 
 // claim takes the oldest totals at a container's path that are not another's. It
-// returns nil at those of the cgroup with the inode current, which still seemed to exist.
-func (t *totals) claim(c *container, current uint64) *unclaimed {
+// returns nil at those of the current cgroup, which still seemed to exist.
+func (t *totals) claim(c *container, current kernel.Directory) *unclaimed {
 	path := c.probe.path
 	for _, u := range t.byPath[path] {
 		switch {
-		case slices.Contains(u.Inodes, current):
+		case slices.Contains(u.Directories, current):
 			return nil
 		case !u.of(c) && slices.ContainsFunc(t.readBy[path], u.of):
-		case !u.of(c) && c.withdrawn && c.inode != 0: // a later cgroup belongs to a later target
+		case !u.of(c) && c.withdrawn && c.directory.Inode != 0: // a later cgroup belongs to a later target
 		default:
 			t.remove(path, func(other *unclaimed) bool { return other == u })
 			return u
@@ -142,10 +148,10 @@ func (t *totals) claim(c *container, current uint64) *unclaimed {
 }
 
 // of reports whether the totals are those of the cgroup that a container read last.
-func (u *unclaimed) of(c *container) bool { return slices.Contains(u.Inodes, c.inode) }
+func (u *unclaimed) of(c *container) bool { return slices.Contains(u.Directories, c.directory) }
 
-// exitCode returns a container's, given that of its cgroup's main process.
-func (t *totals) exitCode(c *container, main metric.Value) metric.Value {
+// exitCode returns a container's, given its cgroup's life.
+func (t *totals) exitCode(c *container, life *kernel.Life) metric.Value {
 	switch path := c.probe.path; {
 	case c.target.Runtime == metric.Slurm: // the main process is Slurm's own
 		if batch := t.batchCodes[path]; batch != nil {
@@ -154,8 +160,10 @@ func (t *totals) exitCode(c *container, main metric.Value) metric.Value {
 		return metric.Value{}
 	case strings.HasSuffix(path, ".slice"): // it has many
 		return metric.Value{}
+	case life.ExitCode == metric.Of(0) && life.Failed.After(c.recordedEnd): // the record has several runs, and one failed
+		return metric.Value{}
 	}
-	return main
+	return life.ExitCode
 }
 
 // lookUpLife asks after a cgroup that is new, or whose run may just have ended.
@@ -207,12 +215,26 @@ func (a *advancer) noteEnding(r *reading) {
 	}
 	c.totalsDue = time.Time{}
 	if c.state.Phase == lifecycle.Emptied {
-		last.ExitCode = last.ExitCode.Or(a.reader.totals.exitCode(c, r.life.ExitCode))
+		last.ExitCode = last.ExitCode.Or(a.reader.totals.exitCode(c, &r.life))
 		// Slurm has yet to remove the batch script's cgroup.
 		if r.life.Dying && r.stats.CPU.Usage == r.life.TaskCPU || c.target.Runtime == metric.Slurm && !last.ExitCode.Available() {
 			c.totalsDue = c.state.Run.End.Add(totalsWait)
 		}
 	}
+}
+
+// awaitsTotals reports whether a removed cgroup that is owed no record is to stay as
+// it is for now. Only its totals can tell if it ran again, and no later container
+// may take them for its own.
+func (a *advancer) awaitsTotals(c *container, now time.Time) bool {
+	if !c.followed || c.state.Phase.OwesRecord() {
+		return false
+	}
+	if c.removedAt = cmp.Or(c.removedAt, now); now.Sub(c.removedAt) >= totalsWait {
+		return false
+	}
+	a.containers.schedule.add(c, now.Add(lifecycle.TotalsEvery))
+	return true
 }
 
 // observeTotals follows the cgroups that were removed from a container's path, and
@@ -222,23 +244,27 @@ func (a *advancer) observeTotals(r *reading) (found bool) {
 	if t == nil || c.probe == nil || r.stats == nil && r.reason != metric.Gone {
 		return false
 	}
-	var current uint64
+	var current kernel.Directory
 	if r.stats != nil {
-		current = c.probe.group.Inode()
+		current = c.probe.directory()
 	}
 	for u := t.claim(c, current); u != nil; u = t.claim(c, current) {
 		run, phase, own := &c.state.Run, c.state.Phase, u.of(c)
 		unread := phase == lifecycle.New || phase.OwesRecord() && run.Instance == ""
 		switch {
-		case !own && u.CPU == metric.CountOf(0) && (!unread || current != 0):
+		case !own && u.CPU == metric.CountOf(0) && (!unread || r.stats != nil):
 			continue // nothing ran in it
 		case c.tree != nil && c.followsRoot() && !c.hasCgroup() && phase.OwesRecord():
 			continue // the run is its tree's
-		case phase == lifecycle.Gone && (own || run.Instance == "" && u.Emptied.Before(run.End)):
+		case phase == lifecycle.Gone && (own || run.Instance == "" && u.end().Before(run.End)):
 			continue // they have come after the record
-		case !own && c.hasCgroup() && c.inode == current:
-			t.dropped++
-			continue // they have come after the next cgroup's run began
+		case !own && c.hasCgroup() && c.directory == current:
+			// They have come after the next cgroup's run began. Without CPU time, they are
+			// only of a hierarchy that this one has left.
+			if u.CPU.Value().Available() {
+				t.dropped++
+			}
+			continue
 		case !own && !unread:
 			a.step(c, lifecycle.Observation{Event: lifecycle.Vanished, At: r.at})
 			a.step(c, lifecycle.Observation{Event: lifecycle.Relaunched})
@@ -251,9 +277,11 @@ func (a *advancer) observeTotals(r *reading) (found bool) {
 
 func (a *advancer) stepWithTotals(c *container, u *unclaimed, own bool) {
 	if !own {
-		c.inode, c.born = u.Inodes[0], u.Filled
+		c.directory, c.born = u.Directories[0], u.Filled
 	}
-	o := lifecycle.Observation{Event: lifecycle.Final, At: u.Emptied, Anchor: lifecycle.Anchor{Inode: c.inode}, CPU: u.CPU, Source: metric.FromCgroup}
+	o := lifecycle.Observation{
+		Event: lifecycle.Final, At: u.end(), Emptied: u.Emptied, Anchor: lifecycle.Anchor{Inode: c.directory.Inode}, CPU: u.CPU, Source: metric.FromCgroup,
+	}
 	switch {
 	case c.life != nil && c.state.Run.Instance != "":
 		o.Figures = c.state.Run.Last
@@ -283,13 +311,16 @@ func (a *advancer) stepWithTotals(c *container, u *unclaimed, own bool) {
 	if a.opts.MemorySource != metric.FromProcfs {
 		raise(&f.MemoryPeakBytes, u.MemoryPeakBytes)
 	}
+	if c.life == nil || !c.state.Run.Complete { // the totals have no I/O
+		f.IOComplete = metric.Flag(false)
+	}
 	if o.Exact {
 		f.CPUComplete = metric.Flag(true)
 	} else if !o.CPU.Value().Available() {
 		o.Source = cmp.Or(c.state.Run.Source, o.Source)
 	}
 	if !c.followsRoot() || !f.ExitCode.Available() {
-		f.ExitCode = a.reader.totals.exitCode(c, u.ExitCode).Or(f.ExitCode)
+		f.ExitCode = a.reader.totals.exitCode(c, &u.Life).Or(f.ExitCode)
 	}
 
 	c.current.Source = metric.Source{CPU: o.Source, Memory: cmp.Or(c.current.Source.Memory, metric.FromCgroup)}

@@ -105,7 +105,7 @@ func newSampler(g *task.Group, env *Env, settings Sampling) (_ *Sampler, err err
 	g.AtExit(s.Discoverer.Close)
 	if s.EBPF != nil {
 		if s.EBPF.Lives != nil && s.Settings.Monitor.CPUSource != metric.FromProcfs {
-			s.EBPF.Unlisted = s.Discoverer.ExpectRemovals()
+			s.EBPF.Unlisted = s.Discoverer.ExpectRemovals(s.Settings.Monitor.Interval)
 		}
 		s.Monitor.Observe(s.EBPF.Observers)
 	}

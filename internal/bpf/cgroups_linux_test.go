@@ -132,6 +132,9 @@ func TestRowsReplaceTheOpenFiles(t *testing.T) {
 		if got, want := must(g.Read(&r, true)).PIDs, must(fs.PIDs("/unheld")); !reflect.DeepEqual(got, want) {
 			t.Errorf("processes %v, want %v", got, want)
 		}
+		if rows, _, _ := programs.Cgroups.Rows(kernel.PartMembers, g.Dir(), nil); len(rows) != 1 || int(rows[0].Columns[kernel.MembersProcesses]) != min(step+1, 2) {
+			t.Errorf("step %d has the rows %v", step, rows)
+		}
 	}
 	for _, name := range openFiles("/unheld") {
 		if !allowed[name] {

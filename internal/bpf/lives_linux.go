@@ -2,6 +2,7 @@ package bpf
 
 import (
 	"bytes"
+	"math/bits"
 	"os"
 	"slices"
 	"strings"
@@ -39,9 +40,10 @@ type (
 		MainStart, MainEnd uint64
 		MainStatus         uint32
 		_, _               uint16
-		KillsBelow         uint64
+		Failed, KillsBelow uint64
 		Exited, Freed      uint64
 		Dying              int64
+		Newcomers          uint64
 	}
 	removal struct {
 		Key                                  lifeKey
@@ -125,13 +127,13 @@ func (l *loader) loadLives(fs *cgroup.FS) error {
 func (v *lives) Lost() uint64 { return lostBy(v.loaded) + v.stream.dropped.Load() }
 
 // at returns the bits of the hierarchies that are mounted at a directory.
-func (v *lives) at(mount string) (bits uint64) {
+func (v *lives) at(mount string) (set uint64) {
 	for h, dir := range v.mounts {
 		if dir == mount {
-			bits |= 1 << h
+			set |= 1 << h
 		}
 	}
-	return bits
+	return set
 }
 
 func (v *lives) Follows(mount string) bool { return v.at(mount)&^(1<<cpu) != 0 }
@@ -147,11 +149,11 @@ func (v *lives) Life(mount string, inode uint64) kernel.Life {
 func (v *lives) lookUp(key *lifeKey, into *life) { _ = v.table.Lookup(bytesAt(key), bytesAt(into)) }
 
 func (v *lives) convert(key *lifeKey, l *life, clock clock) kernel.Life {
-	out := kernel.Life{Filled: clock.time(l.Filled), Emptied: clock.time(l.Emptied)}
+	out := kernel.Life{Filled: clock.time(l.Filled), Emptied: clock.time(l.Emptied), Failed: clock.time(l.Failed)}
 	if l.MainEnd != 0 {
 		out.ExitCode = metric.Of(int(l.MainStatus))
 	}
-	if v.sumTasks && l.Filled != 0 && key.Hierarchies&(1<<memory|1<<pids) != 0 {
+	if v.sumTasks && l.Filled != 0 && l.Newcomers == 0 && key.Hierarchies&(1<<memory|1<<pids) != 0 {
 		out.TaskCPU, out.Dying = metric.CountOf(max(l.Exited, l.Freed)), l.Dying > 0
 	}
 	return out
@@ -258,28 +260,26 @@ func (r *removal) used() bool {
 }
 
 func (v *lives) total(d *departure, clock clock) kernel.Totals {
-	t := kernel.Totals{Path: d.path, CPU: metric.CountOf(0)}
-	lowest := func(r removal) uint64 { return r.Key.Hierarchies & -r.Key.Hierarchies }
-	slices.SortFunc(d.removals, func(a, b removal) int { return int(lowest(a)) - int(lowest(b)) })
-	var unused []uint64
+	t := kernel.Totals{Path: d.path, Removed: clock.time(d.last), CPU: metric.CountOf(0)}
+	first := func(r removal) int { return bits.TrailingZeros64(r.Key.Hierarchies) }
+	slices.SortFunc(d.removals, func(a, b removal) int { return first(a) - first(b) })
+	var unused []kernel.Directory
 	for _, r := range d.removals {
 		if v.sumTasks {
 			_ = v.table.Delete(bytesAt(&r.Key)) // it is there only if tasks were dying
 		}
+		directory := kernel.Directory{Mount: v.mounts[first(r)], Inode: r.Key.Inode}
 		if !r.used() {
-			unused = append(unused, r.Key.Inode)
+			unused = append(unused, directory)
 			continue
 		}
-		if len(t.Inodes) == 0 {
+		if len(t.Directories) == 0 {
 			t.Life, t.CPU = v.convert(&r.Key, &r.Life, clock), metric.NoCount(metric.Unsupported)
-			if t.Emptied.IsZero() {
-				t.Emptied = clock.time(r.At)
-			}
 		}
-		t.Inodes = append(t.Inodes, r.Key.Inode)
+		t.Directories = append(t.Directories, directory)
 		r.addCounters(&t)
 	}
-	t.Inodes = append(t.Inodes, unused...)
+	t.Directories = append(t.Directories, unused...)
 	return t
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"jiffymon/internal/discover"
+	"jiffymon/internal/lifecycle"
 	"jiffymon/internal/nodetest"
 	"jiffymon/metric"
 	"jiffymon/monitor"
@@ -45,7 +46,7 @@ func pausedAgent(t *testing.T, live *nodetest.Cgroups, glob string) *agent {
 	t.Cleanup(func() { a.monitor.Close() })
 	a.discoverer = must(discover.New(discover.Options{ProcRoot: "/proc", CgroupRoot: live.Root, Globs: []string{glob}}, a.monitor.SetInventory))
 	t.Cleanup(func() { a.discoverer.Close() })
-	programs.Unlisted = a.discoverer.ExpectRemovals()
+	programs.Unlisted = a.discoverer.ExpectRemovals(100 * time.Millisecond)
 	a.monitor.Observe(programs.Observers)
 	if err := a.monitor.SetStore(a); err != nil {
 		t.Fatal(err)
@@ -163,6 +164,7 @@ func TestTheExitCodeIsThatOfTheMainProcess(t *testing.T) {
 		w.Resume()
 		w.Wait()
 	}
+	const unknown = -1
 	want := map[string]int{}
 	for name, c := range map[string]struct {
 		code int
@@ -184,6 +186,11 @@ func TestTheExitCodeIsThatOfTheMainProcess(t *testing.T) {
 		"a leftover that is stopped": {0, func(path string) {
 			start(path, `sh -c 'while kill -0 $0 2>/dev/null; do sleep 0.01; done; kill $$' $$ & exit 0`).Wait()
 		}},
+		"a clean-up after a failure": {unknown, func(path string) {
+			start(path, "exit 7").Wait()
+			time.Sleep(2 * lifecycle.EmptyGrace) // which makes it another run
+			start(path, "true").Wait()
+		}},
 		"a daemon": {6, func(path string) {
 			start(path, `sh -c 'while kill -0 $0 2>/dev/null; do sleep 0.01; done; exit 6' $$ & exit 0`).Wait()
 		}},
@@ -195,7 +202,7 @@ func TestTheExitCodeIsThatOfTheMainProcess(t *testing.T) {
 	}
 	a.start(t)
 	for _, rec := range a.await(t, len(want)) {
-		if rec.Metrics.ExitCode != metric.Of(want[rec.ID]) {
+		if rec.Metrics.ExitCode.Or(metric.Of(unknown)) != metric.Of(want[rec.ID]) {
 			t.Errorf("%s: exit code %v, want %d", rec.ID, rec.Metrics.ExitCode, want[rec.ID])
 		}
 	}
@@ -270,6 +277,23 @@ func TestACgroupOfV1WithoutCPUAccountingHasTheSumOfItsTasks(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAPathThatWasSeenOnceIsRecordedWhenItIsUsedAgainUnseen(t *testing.T) {
+	live := nodetest.NewCgroups(t)
+	live.Create("/jobs/pod")
+	a := pausedAgent(t, live, "/jobs/*/*")
+	for count := 1; count <= 2; count++ {
+		// The second time, the parent is new, and is gone before it can be watched.
+		run(live, "/jobs/pod/c", "true")
+		live.Remove("/jobs/pod")
+		t.Run("running", func(t *testing.T) {
+			a.start(t)
+			if rec := a.await(t, count)[count-1]; !rec.Complete {
+				t.Errorf("got %+v", rec)
+			}
+		})
+	}
 }
 
 func TestRemovalsThatFindNoRoomAreCounted(t *testing.T) {

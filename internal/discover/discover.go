@@ -26,8 +26,8 @@ type Discoverer struct {
 	gaps      gaps
 	sandboxes sandboxes
 	polls     []poll
-	removed   chan []string // nil unless removals are reported
-	topLevel  *topLevel     // nil unless FirstPass fell back on it
+	removed   chan map[string]time.Time // nil unless removals are reported
+	topLevel  *topLevel                 // nil unless FirstPass fell back on it
 
 	filtered bool            // Include or Exclude took something out of the last inventory
 	problems map[string]bool // by log message

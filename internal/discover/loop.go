@@ -42,10 +42,10 @@ func (d *Discoverer) Run(ctx context.Context) {
 			d.changes.tick()
 		case <-events:
 			d.catchUp()
-		case paths := <-d.removed:
+		case ends := <-d.removed:
 			d.catchUp()
-			for _, path := range paths {
-				d.tree.addRemoved(path)
+			for path, end := range ends {
+				d.tree.addRemoved(path, end)
 			}
 		case <-d.changes.notified:
 			d.changes.note(atOnce)

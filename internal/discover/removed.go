@@ -11,32 +11,33 @@ import (
 // This file lists containers that came and went unseen, as when inotify's queue
 // overflowed or their parent had no watch yet. eBPF reports every removal.
 
-// departedFor is how long the removal of a container that was seen is remembered.
-// The monitor reports one that it has no target for within seconds, and that can
-// be a sandbox, or an alias in another hierarchy.
+// departedFor, and two of the monitor's intervals, is how long the removal of a
+// container that was seen is remembered. The monitor reports one that it has no
+// target for, and that can be a sandbox, or an alias in another hierarchy.
 const departedFor = 30 * time.Second
 
 // ExpectRemovals says that every removal will be reported. Nothing is then lost by
 // finding a container late, so a storm of them is taken in batches, and is no gap.
-// It must be called before Run.
-func (d *Discoverer) ExpectRemovals() (noteRemoved func(paths []string)) {
-	d.removed = make(chan []string, 16)
+// It takes the monitor's interval, and must be called before Run.
+func (d *Discoverer) ExpectRemovals(interval time.Duration) (noteRemoved func(ends map[string]time.Time)) {
+	d.removed = make(chan map[string]time.Time, 16)
+	d.tree.remembers = departedFor + 2*interval
 	d.changes.ration = task.Ration{Units: 5, Window: time.Second}
 	return d.noteRemoved
 }
 
 // noteRemoved says that cgroups ran and were removed. Those that are containers, and
 // were not seen, are in the next inventory. It is for any goroutine, and never blocks.
-func (d *Discoverer) noteRemoved(paths []string) {
+func (d *Discoverer) noteRemoved(ends map[string]time.Time) {
 	select {
-	case d.removed <- paths:
+	case d.removed <- ends:
 	default: // discovery is stuck, or has stopped
 	}
 }
 
 // addRemoved adds a cgroup that is in no hierarchy. The next collect forgets it.
-func (t *tree) addRemoved(path string) {
-	if _, seen := t.departed[path]; seen {
+func (t *tree) addRemoved(path string, end time.Time) {
+	if t.departed[path].After(end) {
 		return
 	}
 	n := t.root
@@ -59,11 +60,11 @@ func (t *tree) addRemoved(path string) {
 
 // noteDeparture remembers a container that has left every hierarchy.
 func (t *tree) noteDeparture(n *node) {
-	if n.isTarget() && len(t.departed) < maxCgroups {
+	if t.remembers > 0 && n.isTarget() && len(t.departed) < maxCgroups {
 		t.departed[n.path] = time.Now()
 	}
 }
 
 func (t *tree) forgetDepartures(now time.Time) {
-	maps.DeleteFunc(t.departed, func(_ string, at time.Time) bool { return now.Sub(at) > departedFor })
+	maps.DeleteFunc(t.departed, func(_ string, at time.Time) bool { return now.Sub(at) > t.remembers })
 }

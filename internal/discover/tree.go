@@ -48,6 +48,7 @@ type tree struct {
 
 	lostEvents bool                 // inotify has dropped events since the last walk
 	departed   map[string]time.Time // the targets that were seen removed, by path
+	remembers  time.Duration        // for how long; zero unless removals are reported
 
 	// What has appeared since the Discoverer last read these fields.
 	newGuest  bool              // an uncovered cgroup

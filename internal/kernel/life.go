@@ -11,6 +11,8 @@ import (
 type Life struct {
 	Filled, Emptied time.Time    // when it got its first process, and lost its last
 	ExitCode        metric.Value // of its main process
+	// Failed is when the main process last failed before the cgroup was empty for a while.
+	Failed time.Time
 
 	// TaskCPU is the nanoseconds of the tasks that have exited in it. It is counted
 	// only on v1, where a cgroup may have no counter of its own. While Dying is set
@@ -19,11 +21,18 @@ type Life struct {
 	Dying   bool
 }
 
+// A Directory is one instance of a cgroup in one hierarchy. Each numbers its own inodes.
+type Directory struct {
+	Mount string
+	Inode uint64
+}
+
 // Totals are the figures of a cgroup at its removal from every hierarchy.
 type Totals struct {
 	Life
-	Path   string   // below the cgroup root
-	Inodes []uint64 // in each hierarchy, that of CPU time first
+	Path        string // below the cgroup root
+	Removed     time.Time
+	Directories []Directory // in each hierarchy, that of CPU time first
 
 	CPU, User, System         metric.Count // nanoseconds
 	Periods, ThrottledPeriods metric.Count

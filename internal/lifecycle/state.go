@@ -99,7 +99,7 @@ type Observation struct {
 	Figures metric.LifetimeMetrics
 	Source  metric.Origin // of the CPU time in Figures
 	Exact   bool          // with Exited: the end of every process was seen; with Final: the CPU time is whole
-	Emptied time.Time     // with Empty: when the last process left; zero if unknown
+	Emptied time.Time     // with Empty and Final: when the last process left; zero if unknown
 
 	// What an earlier agent left of the container. [Journal.Step] sets these.
 	Saved    *SavedRun

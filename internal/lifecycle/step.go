@@ -14,13 +14,14 @@ const (
 	YoungAge = 3 * time.Second
 	// ExitCodeWait is the longest that a record waits for an exit code.
 	ExitCodeWait = 10 * time.Second
+	// TotalsEvery is the time between two looks for the totals of a removed cgroup.
+	TotalsEvery = 60 * time.Millisecond
 	// LookupWait is the longest that a record waits for names.
 	LookupWait = 10 * time.Second
 
 	// lastSlice is the most CPU time that is charged to a cgroup after it has emptied.
 	lastSlice   = 20 * time.Millisecond
 	lookupEvery = 250 * time.Millisecond
-	totalsEvery = 60 * time.Millisecond
 	// startWait is how long a new cgroup can wait for its process on a crowded
 	// node. One that is removed within that time may have run, and gets a record.
 	startWait = time.Minute
@@ -169,15 +170,16 @@ func (t *step) vanished() {
 // final may come before Vanished or after it.
 func (t *step) final() {
 	o := t.o
-	nothingRan := o.CPU == metric.CountOf(0) || t.Phase == Idle && !t.usedCPU()
 	switch {
-	case nothingRan && t.Phase.OwesRecord():
+	case o.CPU == metric.CountOf(0) && t.Phase.OwesRecord():
 		t.Phase, t.Run, t.Actions = Gone, Run{}, t.Actions|Discard
 		return
-	case nothingRan:
+	case t.Phase.OwesRecord():
+	// Its counters may be from before anyone was looking.
+	case o.CPU == metric.CountOf(0), t.hasBaseline() && !t.usedCPU(), !t.hasBaseline() && o.Emptied.IsZero():
 		t.Phase = Gone
 		return
-	case t.Phase == Waiting: // the counters are all this run's
+	case t.Phase == Waiting && o.SeenCreated: // they are all this run's
 		t.begin(o.Born)
 	default:
 		t.beginIfNeeded()
@@ -218,7 +220,7 @@ func (t *step) recordDue() time.Time {
 	case waits.Lookups && now.Sub(end) < LookupWait:
 		return now.Add(lookupEvery)
 	case waits.Totals:
-		return now.Add(totalsEvery)
+		return now.Add(TotalsEvery)
 	case waits.Withdrawn:
 		return now
 	case waits.ExitCode:
@@ -291,11 +293,13 @@ func (t *step) endNow(phase Phase, complete bool) {
 func (t *step) hasBaseline() bool { return t.Phase == Waiting || t.Phase == Idle }
 
 // usedCPU reports whether a cgroup has run a process since its baseline. After
-// an earlier run, a small rise may be only the last time slice of that run.
+// an earlier run, a small rise may be only the last time slice of that run,
+// unless the kernel has seen the cgroup empty again.
 func (t *step) usedCPU() bool {
 	now, _ := t.o.CPU.Uint()
 	before, _ := t.Baseline.CPU.Uint()
-	return before == 0 && now > 0 || now > before+uint64(lastSlice)
+	emptiedAgain := !t.Baseline.At.IsZero() && t.o.Emptied.After(t.Baseline.At)
+	return now > before && (before == 0 || emptiedAgain) || now > before+uint64(lastSlice)
 }
 
 // mayYetStart reports whether a new cgroup was last seen waiting for its process.

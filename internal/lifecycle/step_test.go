@@ -72,7 +72,7 @@ func outcomes(from State, event Event) (all []string) {
 		o := cgroupAt(event, 4, time.Duration(variant&1)*time.Minute)
 		o.SeenCreated, o.Waits.Withdrawn, o.Waits.Lookups = has(1), has(2), has(3)
 		if has(4) {
-			o.Baseline = &Baseline{}
+			o.Baseline, o.Emptied = &Baseline{}, o.At
 		}
 		to, effects := testAgent.Step(from, o)
 		if text := to.Phase.String(); effects.Has(Record) {
@@ -87,7 +87,7 @@ func outcomes(from State, event Event) (all []string) {
 
 func TestFinalTotalsCompleteARunThatWasNeverSeenEmpty(t *testing.T) {
 	final := cgroupAt(Final, 60, 5*time.Second)
-	final.Exact = true
+	final.Exact, final.Emptied = true, final.At
 	for name, c := range map[string]struct {
 		before []*Observation
 		cpu    float64

@@ -10,13 +10,13 @@ import (
 	"jiffymon/e2e/internal/rig"
 )
 
-// installChart has Helm take over the plain manifest's objects, with the hub on.
+// installChart has Helm take over the plain manifest's objects, with eBPF and the hub on.
 func installChart(t *testing.T, chart string) {
 	t.Helper()
 	// Hold back the agent's new pod until it can be told where the hub is.
 	kubectl(t, `patch -n jiffymon daemonset/jiffymon -p {"spec":{"updateStrategy":{"type":"OnDelete"}}}`)
 	run(t, "helm", "install", "jiffymon", chart, "-n", "jiffymon", "--take-ownership", "--force-conflicts",
-		"--set", "hub.enabled=true,hub.feeds=true,hub.replicas=1,scheduler.enabled=true,apiServer.podLabels={team},agent.updateStrategy.type=OnDelete")
+		"--set", "agent.ebpf=true,hub.enabled=true,hub.feeds=true,hub.replicas=1,scheduler.enabled=true,apiServer.podLabels={team},agent.updateStrategy.type=OnDelete")
 	await(t, "rollout status -n jiffymon statefulset/jiffymon-hub")
 
 	// The guest has no cluster DNS. An alias stands in for the name that it

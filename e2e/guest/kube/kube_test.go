@@ -91,6 +91,17 @@ func testChart(t *testing.T, agent, chart string) {
 			return nil
 		})
 	})
+	t.Run("EBPFCompletesRecords", func(t *testing.T) {
+		testCommands(t)
+		report := kubectl(t, "exec -n jiffymon daemonset/jiffymon -- jiffymon check")
+		if !strings.Contains(report, "figures of cgroups agree with their files") || !strings.Contains(report, "uid 65532") {
+			t.Errorf("check says:\n%s", report)
+		}
+		job, oom := testRecordsEnds(t, agent)
+		if !job.Complete || !oom.Complete || job.Metrics.ExitCode != metric.Of(0) || oom.Metrics.ExitCode != metric.Of(137) {
+			t.Errorf("got %+v and %+v", job, oom)
+		}
+	})
 	t.Run("HubHearsTheAgent", testHubHearsTheAgent)
 	t.Run("SchedulerAcceptsItsConfiguration", testSchedulerConfiguration)
 	t.Run("ReinstallAndUpgrade", func(t *testing.T) { testReinstallAndUpgrade(t, chart, len(records)) })
@@ -207,7 +218,7 @@ func testNetworkOncePerPod(t *testing.T, agent string) {
 	})
 }
 
-func testRecordsEnds(t *testing.T, agent string) {
+func testRecordsEnds(t *testing.T, agent string) (job, oom metric.Record) {
 	earlier := len(finished(t, agent))
 	kubectl(t, "apply -f ending.yaml")
 	await(t, "wait job/job --for condition=Complete")
@@ -234,7 +245,7 @@ func testRecordsEnds(t *testing.T, agent string) {
 		return nil
 	})
 
-	job, oom := records["worker"], records["glutton"]
+	job, oom = records["worker"], records["glutton"]
 	for _, r := range []metric.Record{job, oom} {
 		m := r.Metrics
 		t.Logf("%s: complete %t, CPU %s s in %s s, peak %s of %s bytes, OOM kills %s",
@@ -249,6 +260,7 @@ func testRecordsEnds(t *testing.T, agent string) {
 	if m := oom.Metrics; !within(m.OOMKills, metric.Of(1), metric.Of(2)) || m.MemoryLimitBytes != metric.Of(64*mib) {
 		t.Errorf("the pod was killed at 64 MiB, and its record has %+v", m)
 	}
+	return job, oom
 }
 
 func testCommands(t *testing.T) {

@@ -16,10 +16,10 @@ check_services() {
 }
 
 # check_records counts the records of short lives. Each spins for 0.3 s and then
-# prints the scheduler's count of its CPU time, which a record should include.
+# prints the scheduler's count of that, which a record must include.
 check_records() {
 	local life i id
-	life="$(spin 30); read -r ns _ </proc/self/schedstat; echo \$ns; exit 3"
+	life="read -r before _ </proc/self/schedstat; $(spin 30); read -r ns _ </proc/self/schedstat; echo \$((ns - before)); exit 3"
 	need_image docker
 	configure </dev/null
 	cd "$(mktemp -d)" || return

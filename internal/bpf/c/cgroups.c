@@ -255,6 +255,7 @@ ITERATOR("iter/cgroup", members) {
 	const u32 most_steps = 8192;
 	struct member_walk walk = {};
 	walk.link = walk.links = (void *)word(&cgroup) + OFFSET(cgroup, cset_links);
+	FORGET(walk);
 	bpf_loop(most_steps, next_member, &walk, 0);
 	column[0] = walk.processes, column[1] = walk.digest >> 1;
 	return walk.done;

@@ -152,6 +152,10 @@ static __always_inline u64 word(const void *address) {
 	return value;
 }
 
+// FORGET keeps a variable's value from the verifier. Before Linux 6.7 that checks only
+// the first call of a loop's function, and removes the branches that this call skips.
+#define FORGET(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
+
 // ELEMENT reads from an array of 64-bit words in a struct.
 #define ELEMENT(pointer, type, field, index) word((const char *)(pointer) + OFFSET(type, field) + 8 * (index))
 

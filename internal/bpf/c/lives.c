@@ -28,9 +28,11 @@ struct ending {
 struct life {
 	u64 filled, emptied; // when it got its first process, and lost its last; zero if not seen
 	struct ending main;
+	u64 failed;            // when the main process of an earlier run last failed
 	u64 kills_below;       // the OOM kills of removed descendants, which v1 forgets
 	u64 exited, freed;     // the CPU time of its tasks when they exited, and when they were freed
 	s64 dying;             // the tasks between those two
+	u64 newcomers;         // the tasks that were moved in, and brought CPU time along
 };
 
 struct {
@@ -111,7 +113,10 @@ int populated(u64 *arguments) {
 		return 0;
 	}
 	if (!life->filled && !life->emptied) life->filled = now;
-	if (now - life->emptied > same_run) life->main = (struct ending){};
+	if (now - life->emptied > same_run) {
+		if (life->main.status) life->failed = life->main.end;
+		life->main = (struct ending){};
+	}
 	life->emptied = 0;
 	return 0;
 }
@@ -120,7 +125,9 @@ int populated(u64 *arguments) {
 // notion, so the candidates are the processes whose parents are outside: those
 // that a runtime started, and orphans. replaces chooses between two of them.
 static __always_inline bool replaces(const struct ending *next, const struct ending *main) {
-	if (next->start >= main->end) return !main->status; // they ran in turn, and the first failure stands
+	// They ran in turn. The first failure stands, unless it was of a mere preparation.
+	u64 lived = next->end - next->start;
+	if (next->start >= main->end) return !main->status || (lived > 100 * MILLISECOND && lived > 10 * (main->end - main->start));
 	if (main->is_init || next->is_init) return !main->is_init;
 	if (next->start <= main->start) return 1; // the other was run beside it, as by docker exec
 	// It outlived an older one: as a daemon does its launcher, or as a leftover that is stopped at once.
@@ -131,7 +138,7 @@ static __always_inline bool replaces(const struct ending *next, const struct end
 struct climb {
 	struct cgroup *cgroup, *outside; // the task's, and its parent's
 	struct ending ending;
-	u64 exited, freed;
+	u64 start, exited, freed; // of a task
 };
 
 // note_ending stops at the first cgroup that holds the parent too.
@@ -152,6 +159,8 @@ static long add_task(u32 step, struct climb *climb) {
 	struct life_key key = key_of(climb->cgroup);
 	struct life *life = bpf_map_lookup_elem(&lives, &key);
 	if (life) {
+		// A runtime moves a process in as soon as it has forked it.
+		if (climb->start + 250 * MILLISECOND < life->filled) life->newcomers++;
 		__sync_fetch_and_add(&life->exited, climb->exited);
 		__sync_fetch_and_add(&life->freed, climb->freed);
 		__sync_fetch_and_add(&life->dying, climb->freed ? -1 : 1);
@@ -173,7 +182,7 @@ static __always_inline struct cgroup *cgroup_in(struct css_set *set, int id, enu
 
 static __always_inline void sum_task(struct task_struct *task, u64 exited, u64 freed) {
 	struct cgroup *memory = IN_MEMORY(task->cgroups), *pids = IN_PIDS(task->cgroups);
-	struct climb climb = {.exited = exited, .freed = freed};
+	struct climb climb = {.start = task->start_boottime, .exited = exited, .freed = freed};
 	if ((climb.cgroup = memory)) bpf_loop(MAX_DEPTH, add_task, &climb, 0);
 	if ((climb.cgroup = pids) && pids != memory) bpf_loop(MAX_DEPTH, add_task, &climb, 0);
 }
@@ -273,6 +282,7 @@ static long read_v2_time(u32 number, struct attempt *attempt) {
 	struct cgroup *cgroup = attempt->cgroup;
 	struct subtree_walk walk = {cgroup, cgroup, .sum.time = read_cputime((void *)cgroup + OFFSET(cgroup, bstat.cputime))};
 	u64 flushed = walk.sum.time.total;
+	FORGET(walk);
 	if (find_landmark(&walk.sum)) bpf_loop(steps_each * (most_counters / (possible_cpus + 8)), walk_subtree, &walk, 0);
 	attempt->time = walk.sum.time;
 	attempt->done = walk.done && flushed == BPF_CORE_READ(cgroup, bstat.cputime.sum_exec_runtime);
