@@ -112,7 +112,11 @@ func (it *Iterator) compare(r *Reader, paths []string, all bool) (c comparison) 
 				continue
 			}
 			rows, files := f.get(&g.stats), f.get(&after[i].stats)
-			if c.figures++; !kernel.Between(rows, f.get(&before[i].stats), files, 0) {
+			slack := 0.0
+			if before[i].stats.CPU.Usage != after[i].stats.CPU.Usage {
+				slack = f.drift.Slack(files)
+			}
+			if c.figures++; !kernel.Between(rows, f.get(&before[i].stats), files, slack) {
 				c.disagreements = append(c.disagreements, Disagreement{f.part, g.path, f.name, rows, files})
 			}
 		}
@@ -141,46 +145,47 @@ func (it *Iterator) readEach(r *Reader, paths []string) []*Group {
 
 // A figure is one in [Stats] that rows can give.
 type figure struct {
-	name string
-	part kernel.Part
-	get  func(*Stats) metric.Value
+	name  string
+	part  kernel.Part
+	drift kernel.Drift
+	get   func(*Stats) metric.Value
 }
 
 // figuresOf lists them. Those that are worked out from several parts are left out.
 func figuresOf(g *Group) []figure {
 	cpu, _ := g.cpuPart()
 	all := []figure{
-		{"CPU time", cpu, func(s *Stats) metric.Value { return s.CPU.Usage.Value() }},
-		{"user time", cpu, func(s *Stats) metric.Value { return s.CPU.User.Value() }},
-		{"system time", cpu, func(s *Stats) metric.Value { return s.CPU.System.Value() }},
-		{"emptiness", cpu, func(s *Stats) metric.Value { return metric.Flag(s.Empty) }},
-		{"periods", kernel.PartBandwidth, func(s *Stats) metric.Value { return s.CPU.Periods.Value() }},
-		{"throttled periods", kernel.PartBandwidth, func(s *Stats) metric.Value { return s.CPU.ThrottledPeriods.Value() }},
-		{"throttled time", kernel.PartBandwidth, func(s *Stats) metric.Value { return s.CPU.Throttled.Value() }},
-		{"quota", kernel.PartBandwidth, func(s *Stats) metric.Value { return s.CPU.Own.Quota }},
-		{"period", kernel.PartBandwidth, func(s *Stats) metric.Value { return s.CPU.Own.Period }},
-		{"CPU limit", kernel.PartBandwidth, func(s *Stats) metric.Value { return s.CPU.Quota }},
-		{"weight", kernel.PartBandwidth, func(s *Stats) metric.Value { return s.CPU.Weight.Or(s.CPU.Shares) }},
-		{"cpuset", kernel.PartCpuset, func(s *Stats) metric.Value { return s.CPU.Cpuset }},
-		{"memory usage", kernel.PartMemory, func(s *Stats) metric.Value { return s.Memory.Usage }},
-		{"RSS", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.RSS }},
-		{"cache", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Cache }},
-		{"inactive cache", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Usage.Sub(s.Memory.WorkingSet) }},
-		{"shared memory", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Shared }},
-		{"slab", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Slab }},
-		{"page faults", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Faults }},
-		{"uncharges", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Uncharges }},
-		{"reclaims", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Reclaims }},
-		{"swap", kernel.PartMemoryStat, func(s *Stats) metric.Value { return s.Memory.Swap }},
-		{"memory peak", kernel.PartMemoryLimit, func(s *Stats) metric.Value { return s.Memory.Peak }},
-		{"own memory limit", kernel.PartMemoryLimit, func(s *Stats) metric.Value { return s.Memory.OwnLimit }},
-		{"memory limit", kernel.PartMemoryLimit, func(s *Stats) metric.Value { return s.Memory.Limit }},
-		{"OOM kills", kernel.PartMemoryLimit, func(s *Stats) metric.Value { return s.Memory.OOMKills }},
-		{"limit hits", kernel.PartMemoryLimit, func(s *Stats) metric.Value { return s.Memory.LimitHits }},
-		{"threads", kernel.PartPids, func(s *Stats) metric.Value { return s.Threads }},
-		{"thread limit", kernel.PartPids, func(s *Stats) metric.Value { return s.ThreadsLimit }},
-		{"refused threads", kernel.PartPids, func(s *Stats) metric.Value { return s.ThreadsRefused }},
-		{"bytes of I/O", kernel.PartIO, func(s *Stats) metric.Value { return s.IO.ReadBytes.Add(s.IO.WriteBytes) }},
+		{"CPU time", cpu, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Usage.Value() }},
+		{"user time", cpu, kernel.Size, func(s *Stats) metric.Value { return s.CPU.User.Value() }},
+		{"system time", cpu, kernel.Size, func(s *Stats) metric.Value { return s.CPU.System.Value() }},
+		{"emptiness", cpu, kernel.Steady, func(s *Stats) metric.Value { return metric.Flag(s.Empty) }},
+		{"periods", kernel.PartBandwidth, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Periods.Value() }},
+		{"throttled periods", kernel.PartBandwidth, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.ThrottledPeriods.Value() }},
+		{"throttled time", kernel.PartBandwidth, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Throttled.Value() }},
+		{"quota", kernel.PartBandwidth, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Own.Quota }},
+		{"period", kernel.PartBandwidth, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Own.Period }},
+		{"CPU limit", kernel.PartBandwidth, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Quota }},
+		{"weight", kernel.PartBandwidth, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Weight.Or(s.CPU.Shares) }},
+		{"cpuset", kernel.PartCpuset, kernel.Steady, func(s *Stats) metric.Value { return s.CPU.Cpuset }},
+		{"memory usage", kernel.PartMemory, kernel.Size, func(s *Stats) metric.Value { return s.Memory.Usage }},
+		{"RSS", kernel.PartMemoryStat, kernel.Size, func(s *Stats) metric.Value { return s.Memory.RSS }},
+		{"cache", kernel.PartMemoryStat, kernel.Size, func(s *Stats) metric.Value { return s.Memory.Cache }},
+		{"inactive cache", kernel.PartMemoryStat, kernel.Size, func(s *Stats) metric.Value { return s.Memory.Usage.Sub(s.Memory.WorkingSet) }},
+		{"shared memory", kernel.PartMemoryStat, kernel.Size, func(s *Stats) metric.Value { return s.Memory.Shared }},
+		{"slab", kernel.PartMemoryStat, kernel.Size, func(s *Stats) metric.Value { return s.Memory.Slab }},
+		{"page faults", kernel.PartMemoryStat, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.Faults }},
+		{"uncharges", kernel.PartMemoryStat, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.Uncharges }},
+		{"reclaims", kernel.PartMemoryStat, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.Reclaims }},
+		{"swap", kernel.PartMemoryStat, kernel.Size, func(s *Stats) metric.Value { return s.Memory.Swap }},
+		{"memory peak", kernel.PartMemoryLimit, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.Peak }},
+		{"own memory limit", kernel.PartMemoryLimit, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.OwnLimit }},
+		{"memory limit", kernel.PartMemoryLimit, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.Limit }},
+		{"OOM kills", kernel.PartMemoryLimit, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.OOMKills }},
+		{"limit hits", kernel.PartMemoryLimit, kernel.Steady, func(s *Stats) metric.Value { return s.Memory.LimitHits }},
+		{"threads", kernel.PartPids, kernel.Erratic, func(s *Stats) metric.Value { return s.Threads }},
+		{"thread limit", kernel.PartPids, kernel.Steady, func(s *Stats) metric.Value { return s.ThreadsLimit }},
+		{"refused threads", kernel.PartPids, kernel.Steady, func(s *Stats) metric.Value { return s.ThreadsRefused }},
+		{"bytes of I/O", kernel.PartIO, kernel.Steady, func(s *Stats) metric.Value { return s.IO.ReadBytes.Add(s.IO.WriteBytes) }},
 	}
 	if g.fs.home(memory) == unified { // there swap is not in memory.stat
 		all[slices.IndexFunc(all, func(f figure) bool { return f.name == "swap" })].part = kernel.PartMemoryLimit
@@ -190,9 +195,9 @@ func figuresOf(g *Group) []figure {
 			return [...]*metric.Pressure{&s.CPUPressure, &s.MemoryPressure, &s.IOPressure}[i]
 		}
 		all = append(all,
-			figure{resource + " pressure", kernel.PartPressure, func(s *Stats) metric.Value { return of(s).Some }},
-			figure{"full " + resource + " pressure", kernel.PartPressure, func(s *Stats) metric.Value { return of(s).Full }},
-			figure{"recent " + resource + " pressure", kernel.PartPressure, func(s *Stats) metric.Value { return of(s).Recent }},
+			figure{resource + " pressure", kernel.PartPressure, kernel.Steady, func(s *Stats) metric.Value { return of(s).Some }},
+			figure{"full " + resource + " pressure", kernel.PartPressure, kernel.Steady, func(s *Stats) metric.Value { return of(s).Full }},
+			figure{"recent " + resource + " pressure", kernel.PartPressure, kernel.Steady, func(s *Stats) metric.Value { return of(s).Recent }},
 		)
 	}
 	return all

@@ -54,9 +54,14 @@ func (f *FS) compare(source RowSource, pids []int) (figures int, found []Disagre
 		}
 		row := &reading{times: timesOf(&rows[at], rows[at].Ended), io: ioOf(&rows[at])}
 		f.setStat(&row.stat, &rows[at])
+		mayHaveRun := b.stat != a.stat || a.stat.State != 'S' || a.stat.Threads > 1 || row.stat.Threads > 1
 		for _, figure := range f.figures() {
 			if files := figure.get(a); files.Available() && !rows[at].Torn {
-				if figures++; !kernel.Between(figure.get(row), figure.get(b), files, figure.slack) {
+				slack := figure.rounding
+				if mayHaveRun {
+					slack += figure.drift.Slack(files)
+				}
+				if figures++; !kernel.Between(figure.get(row), figure.get(b), files, slack) {
 					found = append(found, Disagreement{pid, figure.name, figure.get(row), files})
 				}
 			}
@@ -79,9 +84,10 @@ func (f *FS) readEach(pids []int) []*reading {
 
 // A figure is one of a reading that a row can give.
 type figure struct {
-	name  string
-	slack float64
-	get   func(*reading) metric.Value
+	name     string
+	rounding float64
+	drift    kernel.Drift
+	get      func(*reading) metric.Value
 }
 
 // figures lists them. The split of a process's own time is left out: it is an
@@ -89,19 +95,19 @@ type figure struct {
 func (f *FS) figures() []figure {
 	twoTicks := float64(2 * f.root.Tick) // stat rounds user and system time down
 	return []figure{
-		{"parent", 0, func(r *reading) metric.Value { return metric.Of(r.stat.PPID) }},
-		{"session", 0, func(r *reading) metric.Value { return metric.Of(r.stat.Session) }},
-		{"start", 0, func(r *reading) metric.Value { return metric.Of(r.stat.Start) }},
-		{"threads", 0, func(r *reading) metric.Value { return metric.Of(r.stat.Threads) }},
-		{"fork flag", 0, func(r *reading) metric.Value { return metric.Flag(r.stat.Forked) }},
-		{"CPU time", twoTicks, func(r *reading) metric.Value { return metric.Of(r.times.own) }},
-		{"children's CPU time", twoTicks, func(r *reading) metric.Value { return metric.Of(r.times.children) }},
-		{"children's system time", twoTicks / 2, func(r *reading) metric.Value { return metric.Of(r.times.childrenSystem) }},
-		{"page faults", 0, func(r *reading) metric.Value { return metric.Of(r.stat.Faults) }},
-		{"children's page faults", 0, func(r *reading) metric.Value { return metric.Of(r.stat.ChildFaults) }},
-		{"virtual memory", 0, func(r *reading) metric.Value { return metric.Of(r.stat.VirtualBytes) }},
-		{"RSS", 0, func(r *reading) metric.Value { return metric.Of(r.stat.RSSPages) }},
-		{"bytes read", 0, func(r *reading) metric.Value { return r.io[0].Value() }},
-		{"bytes written", 0, func(r *reading) metric.Value { return r.io[1].Value() }},
+		{"parent", 0, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.stat.PPID) }},
+		{"session", 0, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.stat.Session) }},
+		{"start", 0, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.stat.Start) }},
+		{"threads", 0, kernel.Erratic, func(r *reading) metric.Value { return metric.Of(r.stat.Threads) }},
+		{"fork flag", 0, kernel.Steady, func(r *reading) metric.Value { return metric.Flag(r.stat.Forked) }},
+		{"CPU time", twoTicks, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.times.own) }},
+		{"children's CPU time", twoTicks, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.times.children) }},
+		{"children's system time", twoTicks / 2, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.times.childrenSystem) }},
+		{"page faults", 0, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.stat.Faults) }},
+		{"children's page faults", 0, kernel.Steady, func(r *reading) metric.Value { return metric.Of(r.stat.ChildFaults) }},
+		{"virtual memory", 0, kernel.Erratic, func(r *reading) metric.Value { return metric.Of(r.stat.VirtualBytes) }},
+		{"RSS", 0, kernel.Size, func(r *reading) metric.Value { return metric.Of(r.stat.RSSPages * f.pageSize) }},
+		{"bytes read", 0, kernel.Steady, func(r *reading) metric.Value { return r.io[0].Value() }},
+		{"bytes written", 0, kernel.Steady, func(r *reading) metric.Value { return r.io[1].Value() }},
 	}
 }

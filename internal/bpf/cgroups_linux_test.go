@@ -185,6 +185,20 @@ func TestFilesWinWhereRowsDisagree(t *testing.T) {
 	}
 }
 
+func TestFiguresThatComeAndGoAreNoDisagreement(t *testing.T) {
+	live := nodetest.NewCgroups(t)
+	w := live.Shell("/c", `for n in $(seq 100000); do head -c 300k /dev/zero | sort >/dev/null; done`)
+	w.Resume()
+	var r cgroup.Reader
+	it := must(cgroup.Open(live.Root)).NewIterator(load(t, live.Root).Cgroups)
+	for range 300 {
+		it.Sweep(&r, true, []string{"/c"})
+	}
+	if given := it.GivenUp(); len(given) > 0 {
+		t.Errorf("given up: %v", given)
+	}
+}
+
 func TestAPassGoesOnPastOnePage(t *testing.T) {
 	const count = 4200
 	live := nodetest.NewCgroups(t)

@@ -156,3 +156,21 @@ func Between(row, before, after metric.Value, slack float64) bool {
 	moved, _ := after.Sub(before).Float()
 	return known && math.Abs(off) <= 1.5*math.Abs(moved)+slack
 }
+
+// A Drift says how far a figure of something that runs can move and return between
+// two readings of its file.
+type Drift uint8
+
+// The drifts.
+const (
+	Steady  Drift = iota // a counter or a setting
+	Size                 // an amount, in a small unit, that is of the same order throughout
+	Erratic              // it can be anything
+)
+
+// Slack returns the slack for [Between], given a reading.
+func (d Drift) Slack(reading metric.Value) float64 {
+	const least = 16 << 20
+	size, _ := reading.Or(metric.Of(0)).Float()
+	return [...]float64{Steady: 0, Size: size/2 + least, Erratic: math.Inf(1)}[d]
+}

@@ -39,6 +39,9 @@ watch_tree() {
 		interval: 5s
 		ebpf: ${ebpf:-false}
 	YAML
+	# The root has also run before systemd moved it into the unit.
+	eventually container tree '.metrics.cpu_seconds >= 0'
+	head_start=$(container tree ".metrics.cpu_seconds - $(property tree CPUUsageNSec) / 1e9")
 	echo >/run/tree.go
 	eventually sleeping tree
 }
@@ -62,9 +65,10 @@ check_exit_accounting() {
 
 	ebpf=true watch_tree "$orphans"
 	eventually container tree '.metrics.cpu_complete == 1 and .metrics.processes == 1'
-	# The tree also has what its root used before systemd moved it.
-	eventually cpu_agrees tree tree 0.01
-	note "with eBPF: $(container tree .metrics.cpu_seconds) s of the kernel's $(($(property tree CPUUsageNSec) / 1000000)) ms"
+	local share
+	share="(.metrics.cpu_seconds - $head_start) / ($(property tree CPUUsageNSec) / 1e9)"
+	eventually container tree "$share - 1 | fabs <= 0.002"
+	note "with eBPF: $(container tree "$share") of the kernel's count"
 	systemctl stop tree
 }
 
