@@ -65,6 +65,11 @@ linters:
           allow: [jiffymon/metric, jiffymon/procfs, jiffymon/cgroup, jiffymon/internal/kernel, jiffymon/internal/derive, jiffymon/internal/gpu]
           deny:
             - { pkg: jiffymon/, desc: "the monitor's parts import only the readers, derive and metric" }
+        bpf:
+          list-mode: lax
+          files: ["$all", "!**/internal/bpf/**", "!**/e2e/**"]
+          deny:
+            - { pkg: github.com/cilium/ebpf, desc: "only internal/bpf imports cilium/ebpf" }
         monitor:
           list-mode: lax
           files: ["**/monitor/*.go", "!$test"]

@@ -36,13 +36,13 @@ func (n *Node) checkEBPF(programs *bpf.Programs, failure error) {
 		case f.Err == nil:
 			loaded = append(loaded, f.Name)
 		case f.Name == bpf.Totals:
-			n.off(asked, f, lossOfTotals, "5.19")
+			n.off(asked, f, lossOfTotals, "Linux 5.19 or later")
 		case f.Name == bpf.Processes:
-			n.off(asked, f, lossOfProcesses, "5.19")
+			n.off(asked, f, lossOfProcesses, "Linux 5.19 or later")
 		case f.Name == "memory_stat":
-			n.off(false, f, "memory.stat is read instead, at a higher cost", "7.0")
+			n.off(false, f, "memory.stat is read instead, at a higher cost", "a kernel with the bpf_mem_cgroup functions, such as Linux 7.3")
 		default:
-			n.off(false, f, "its files are read instead, at a higher cost", "6.1")
+			n.off(false, f, "its files are read instead, at a higher cost", "Linux 6.1 or later")
 		}
 	}
 	if len(loaded) > 0 {
@@ -68,8 +68,8 @@ func fixEBPF(failure error) string {
 	return ""
 }
 
-func (n *Node) off(asked bool, f bpf.Feature, loss, linux string) {
-	fix := "it needs Linux " + linux + " or later"
+func (n *Node) off(asked bool, f bpf.Feature, loss, needs string) {
+	fix := "it needs " + needs
 	if errors.Is(f.Err, os.ErrPermission) {
 		fix = "allow the bpf system call in the seccomp profile or security module, and run in the host's user namespace"
 	}
