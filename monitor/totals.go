@@ -175,7 +175,7 @@ func (a *advancer) lookUpLife(r *reading) {
 	g := c.probe.group
 	c.followed = t.source.Follows(g.Mount())
 	isNew := c.probe.generation != c.generation
-	if !c.followed || !r.stats.Empty && !(isNew && c.target.Fresh) {
+	if !c.followed || !r.stats.Empty && (!isNew || !c.target.Fresh) {
 		return
 	}
 	if r.stats.Empty && !isNew && !c.state.Phase.OwesRecord() && r.stats.CPU.Usage == c.state.Baseline.CPU {

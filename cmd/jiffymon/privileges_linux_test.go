@@ -15,7 +15,7 @@ import (
 	"jiffymon/metric"
 )
 
-var capabilityLines = regexp.MustCompile(`(?m)^Cap(?:Inh|Prm|Eff|Amb):\s*(\w+)$`)
+var emptyCapabilities = regexp.MustCompile(`(?m)^Cap(Inh|Prm|Eff|Amb):\s*0+$`)
 
 // The agent starts as the unit and the chart start it, and in a pid namespace that
 // hides the container.
@@ -53,11 +53,7 @@ func TestEBPFWorksOnAfterEveryThreadHasGivenUpItsCapabilities(t *testing.T) {
 			t.Cleanup(func() { _ = syscall.Kill(pid, syscall.SIGKILL) }) // a change of user undoes --kill-child
 			for _, thread := range threads {
 				status, _ := os.ReadFile(thread)
-				held := ""
-				for _, line := range capabilityLines.FindAllSubmatch(status, -1) {
-					held += string(line[1])
-				}
-				if held != fmt.Sprintf("%064d", 0) || !regexp.MustCompile(`Uid:(\s+65534){4}`).Match(status) {
+				if len(emptyCapabilities.FindAll(status, -1)) != 4 || !regexp.MustCompile(`Uid:(\s+65534){4}`).Match(status) {
 					t.Errorf("%s:\n%s", thread, status)
 				}
 			}

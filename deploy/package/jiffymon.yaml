@@ -34,5 +34,5 @@ listen: 127.0.0.1:14712
 # Push to an OpenTelemetry receiver.
 #otlp-endpoint: http://localhost:4318
 
-# YARN, exit accounting without eBPF and the names of Docker's and Podman's containers need
-# privileges, which the drop-ins in /usr/share/jiffymon/drop-ins grant.
+# YARN, exit accounting without eBPF and the names of Docker's and Podman's containers
+# need privileges, which the drop-ins in /usr/share/jiffymon/drop-ins grant.

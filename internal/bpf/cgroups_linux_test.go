@@ -46,7 +46,8 @@ func busyCgroups(t *testing.T, live *nodetest.Cgroups) (paths []string) {
 	} {
 		w := live.Shell(path, script)
 		w.Resume()
-		for w.Line() != "paused" {
+		if line := w.Line(); line != "paused" {
+			t.Fatalf("%s says %q", path, line)
 		}
 	}
 	return []string{"/pod/limited", "/pod/plain", "/outer", "/outer/inner"}

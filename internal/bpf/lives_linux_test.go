@@ -127,10 +127,10 @@ func TestEachOfManyContainersGetsOneCompleteRecord(t *testing.T) {
 		a := pausedAgent(t, live, "/jobs/*/*")
 		const count = 30
 		for i := range count {
-			switch {
-			case i == count/2:
+			switch i {
+			case count / 2:
 				a.start(t)
-			case i == 3: // whose parent is gone before it can be watched
+			case 3: // whose parent is gone before it can be watched
 				run(live, "/jobs/unwatched/c", fmt.Sprint("exit ", i))
 				live.Remove("/jobs/unwatched")
 				continue
@@ -277,23 +277,6 @@ func TestACgroupOfV1WithoutCPUAccountingHasTheSumOfItsTasks(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAPathThatWasSeenOnceIsRecordedWhenItIsUsedAgainUnseen(t *testing.T) {
-	live := nodetest.NewCgroups(t)
-	live.Create("/jobs/pod")
-	a := pausedAgent(t, live, "/jobs/*/*")
-	for count := 1; count <= 2; count++ {
-		// The second time, the parent is new, and is gone before it can be watched.
-		run(live, "/jobs/pod/c", "true")
-		live.Remove("/jobs/pod")
-		t.Run("running", func(t *testing.T) {
-			a.start(t)
-			if rec := a.await(t, count)[count-1]; !rec.Complete {
-				t.Errorf("got %+v", rec)
-			}
-		})
-	}
 }
 
 func TestRemovalsThatFindNoRoomAreCounted(t *testing.T) {

@@ -273,20 +273,16 @@ static long walk_subtree(u32 step, struct subtree_walk *walk) {
 	return 0;
 }
 
-struct attempt { struct cgroup *cgroup; struct cpu_time time; bool done; };
-
-// Interrupts are off here, so the walk is bounded by the number of counters that it
-// reads. It is repeated if another CPU was flushing meanwhile.
-static long read_v2_time(u32 number, struct attempt *attempt) {
-	const u32 most_counters = 32768, steps_each = 3;
-	struct cgroup *cgroup = attempt->cgroup;
+// read_v2_time fails if another CPU was flushing meanwhile. Interrupts are off here, so
+// it also fails past a bound on the number of counters that it reads.
+static __noinline bool read_v2_time(struct cgroup *cgroup, struct cpu_time *time) {
+	const u32 most_counters = 16384, steps_each = 3;
 	struct subtree_walk walk = {cgroup, cgroup, .sum.time = read_cputime((void *)cgroup + OFFSET(cgroup, bstat.cputime))};
 	u64 flushed = walk.sum.time.total;
 	FORGET(walk);
 	if (find_landmark(&walk.sum)) bpf_loop(steps_each * (most_counters / (possible_cpus + 8)), walk_subtree, &walk, 0);
-	attempt->time = walk.sum.time;
-	attempt->done = walk.done && flushed == BPF_CORE_READ(cgroup, bstat.cputime.sum_exec_runtime);
-	return attempt->done || !walk.done;
+	*time = walk.sum.time;
+	return walk.done && flushed == BPF_CORE_READ(cgroup, bstat.cputime.sum_exec_runtime);
 }
 
 struct descent { struct cgroup *cgroup; u64 mount; u16 depth; };
@@ -297,15 +293,10 @@ static long find_mount(u32 step, struct descent *descent) {
 	return !parent || descent->depth;
 }
 
-static __always_inline void read_counters(struct cgroup *cgroup, struct removal *out) {
+// This is not inlined, to keep its stack off that of read_v2_time: they have 512 bytes in all.
+static __noinline void read_controllers(struct cgroup *cgroup, struct removal *out) {
 	struct cpuacct *account = controller(cgroup, ENUM(cgroup_subsys_id, cpuacct_cgrp_id));
-	if (account) {
-		out->cpu = cpuacct_time(account), out->has_cpu = 1;
-	} else if (out->key.hierarchies == 1 << UNIFIED) {
-		struct attempt attempt = {cgroup};
-		bpf_loop(3, read_v2_time, &attempt, 0);
-		out->cpu = attempt.time, out->has_cpu = attempt.done;
-	}
+	if (account) out->cpu = cpuacct_time(account), out->has_cpu = 1;
 	split(cgroup, &out->cpu);
 
 	struct task_group *group = controller(cgroup, ENUM(cgroup_subsys_id, cpu_cgrp_id));
@@ -341,7 +332,8 @@ int removed(u64 *arguments) {
 
 	bool reported = 0;
 	if ((out->depth = descent.depth)) {
-		read_counters(cgroup, out);
+		if (key.hierarchies == 1 << UNIFIED) out->has_cpu = read_v2_time(cgroup, &out->cpu) || read_v2_time(cgroup, &out->cpu);
+		read_controllers(cgroup, out);
 		u64 length = bpf_probe_read_kernel_str(report->path, sizeof report->path, (void *)arguments[1]);
 		// A path that fills the buffer was cut short.
 		reported = length < sizeof report->path && !bpf_ringbuf_output(&removals, report, sizeof *out + length, BPF_RB_NO_WAKEUP);
