@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -138,22 +137,34 @@ func TestAgentRefusesAStateDirectoryThatIsInUseOrNewer(t *testing.T) {
 	}
 }
 
-func TestAgentGoesOnSamplingWhileItsDiskIsFull(t *testing.T) {
+// smallDisk runs the test again in a mount namespace, and there returns a tmpfs of
+// that size. In the first run it returns "".
+func smallDisk(t *testing.T, size string) (dir string) {
+	t.Helper()
 	nodetest.NeedRoot(t)
 	const variable = "TEST_SMALL_DISK"
-	dir := os.Getenv(variable)
-	if dir == "" {
-		again := exec.Command(testBinary(t), "-test.run=^"+t.Name()+"$")
-		again.Env, again.SysProcAttr = append(os.Environ(), variable+"="+t.TempDir()), &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
-		if out, err := again.CombinedOutput(); errors.Is(err, unix.EPERM) {
-			nodetest.Skip(t, "needs a mount namespace")
-		} else if err != nil {
-			t.Fatalf("%v\n%s", err, out)
+	if dir = os.Getenv(variable); dir != "" {
+		if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+size); err != nil {
+			t.Fatal(err)
 		}
-		return
+		return dir
 	}
-	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=256k"); err != nil {
-		t.Fatal(err)
+	// A command that ran in this process has given up CAP_SYS_ADMIN. A new program has it again.
+	if exec.Command("unshare", "--mount", "true").Run() != nil {
+		nodetest.Skip(t, "needs a mount namespace")
+	}
+	again := exec.Command("unshare", "--mount", testBinary(t), "-test.run=^"+t.Name()+"$")
+	again.Env = append(os.Environ(), variable+"="+t.TempDir())
+	if out, err := again.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return ""
+}
+
+func TestAgentGoesOnSamplingWhileItsDiskIsFull(t *testing.T) {
+	dir := smallDisk(t, "256k")
+	if dir == "" {
+		return
 	}
 	filler := filepath.Join(dir, "filler")
 	if err := os.WriteFile(filler, make([]byte, 1<<20), 0o600); !errors.Is(err, unix.ENOSPC) {

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"jiffymon/metric"
 )
 
 // A lockedBuffer can be read while a command writes to it.
@@ -99,6 +101,12 @@ func (s *serverProcess) start(t *testing.T) {
 func (s *serverProcess) get(t *testing.T, path string) (status int, body string) {
 	t.Helper()
 	return ask(t, http.DefaultClient, s.url+path, "")
+}
+
+func (s *serverProcess) latest(t *testing.T) *metric.Snapshot {
+	t.Helper()
+	_, body := s.get(t, "/api/v1/snapshot")
+	return &snapshots(t, body)[0]
 }
 
 // ask sends a GET with a bearer token, if there is one.

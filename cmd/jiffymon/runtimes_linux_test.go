@@ -60,25 +60,47 @@ func stopped(pid int) bool {
 }
 
 func TestPausedAgentCountsTheJobsThatItMissed(t *testing.T) {
+	agent := missJobs(t, 10, "--ebpf=false")
+	eventually(t, "the gap is counted", func() bool { return agent.latest(t).Node.Metrics.DiscoveryGaps == metric.Of(1) })
+	if agent.stop(t); !strings.Contains(agent.stderr.String(), "/slurm/uid_2") {
+		t.Error("the log does not say where")
+	}
+}
+
+func TestPausedAgentWithEBPFRecordsTheJobsThatItMissed(t *testing.T) {
+	agent := missJobs(t, 10, "--ebpf=true")
+	if !agent.latest(t).Node.Metrics.EBPFLostEvents.Available() {
+		nodetest.Skip(t, "needs eBPF")
+	}
+	eventually(t, "each has a record", func() bool { return len(finishedAfter(t, agent, 0)) == 10 })
+	for _, rec := range finishedAfter(t, agent, 0) {
+		if cpu, _ := rec.Metrics.CPUSeconds.Float(); !rec.Complete || !(cpu > 0) {
+			t.Errorf("%s: complete is %v, with %v s of CPU", rec.ID, rec.Complete, cpu)
+		}
+	}
+	if gaps := agent.latest(t).Node.Metrics.DiscoveryGaps; gaps != metric.Of(0) {
+		t.Errorf("discovery_gaps is %v", gaps)
+	}
+}
+
+// missJobs starts an agent, and stops it while some jobs come and go.
+func missJobs(t *testing.T, jobs int, flag string) *serverProcess {
+	t.Helper()
 	cgroups := nodetest.NewCgroups(t)
 	cgroups.Create("/slurm/uid_1")
-	agent := startServer(t, "agent", "--interval=50ms", "--cgroup-root", cgroups.Root)
-	hasGaps := func(count int) bool {
-		_, body := agent.get(t, "/api/v1/snapshot")
-		return snapshots(t, body)[0].Node.Metrics.DiscoveryGaps == metric.Of(count)
-	}
+	agent := startServer(t, "agent", "--interval=50ms", "--cgroup-root", cgroups.Root, flag)
 	signal := func(s syscall.Signal) {
 		if err := agent.cmd.Process.Signal(s); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if !hasGaps(0) {
+	if agent.latest(t).Node.Metrics.DiscoveryGaps != metric.Of(0) {
 		t.Error("there is no count of 0 at first")
 	}
 
 	signal(syscall.SIGSTOP)
 	eventually(t, "the agent stops", func() bool { return stopped(agent.cmd.Process.Pid) })
-	for i := range 10 {
+	for i := range jobs {
 		job, cgroup := exec.Command("sh", "-c", "read -r _; env >/dev/null"), fmt.Sprint("/slurm/uid_2/job_", i)
 		start, err := job.StdinPipe()
 		if err != nil {
@@ -93,9 +115,5 @@ func TestPausedAgentCountsTheJobsThatItMissed(t *testing.T) {
 		cgroups.Remove(cgroup)
 	}
 	signal(syscall.SIGCONT)
-
-	eventually(t, "the gap is counted", func() bool { return hasGaps(1) })
-	if agent.stop(t); !strings.Contains(agent.stderr.String(), "/slurm/uid_2") {
-		t.Error("the log does not say where")
-	}
+	return agent
 }
