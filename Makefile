@@ -4,7 +4,7 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unk
 FUZZTIME ?= 1m
 export VERSION
 
-.PHONY: build bpf build-nvml test lint fuzz e2e-gpu e2e-gpu-fake e2e-feeds e2e-yarn e2e-views e2e-guest bench soak package
+.PHONY: build bpf build-nvml test lint fuzz e2e-gpu e2e-gpu-fake e2e-feeds e2e-yarn e2e-views e2e-guest e2e-incidents bench soak package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/jiffymon ./cmd/jiffymon
@@ -24,7 +24,7 @@ lint:
 fuzz:
 	.ci/fuzz.sh $(FUZZTIME)
 
-e2e-feeds e2e-yarn e2e-views e2e-guest e2e-gpu: e2e-%: build
+e2e-feeds e2e-yarn e2e-views e2e-guest e2e-gpu e2e-incidents: e2e-%: build
 	e2e/$*/run.sh
 
 e2e-gpu-fake: build

@@ -7,6 +7,7 @@
 package cgroup
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
@@ -162,6 +163,21 @@ func (f *FS) PIDs(path string) ([]int, error) {
 		return nil, fmt.Errorf("list processes of cgroup %q: %w", path, err)
 	}
 	return g.stats.PIDs, nil
+}
+
+// AllowedCPUs returns the CPUs of a cgroup's cpuset, such as "0-3,8", or "" if that is unknown.
+func (f *FS) AllowedCPUs(name string) string {
+	var buf kernel.Buffer
+	if mount := f.mounts[cpuset]; mount != "" {
+		return string(bytes.TrimSpace(f.root.Content(mount+name, "cpuset.effective_cpus", &buf)))
+	}
+	// On v2, a cgroup that lacks the controller has its nearest ancestor's.
+	for mount := f.mounts[unified]; mount != ""; name = filepath.Dir(name) {
+		if list := f.root.Content(mount+name, "cpuset.cpus.effective", &buf); len(list) > 0 || len(name) <= 1 {
+			return string(bytes.TrimSpace(list))
+		}
+	}
+	return ""
 }
 
 // Populated reports whether a cgroup or a descendant holds a process, and

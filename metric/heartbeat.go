@@ -15,6 +15,8 @@ const (
 	MaxHeartbeatBytes = 1 << 20
 	// MaxHeartbeatApps is the most applications that a heartbeat lists.
 	MaxHeartbeatApps = 1000
+	// MaxHeartbeatFindings is the most findings that a heartbeat lists.
+	MaxHeartbeatFindings = 32
 )
 
 // A Heartbeat is what an agent tells a scheduler about its node.
@@ -32,10 +34,12 @@ type Heartbeat struct {
 	Apps            []App   `json:"apps"` // the busiest first
 	// AppsOmitted counts the applications for which there was no room.
 	AppsOmitted int `json:"apps_omitted"`
+	// Findings are those of the last few minutes. Each is sent until it is older.
+	Findings []Finding `json:"findings,omitempty"`
 }
 
-// Heartbeat sums s into a heartbeat that lacks only AgentID, Seq and
-// IntervalSeconds. A figure that [Heartbeat.Check] would refuse becomes
+// Heartbeat sums s into a heartbeat that lacks only AgentID, Seq,
+// IntervalSeconds and Findings. A figure that [Heartbeat.Check] would refuse becomes
 // [Malformed], so that it does not take the others with it.
 func (s *Snapshot) Heartbeat() *Heartbeat {
 	h := &Heartbeat{Version: HeartbeatVersion, Time: s.Time, Node: s.Node, Apps: s.apps()}

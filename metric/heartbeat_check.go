@@ -33,8 +33,13 @@ func (h *Heartbeat) Check() error {
 		return fmt.Errorf("agent_id and the node's name, boot_id and kernel must be printable text of at most %d bytes", maxText)
 	case h.IntervalSeconds < 0 || h.IntervalSeconds > maxCount || h.AppsOmitted < 0 || h.AppsOmitted > maxCount:
 		return fmt.Errorf("interval_seconds and apps_omitted must be from 0 to %d", maxCount)
-	case len(h.Apps) > MaxHeartbeatApps || len(h.Node.Windows) > maxWindows:
-		return fmt.Errorf("a heartbeat holds at most %d applications and %d windows", MaxHeartbeatApps, maxWindows)
+	case len(h.Apps) > MaxHeartbeatApps || len(h.Node.Windows) > maxWindows || len(h.Findings) > MaxHeartbeatFindings:
+		return fmt.Errorf("a heartbeat holds at most %d applications, %d windows and %d findings", MaxHeartbeatApps, maxWindows, MaxHeartbeatFindings)
+	}
+	for i := range h.Findings {
+		if err := h.Findings[i].check(); err != nil {
+			return fmt.Errorf("finding %d: %w", i+1, err)
+		}
 	}
 	shorter := 0
 	for _, w := range h.Node.Windows {

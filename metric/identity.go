@@ -1,5 +1,7 @@
 package metric
 
+import "strings"
+
 // Identity says which container figures belong to. Only ID and Runtime are
 // always known; names can come late or never. Every string has been through
 // [Clean].
@@ -63,3 +65,21 @@ const (
 	Nomad      Runtime = "nomad"
 	LXC        Runtime = "lxc"
 )
+
+// DisplayName returns what people know a container by: its pod and name, its
+// name, or its id, with a hash cut to the customary twelve digits.
+func (id *Identity) DisplayName() string {
+	const hashLength, shortHash = 64, 12
+	switch {
+	case id.Runtime == Process || id.Runtime == Cgroup || id.Runtime == YARN:
+		// Their names, such as "java", do not tell one from another.
+		return id.ID
+	case id.Runtime == Kubernetes && id.App != "" && id.Name != "":
+		return id.App + "/" + id.Name
+	case id.Name != "":
+		return id.Name
+	case len(id.ID) == hashLength && strings.Trim(id.ID, "0123456789abcdef") == "":
+		return id.ID[:shortHash]
+	}
+	return id.ID
+}

@@ -77,7 +77,12 @@ type OOMKill struct {
 	App     string  `json:"app"`
 	Queue   string  `json:"queue"`
 	// Time is when the latest kill was noticed.
-	Time time.Time `json:"time"`
+	Time   time.Time `json:"time"`
+	Cgroup string    `json:"cgroup,omitempty"`
+	// These are as of that time. Kills counts those of the container's current run.
+	Kills            int   `json:"kills,omitempty"`
+	MemoryLimitBytes Value `json:"memory_limit_bytes,omitzero"`
+	MemoryPeakBytes  Value `json:"memory_peak_bytes,omitzero"`
 }
 
 type plainLimit Limit

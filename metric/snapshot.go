@@ -16,13 +16,17 @@ type Snapshot struct {
 	Seq     uint64    `json:"seq"` // counts the agent's ticks from 1
 	Time    time.Time `json:"time"`
 	// IntervalSeconds is the time after which the next snapshot is due.
-	IntervalSeconds float64     `json:"interval_seconds"`
-	Node            Node        `json:"node"`
-	Containers      []Container `json:"containers"`                 // sorted by ID, which is unique
-	Limits          []Limit     `json:"limits,omitempty"`           // sorted by Cgroup
-	GPUs            []GPU       `json:"gpus,omitempty"`             // by vendor and index
-	OOMKills        []OOMKill   `json:"recent_oom_kills,omitempty"` // of the last 15 minutes, one for each ID
-	Sampler         Sampler     `json:"sampler"`
+	IntervalSeconds float64       `json:"interval_seconds"`
+	Node            Node          `json:"node"`
+	Containers      []Container   `json:"containers"`                  // sorted by ID, which is unique
+	Limits          []Limit       `json:"limits,omitempty"`            // sorted by Cgroup
+	GPUs            []GPU         `json:"gpus,omitempty"`              // by vendor and index
+	OOMKills        []OOMKill     `json:"recent_oom_kills,omitempty"`  // of the last 15 minutes, one for each ID
+	Processes       []BusyProcess `json:"busiest_processes,omitempty"` // the busiest first
+	// Ended has some of the containers that got their records since the last snapshot. Only
+	// a snapshot from the history has it.
+	Ended   []Ending `json:"ended,omitempty"`
+	Sampler Sampler  `json:"sampler"`
 }
 
 // MaxAge returns how long the snapshot may be passed off as current: three
@@ -36,7 +40,7 @@ func (s *Snapshot) MaxAge() time.Duration {
 func (s *Snapshot) Expired() *Snapshot {
 	out := *s
 	out.Node.Metrics = NodeCatalogue().Absent(Stale)
-	out.Node.Windows, out.Limits = nil, nil
+	out.Node.Windows, out.Limits, out.Processes = nil, nil, nil
 	out.GPUs = slices.Clone(s.GPUs)
 	for i := range out.GPUs {
 		out.GPUs[i].Metrics, out.GPUs[i].Containers = GPUCatalogue().Absent(Stale), nil
@@ -94,14 +98,27 @@ type Summary struct {
 // A Container is a running container and its figures.
 type Container struct {
 	Identity
-	Source       Source           `json:"source"`
-	LimitCgroups LimitCgroups     `json:"limit_cgroups,omitzero"`
-	Disks        []Disk           `json:"disks,omitempty"`
-	Metrics      ContainerMetrics `json:"-"`
-	Backlog      *Backlog         `json:"-"`
+	Source       Source       `json:"source"`
+	LimitCgroups LimitCgroups `json:"limit_cgroups,omitzero"`
+	// CPUs lists those that its busiest processes may run on, such as "0-3,8". It is
+	// read only once the container has been busy, or has waited for a CPU.
+	CPUs    string           `json:"cpus,omitempty"`
+	Disks   []Disk           `json:"disks,omitempty"`
+	Metrics ContainerMetrics `json:"-"`
+	Backlog *Backlog         `json:"-"`
 	// CountersStart is set if the counters are older than the container: it runs
 	// in a cgroup that was kept from an earlier run, and was made at this time.
 	CountersStart time.Time `json:"-"`
+}
+
+// A BusyProcess is one of the few processes of a node that use the most CPU or memory.
+type BusyProcess struct {
+	Container string `json:"container"` // its ID
+	PID       int    `json:"pid"`
+	Name      string `json:"name"` // the kernel's, never the arguments
+	// CPUPercent leaves out its children. One busy core is 100.
+	CPUPercent Value `json:"cpu_per_core_percent"`
+	RSSBytes   Value `json:"memory_rss_bytes"`
 }
 
 // A Disk is a cgroup's traffic to one block device.
@@ -147,4 +164,23 @@ type Record struct {
 	// Complete is false when the container's last moments may be missing.
 	Complete bool            `json:"complete"`
 	Metrics  LifetimeMetrics `json:"-"`
+}
+
+// An Ending is the gist of a [Record].
+type Ending struct {
+	ID              string    `json:"id"`
+	Runtime         Runtime   `json:"runtime"`
+	Name            string    `json:"name,omitempty"`
+	App             string    `json:"app,omitempty"`
+	Queue           string    `json:"queue,omitempty"`
+	End             time.Time `json:"end"`
+	ExitCode        Value     `json:"exit_code,omitzero"`
+	OOMKills        Value     `json:"oom_kills,omitzero"`
+	MemoryPeakBytes Value     `json:"memory_peak_bytes,omitzero"`
+}
+
+// Ending returns the gist of r.
+func (r *Record) Ending() Ending {
+	number := Value{}.Or
+	return Ending{r.ID, r.Runtime, r.Name, r.App, r.Queue, r.End, number(r.Metrics.ExitCode), number(r.Metrics.OOMKills), number(r.Metrics.MemoryPeakBytes)}
 }

@@ -47,7 +47,8 @@ func Clean(s string) string {
 }
 
 // Printable reports whether s is as safe as a result of [Clean].
-func Printable(s string) bool {
-	return len(s) <= maxText && utf8.ValidString(s) &&
-		!strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) })
+func Printable(s string) bool { return len(s) <= maxText && graphic(s) }
+
+func graphic(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) })
 }

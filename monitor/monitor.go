@@ -49,7 +49,7 @@ func New(opts Options) (*Monitor, error) {
 		return nil, err
 	}
 	m.advancer = newAdvancer(&m.opts, m.containers, m.reader)
-	m.collectors = collect.All(collect.Host{Proc: m.reader.proc, Cgroups: m.reader.cgroups, ProcRoot: opts.ProcRoot, SysRoot: opts.SysRoot, GPUs: opts.GPUs})
+	m.collectors = collect.All(collect.Host{Proc: m.reader.proc, Cgroups: m.reader.cgroups, ProcRoot: opts.ProcRoot, SysRoot: opts.SysRoot, GPUs: opts.GPUs, LookInside: opts.BusiestProcesses})
 	return m, nil
 }
 

@@ -37,6 +37,10 @@ type Options struct {
 	// GPUs says where the node's GPUs are read. By default they are not.
 	GPUs collect.GPUs
 
+	// BusiestProcesses has the monitor look inside the containers that are busy, for
+	// [metric.Snapshot.Processes] and [metric.Container.CPUs].
+	BusiestProcesses bool
+
 	Logger *slog.Logger // none
 }
 

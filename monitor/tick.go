@@ -57,7 +57,7 @@ func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*readi
 		tick.NodeReading = &node.Node
 	}
 	snap.Sampler = m.runCollectors(tick)
-	snap.GPUs = tick.GPUs
+	snap.GPUs, snap.Processes = tick.GPUs, tick.Processes
 
 	for _, c := range m.containers.all {
 		if c.shown() {

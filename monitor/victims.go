@@ -22,9 +22,9 @@ const (
 type victim struct {
 	container *container
 	life      *runStats
-	seq       uint64  // the last tick before the rise was seen
-	named     float64 // kills for which it has been named
-	killed    time.Time
+	seq       uint64         // the last tick before the rise was seen
+	named     float64        // kills for which it has been named
+	last      metric.OOMKill // without the names, which may come later
 	logged    time.Time
 }
 
@@ -42,6 +42,7 @@ func (k *oomKills) noteRise(c *container) {
 	if v.seq == 0 {
 		v.seq = k.seq
 	}
+	v.noteMemory()
 	k.victims = append(k.victims[max(0, len(k.victims)+1-maxVictims):], v)
 }
 
@@ -54,9 +55,9 @@ func (k *oomKills) nameVictims() (named []metric.OOMKill) {
 		if v.seq != 0 && v.seq < k.seq {
 			k.confirm(v, now)
 		}
-		if now.Sub(v.killed) < victimAge {
-			id := &v.container.target.Identity
-			named = append(named, metric.OOMKill{ID: id.ID, Runtime: id.Runtime, Name: id.Name, App: id.App, Queue: id.Queue, Time: v.killed})
+		if kill, id := v.last, &v.container.target.Identity; now.Sub(kill.Time) < victimAge {
+			kill.ID, kill.Runtime, kill.Name, kill.App, kill.Queue, kill.Cgroup = id.ID, id.Runtime, id.Name, id.App, id.Queue, id.Cgroup
+			named = append(named, kill)
 			return false
 		}
 		return v.seq == 0
@@ -72,7 +73,15 @@ func (k *oomKills) confirm(v *victim, now time.Time) {
 				"container", id.ID, "name", id.Name, "app", id.App, "queue", id.Queue, "kills", kills)
 			v.logged = now
 		}
-		v.named, v.killed = kills, now
+		v.named, v.last.Time, v.last.Kills = kills, now, int(kills)
 	}
+	v.noteMemory()
 	v.seq = 0
+}
+
+// noteMemory keeps the victim's limit and peak, which go with the end of its run.
+func (v *victim) noteMemory() {
+	last, kill := &v.container.state.Run.Last, &v.last
+	kill.MemoryLimitBytes = metric.Value{}.Or(last.MemoryLimitBytes.Or(kill.MemoryLimitBytes))
+	kill.MemoryPeakBytes = metric.Value{}.Or(last.MemoryPeakBytes.Or(kill.MemoryPeakBytes))
 }

@@ -57,6 +57,9 @@ func (f *FS) IsOwn() bool {
 // Tick returns the unit of the times in a [Stat].
 func (f *FS) Tick() time.Duration { return time.Duration(f.root.Tick) }
 
+// PageSize returns the bytes in one of the pages of a [Stat].
+func (f *FS) PageSize() uint64 { return f.pageSize }
+
 func (f *FS) dir(pid int) string { return f.root.Path + "/" + strconv.Itoa(pid) }
 
 // PIDs lists the processes in ascending order.

@@ -50,6 +50,8 @@ type HandlerOptions struct {
 	Gzip bool
 	// Finished backs /api/v1/finished, which without it answers 404.
 	Finished FinishedSource
+	// Findings backs /api/v1/findings and the series of findings.
+	Findings FindingSource
 	// Collectors add the metrics of other parts of the agent to /metrics.
 	Collectors []prometheus.Collector
 	Logger     *slog.Logger
@@ -65,7 +67,7 @@ type handler struct {
 }
 
 // NewHandler returns the agent's routes: /metrics, /api/v1/snapshot,
-// /api/v1/finished, /healthz and /readyz. A snapshot past its
+// /api/v1/finished, /api/v1/findings, /healthz and /readyz. A snapshot past its
 // [metric.Snapshot.MaxAge] fails /healthz and is served with no figures.
 //
 // The handler limits requests in flight and sets its own write deadlines. The
@@ -93,6 +95,7 @@ func NewHandler(source Source, opts HandlerOptions) (http.Handler, error) {
 	mux.Handle("GET /metrics", h.limit(h.metrics))
 	mux.Handle("GET /api/v1/snapshot", h.limit(h.snapshot))
 	mux.Handle("GET /api/v1/finished", h.limit(h.listFinished))
+	mux.Handle("GET /api/v1/findings", h.limit(h.listFindings))
 	mux.HandleFunc("GET /healthz", h.healthz)
 	mux.HandleFunc("GET /readyz", h.readyz)
 	return mux, nil
@@ -137,6 +140,9 @@ func (h *handler) metrics(w http.ResponseWriter, r *http.Request) {
 			w.single("jiffymon_snapshot_age_seconds", "Time since the figures of this scrape were sampled.",
 				metric.Gauge, metric.Of(time.Since(s.Time).Seconds()))
 		}
+		if h.Findings != nil {
+			writeFindings(w, h.Findings)
+		}
 		w.single("jiffymon_build_info", "The agent's version. Always 1.", metric.Gauge, metric.Of(1), "goversion", runtime.Version(), "version", h.Version)
 	}
 	h.stream(w, r, string(format), func(out io.Writer) error { return writeFamilies(out, format, build, own...) })
@@ -146,25 +152,27 @@ func (h *handler) snapshot(w http.ResponseWriter, r *http.Request) {
 	s := current(h.source.Latest())
 	if s == nil {
 		w.Header().Set("Retry-After", "1")
-		writeError(w, http.StatusServiceUnavailable, "no snapshot yet")
+		respond.Error(w, http.StatusServiceUnavailable, "no snapshot yet")
 		return
 	}
-	h.stream(w, r, "application/json", func(out io.Writer) error { return WriteJSON(out, s) })
+	open := *s
+	open.Processes = nil // this route needs no credential
+	h.stream(w, r, "application/json", func(out io.Writer) error { return WriteJSON(out, &open) })
 }
 
 func (h *handler) listFinished(w http.ResponseWriter, r *http.Request) {
 	if h.Finished == nil {
-		writeError(w, http.StatusNotFound, "this agent keeps no record of finished containers")
+		respond.Error(w, http.StatusNotFound, "this agent keeps no record of finished containers")
 		return
 	}
 	after, limit, err := parseFinishedQuery(r.URL.RawQuery)
 	if err != nil {
-		writeError(w, http.StatusBadRequest, err.Error())
+		respond.Error(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	batch, err := h.readFinished(after, limit)
 	if err != nil {
-		writeError(w, http.StatusInternalServerError, "cannot read finished containers: see the agent's log")
+		respond.Error(w, http.StatusInternalServerError, "cannot read finished containers: see the agent's log")
 		return
 	}
 	records := func(yield func(metric.Record) bool) {
@@ -219,8 +227,4 @@ func (h *handler) healthz(w http.ResponseWriter, _ *http.Request) {
 
 func (h *handler) readyz(w http.ResponseWriter, _ *http.Request) {
 	respond.Health(w, h.source.Latest() != nil, "no snapshot yet")
-}
-
-func writeError(w http.ResponseWriter, status int, message string) {
-	respond.JSON(w, status, map[string]string{"error": message})
 }

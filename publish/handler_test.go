@@ -20,6 +20,7 @@ import (
 
 	"jiffymon/internal/metrictest"
 	"jiffymon/internal/nodetest"
+	"jiffymon/internal/respond"
 	"jiffymon/metric"
 )
 
@@ -288,7 +289,7 @@ func TestClientsThatNeverReadHoldOneRouteBriefly(t *testing.T) {
 			wantStatus(t, h, map[string]int{"/api/v1/snapshot": 503, "/metrics": 200, "/healthz": 200})
 			wantLine(t, h, fmt.Sprintf(`jiffymon_http_errors_total{reason="busy"} %d`, clients-maxInFlight+1))
 
-			time.Sleep(stallTimeout)
+			time.Sleep(respond.StallTimeout)
 			synctest.Wait()
 			wantStatus(t, h, map[string]int{"/api/v1/snapshot": 200})
 			wantLine(t, h, fmt.Sprintf(`jiffymon_http_errors_total{reason="write"} %d`, maxInFlight))
@@ -328,10 +329,10 @@ func TestAClientThatDawdlesGetsAnErrorAndNoShortAnswer(t *testing.T) {
 			}
 			defer response.Body.Close()
 			for err == nil {
-				time.Sleep(stallTimeout / 4)
+				time.Sleep(respond.StallTimeout / 4)
 				_, err = io.CopyN(io.Discard, response.Body, responseBuffer)
 			}
-			if took := time.Since(start); !errors.Is(err, io.ErrUnexpectedEOF) || took < responseTimeout || took > responseTimeout+stallTimeout {
+			if took := time.Since(start); !errors.Is(err, io.ErrUnexpectedEOF) || took < responseTimeout || took > responseTimeout+respond.StallTimeout {
 				t.Errorf("the response ended after %v with: %v", took, err)
 			}
 		})

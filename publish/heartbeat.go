@@ -39,6 +39,8 @@ type HeartbeatOptions struct {
 	// TLS returns the configuration for https receivers. It is called again
 	// after each failure.
 	TLS func() *tls.Config
+	// Findings adds the latest findings to each heartbeat.
+	Findings FindingSource
 	// Version is the agent's.
 	Version string
 	Logger  *slog.Logger
@@ -106,6 +108,10 @@ func (s *HeartbeatSender) newClient(secure *tls.Config) *httpclient.Client {
 func (s *HeartbeatSender) encode(snapshot *metric.Snapshot, seq uint64) ([]byte, error) {
 	h := snapshot.Heartbeat()
 	h.AgentID, h.Seq, h.IntervalSeconds = s.agentID, seq, s.opts.Interval.Seconds()
+	if s.opts.Findings != nil {
+		h.Findings = freshFindings(s.opts.Findings)
+		h.Findings = h.Findings[:min(len(h.Findings), metric.MaxHeartbeatFindings)]
+	}
 	for {
 		body, err := json.Marshal(h)
 		if err != nil || len(body) <= metric.MaxHeartbeatBytes || len(h.Apps) == 0 {

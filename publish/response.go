@@ -22,9 +22,7 @@ const (
 	// each container. So a large node allows fewer, down to minInFlight.
 	containersInFlight = 10_000
 	minInFlight        = 2
-	// stallTimeout is how long a client may go without reading, and
-	// responseTimeout how long it may take over a whole response.
-	stallTimeout    = 10 * time.Second
+	// responseTimeout is how long a client may take over a whole response.
 	responseTimeout = time.Minute
 
 	responseBuffer = 64 << 10
@@ -34,12 +32,12 @@ const (
 func (h *handler) limit(serve http.HandlerFunc) http.Handler {
 	var inFlight atomic.Int64
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		respond.Within(w, stallTimeout)
+		respond.Within(w, respond.StallTimeout)
 		defer inFlight.Add(-1)
 		if allowed := h.inFlightLimit(); inFlight.Add(1) > int64(allowed) {
 			h.failures.WithLabelValues(failedBusy).Inc()
 			w.Header().Set("Retry-After", "1")
-			writeError(w, http.StatusServiceUnavailable, "too many requests in flight: the limit is "+strconv.Itoa(allowed))
+			respond.Error(w, http.StatusServiceUnavailable, "too many requests in flight: the limit is "+strconv.Itoa(allowed))
 			return
 		}
 		serve(w, r)
@@ -57,7 +55,7 @@ func (h *handler) inFlightLimit() int {
 // stream sends what body writes, as it is written.
 func (h *handler) stream(w http.ResponseWriter, r *http.Request, contentType string, body func(io.Writer) error) {
 	respond.SetHeaders(w, contentType)
-	out := bufio.NewWriterSize(deadlineWriter{w, time.Now().Add(responseTimeout)}, responseBuffer)
+	out := bufio.NewWriterSize(respond.Until(w, time.Now().Add(responseTimeout)), responseBuffer)
 	var err error
 	if h.Gzip && acceptsGzip(r.Header) {
 		w.Header().Set("Content-Encoding", "gzip")
@@ -82,15 +80,4 @@ func acceptsGzip(header http.Header) bool {
 		}
 	}
 	return false
-}
-
-// A deadlineWriter fails a write that takes longer than stallTimeout, or runs past end.
-type deadlineWriter struct {
-	w   http.ResponseWriter
-	end time.Time
-}
-
-func (p deadlineWriter) Write(b []byte) (int, error) {
-	respond.Within(p.w, min(stallTimeout, time.Until(p.end)))
-	return p.w.Write(b)
 }

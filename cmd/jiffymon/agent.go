@@ -10,6 +10,7 @@ import (
 
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
+	"jiffymon/internal/history"
 	"jiffymon/internal/ledger"
 )
 
@@ -22,8 +23,8 @@ func newAgentCommand(app *app) *cobra.Command {
 Prometheus, and at /api/v1/snapshot, as JSON. It only reads, and needs no
 privileges. SIGTERM or SIGINT stops it.
 
-Beyond loopback, its records of finished containers need a credential: see
---api-token-file.`,
+Beyond loopback, its history, findings and records of finished containers need a
+credential: see --api-token-file.`,
 		Example: `  jiffymon agent
   jiffymon agent --listen :14712 --cgroup '/batch/*'
   jiffymon agent --config /etc/jiffymon/jiffymon.yaml`,
@@ -38,7 +39,7 @@ Beyond loopback, its records of finished containers need a credential: see
 // declareAgent declares the agent's flags, other than those of sampling.
 func declareAgent(flags *pflag.FlagSet, s *agent.Settings) {
 	file := config.File().OrEmpty()
-	config.Var(flags, &s.Listen, "listen", "127.0.0.1:14712", config.Listen(), "address to serve HTTP on")
+	config.Var(flags, &s.Listen, "listen", packagedListen, config.Listen(), "address to serve HTTP on")
 	config.Var(flags, &s.Handler.Gzip, "gzip", false, config.Bool(), "compress responses for clients that accept it; this triples the CPU of a scrape")
 	config.Var(flags, &s.WebConfigFile, "web-config-file", "", file, "TLS and authentication for the port, in the format of Prometheus's web configuration")
 	config.Var(flags, &s.APITokenFile, "api-token-file", "", file,
@@ -48,9 +49,15 @@ func declareAgent(flags *pflag.FlagSet, s *agent.Settings) {
 
 	const year = 365 * 24 * time.Hour
 	config.Var(flags, &s.Ledger.Dir, "state-dir", "", config.Path().OrEmpty(),
-		fmt.Sprintf("directory for the ledger of finished containers and the restart checkpoint (default: keep the last %d records in memory)", ledger.RingSize))
+		fmt.Sprintf("directory for the history, the ledger of finished containers and the restart checkpoint (default: no history, and the last %d records in memory)", ledger.RingSize))
 	config.Var(flags, &s.Ledger.MaxBytes, "ledger-max-size", ledger.DefaultMaxBytes, config.Size(1<<20, 64<<30), "size of the ledger above which its oldest records go")
 	config.Var(flags, &s.Ledger.MaxAge, "ledger-max-age", ledger.DefaultMaxAge, config.Duration(time.Hour, 10*year), "time for which the ledger keeps a record")
+
+	config.Var(flags, &s.History.On, "history", true, config.Bool(), "record every snapshot in the state directory, if there is one")
+	config.Var(flags, &s.History.MaxBytes, "history-max-size", history.DefaultMaxBytes, config.Size(16<<20, 64<<30), "size that the history never exceeds")
+	config.Var(flags, &s.History.SampleAge, "history-sample-age", history.DefaultSampleAge, config.Duration(time.Hour, year), "time for which the history keeps every snapshot")
+	config.Var(flags, &s.History.MinuteAge, "history-max-age", history.DefaultMinuteAge, config.Duration(time.Hour, 10*year), "time for which it keeps each minute's means and maxima")
+	config.Var(flags, &s.Findings, "findings", true, config.Bool(), "look for waits, kills and their causes as they happen, and log, count and serve them")
 
 	config.Var(flags, &s.Handover, "yarn-handover", "", config.Path().OrEmpty(), "file to keep for the NodeManager plug-in, which looks for /run/jiffymon/yarn-handover")
 

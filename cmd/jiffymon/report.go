@@ -41,7 +41,7 @@ and a suggested size. Those that left the most unused come first.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	when := pointInTime(time.Now()).OrEmpty()
+	when := config.Time(time.Now()).OrEmpty()
 	config.ListVar(flags, &c.dirs, "state-dir", nil, config.Dir(), "state directory of an agent, or a copy of one (repeatable)")
 	config.ListVar(flags, &c.agents, "from", nil, config.URL(), "agent to read (repeatable)")
 	c.access.declare(flags)
@@ -51,27 +51,6 @@ and a suggested size. Those that left the most unused come first.`,
 	config.Var(flags, &c.opts.Until, "until", time.Time{}, when, "count only containers that ended before this time")
 	config.Var(flags, &c.format, "format", "table", config.Enum("table", "json", "csv"), "form of the output: table, json or csv")
 	return cmd
-}
-
-// pointInTime accepts a time, or a duration that counts back from now.
-func pointInTime(now time.Time) config.Type[time.Time] {
-	const century = 100 * 365 * 24 * time.Hour
-	return config.Type[time.Time]{
-		Name: "time", Accepts: "a local date or time (2026-01-31, 2026-01-31T18:00), an RFC 3339 time, or a time ago (36h, 7d)",
-		Format: func(t time.Time) string { return t.Format(time.RFC3339) },
-		Parse: func(s string) (time.Time, error) {
-			for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
-				if t, err := time.ParseInLocation(layout, s, time.Local); err == nil {
-					return t, nil
-				}
-			}
-			ago, err := config.Duration(0, century).Parse(s)
-			if err != nil {
-				return time.Time{}, config.ErrRefused
-			}
-			return now.Add(-ago), nil
-		},
-	}
 }
 
 func (c *reportCommand) run(ctx context.Context) error {

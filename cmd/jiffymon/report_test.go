@@ -55,20 +55,3 @@ func TestReportAddsUpDirectoriesAndAgents(t *testing.T) {
 	agent.stop(t)
 	check(exitFailed, "refused", "--state-dir", copied, "--from", agent.url)
 }
-
-func TestTimesAreLocalUnlessTheyHaveAZone(t *testing.T) {
-	now := time.Date(2026, 3, 10, 9, 0, 0, 0, time.UTC)
-	for text, want := range map[string]time.Time{
-		"2026-01-31":                time.Date(2026, 1, 31, 0, 0, 0, 0, time.Local),
-		"2026-01-31T18:00":          time.Date(2026, 1, 31, 18, 0, 0, 0, time.Local),
-		"2026-01-31T18:00:00+02:00": time.Date(2026, 1, 31, 16, 0, 0, 0, time.UTC),
-		"7d":                        time.Date(2026, 3, 3, 9, 0, 0, 0, time.UTC),
-		"2026-02-30":                {},
-		"7":                         {},
-		"-1h":                       {},
-	} {
-		if got, err := pointInTime(now).Parse(text); !got.Equal(want) || (err != nil) != want.IsZero() {
-			t.Errorf("%s: got %v, %v", text, got, err)
-		}
-	}
-}

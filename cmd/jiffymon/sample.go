@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"math"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
@@ -16,15 +18,13 @@ import (
 
 type sampleCommand struct {
 	*app
-	sampling   agent.Sampling
-	count      int
-	format     string
-	prometheus publish.PrometheusOptions
-	csv        *table.CSVWriter
+	sampling agent.Sampling
+	count    int
+	printer  snapshotPrinter
 }
 
 func newSampleCommand(app *app) *cobra.Command {
-	c := &sampleCommand{app: app, csv: table.NewCSVWriter(app.stdout)}
+	c := &sampleCommand{app: app}
 	c.sampling.Discovery.TopLevel = true
 	cmd := &cobra.Command{
 		Use:   "sample",
@@ -42,8 +42,7 @@ trees instead.`,
 	flags := cmd.Flags()
 	declareSampling(flags, &c.sampling)
 	config.Var(flags, &c.count, "count", 1, config.Int(1, math.MaxInt32), "number of snapshots to print")
-	config.Var(flags, &c.format, "format", "table", config.Enum("table", "json", "csv", "prometheus"), "form of the output: table, json, csv or prometheus")
-	declareMetrics(flags, &c.prometheus)
+	c.printer.declare(flags, app.stdout)
 	return cmd
 }
 
@@ -52,32 +51,46 @@ func (c *sampleCommand) print(_ context.Context, sampler *agent.Sampler) error {
 		fmt.Fprintln(c.stderr, "No container is named or found: showing this machine's top-level process trees.")
 	}
 
-	printed := 0
 	for snapshot := range sampler.Snapshots {
 		if snapshot.Seq == 1 {
 			continue // the baseline has no rates
 		}
-		if err := c.write(snapshot, printed == 0); err != nil {
+		if err := c.printer.print(snapshot); err != nil {
 			return fmt.Errorf("write a snapshot: %w", err)
 		}
-		if printed++; printed == c.count {
+		if c.printer.printed == c.count {
 			break
 		}
 	}
 	return nil
 }
 
-func (c *sampleCommand) write(s *metric.Snapshot, first bool) error {
-	switch c.format {
+// A snapshotPrinter writes snapshots in the format that its flags choose.
+type snapshotPrinter struct {
+	out        io.Writer
+	format     string
+	prometheus publish.PrometheusOptions
+	csv        *table.CSVWriter
+	printed    int
+}
+
+func (p *snapshotPrinter) declare(flags *pflag.FlagSet, out io.Writer) {
+	p.out, p.csv = out, table.NewCSVWriter(out)
+	config.Var(flags, &p.format, "format", "table", config.Enum("table", "json", "csv", "prometheus"), "form of the output: table, json, csv or prometheus")
+	declareMetrics(flags, &p.prometheus)
+}
+
+func (p *snapshotPrinter) print(s *metric.Snapshot) error {
+	switch p.printed++; p.format {
 	case "json":
-		return publish.WriteJSON(c.stdout, s)
+		return publish.WriteJSON(p.out, s)
 	case "csv":
-		return c.csv.Write(s)
+		return p.csv.Write(s)
 	case "prometheus":
-		return publish.WritePrometheus(c.stdout, s, c.prometheus)
+		return publish.WritePrometheus(p.out, s, p.prometheus)
 	}
-	if !first {
-		fmt.Fprintln(c.stdout) // if this fails, so does the table
+	if p.printed > 1 {
+		fmt.Fprintln(p.out) // if this fails, so does the table
 	}
-	return table.WriteSnapshot(c.stdout, s)
+	return table.WriteSnapshot(p.out, s)
 }

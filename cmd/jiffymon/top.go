@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -16,6 +17,7 @@ import (
 	"jiffymon/internal/config"
 	"jiffymon/internal/inspect"
 	"jiffymon/internal/view/top"
+	"jiffymon/internal/why"
 	"jiffymon/metric"
 )
 
@@ -23,8 +25,8 @@ type topCommand struct {
 	*app
 	sampling agent.Sampling
 	view     top.Options
-	from     string
-	access   remoteAccess
+	source   historySource
+	at       time.Time
 }
 
 func newTopCommand(app *app) *cobra.Command {
@@ -37,9 +39,13 @@ keys and the meaning of each column. When its output is not a terminal, it print
 one plain table.
 
 It samples by itself, or with --from shows what an agent or a hub knows. Where no
-container is named or found, it shows the machine's top-level process trees.`,
+container is named or found, it shows the machine's top-level process trees.
+
+With --at it opens the history, where space plays, t and T step, ] and [ jump, and
+n and N go to the next and the last finding.`,
 		Example: `  jiffymon top
   jiffymon top --group --sort memory | head
+  jiffymon top --at 03:12
   jiffymon top --from http://127.0.0.1:14712`,
 		Args: noArguments,
 		RunE: untilSignal(c.run),
@@ -48,8 +54,8 @@ container is named or found, it shows the machine's top-level process trees.`,
 	declareSampling(flags, &c.sampling)
 	columns := config.Enum(top.SortNames()...)
 	columns.Name = "column"
-	config.Var(flags, &c.from, "from", "", config.URL().OrEmpty(), "agent or hub to read instead of sampling")
-	c.access.declare(flags)
+	c.source.declare(flags, "agent or hub to read instead of sampling, or a file of history --pack")
+	config.Var(flags, &c.at, "at", time.Time{}, config.Time(time.Now()).OrEmpty(), "open the history at this time")
 	config.Var(flags, &c.view.Sort, "sort", "cpu", columns, "column to sort by: "+strings.Join(top.SortNames(), ", "))
 	config.Var(flags, &c.view.Reverse, "reverse", false, config.Bool(), "sort in the other direction")
 	config.Var(flags, &c.view.Filter, "filter", "", config.Text().OrEmpty(), "show only rows whose name, id, application, queue, user or runtime has this text")
@@ -63,16 +69,26 @@ func (c *topCommand) run(ctx context.Context, _ []string) error {
 		defer held.release(c.stderr, c.Log)
 		c.Log = c.newLogger(&held)
 	}
-	if c.from == "" {
+	if !c.at.IsZero() || c.source.isFile() {
+		return c.showPast(ctx)
+	}
+	if c.source.from == "" {
 		c.sampling.Discovery.TopLevel = true
 		return agent.Sample(ctx, &c.Env, c.sampling, c.showLocal)
 	}
-	feed, err := c.access.open(c.app, c.from)
+	feed, err := c.source.access.open(c.app, c.source.from)
 	if err != nil {
 		return err
 	}
 	feed.Interval = c.sampling.Monitor.Interval
 	return c.show(ctx, feed)
+}
+
+func (c *topCommand) showPast(ctx context.Context) error {
+	if err := c.source.open(c.app); err != nil {
+		return err
+	}
+	return c.source.explain(c.show(ctx, &top.Replay{Past: why.Past{Source: c.source.Source}, Start: c.at}))
 }
 
 func (c *topCommand) showLocal(ctx context.Context, sampler *agent.Sampler) error {

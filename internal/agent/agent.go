@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"jiffymon/internal/budget"
+	"jiffymon/internal/history"
 	"jiffymon/internal/ledger"
 	"jiffymon/internal/sdnotify"
 	"jiffymon/internal/server"
 	"jiffymon/internal/task"
 	"jiffymon/internal/view/web"
+	"jiffymon/internal/why"
 	"jiffymon/publish"
 )
 
@@ -31,6 +33,8 @@ type Settings struct {
 	AllowUnauthenticated bool
 
 	Ledger       ledger.Options
+	History      History
+	Findings     bool
 	Handover     string // the file for the NodeManager plug-in
 	Heartbeat    publish.HeartbeatOptions
 	HeartbeatTLS TLSFiles
@@ -42,6 +46,7 @@ type agent struct {
 	env     *Env
 	group   *task.Group
 	sampler *Sampler
+	history history.Source // nil if none is recorded
 }
 
 // Run samples and publishes until ctx ends or a part fails.
@@ -61,11 +66,12 @@ func (a *agent) start(ctx context.Context) error {
 	if err := a.fitMemoryLimit(); err != nil {
 		return err
 	}
+	a.Sampling.Monitor.BusiestProcesses = a.Findings || a.records()
 	if a.sampler, err = newSampler(a.group, a.env, a.Sampling); err != nil {
 		return err
 	}
 	// Each output may add its own metrics to a.Handler.Collectors.
-	for _, start := range []func() error{a.startLedger, a.startHandover, a.startHeartbeats, a.startOTLP} {
+	for _, start := range []func() error{a.startLedger, a.startFindings, a.startHandover, a.startHeartbeats, a.startOTLP} {
 		if err := start(); err != nil {
 			return err
 		}
@@ -137,6 +143,7 @@ func (a *agent) listen(access *server.Access, serve server.ServeFunc) error {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
+	why.AddRoutes(mux, a.history, a.env.Log)
 	mux.Handle("GET /{$}", web.Page())
 	listener, err := net.Listen("tcp", a.Listen)
 	if err != nil {

@@ -5,7 +5,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"jiffymon/internal/history"
 	"jiffymon/internal/ledger"
+	"jiffymon/internal/lifecycle"
 )
 
 // startLedger keeps the records of finished containers, and the checkpoint that
@@ -16,13 +18,24 @@ func (a *agent) startLedger() error {
 		a.Handler.Finished = ring
 		return a.sampler.Monitor.SetStore(ring)
 	}
+	var recorder *history.Recorder
 	a.Ledger.Logger = a.env.Log
+	if a.records() {
+		a.Ledger.MakeRoom = func() { recorder.MakeRoom() }
+	}
 	l, err := ledger.Open(a.Ledger)
 	if err != nil {
 		return fmt.Errorf("state directory %s: %w", a.Ledger.Dir, err)
 	}
 	a.group.AtExit(l.Close) // runs after the monitor's last checkpoint
-	if err := a.sampler.Monitor.SetStore(l); err != nil {
+	var store lifecycle.Store = l
+	if a.records() {
+		if recorder, err = a.startHistory(); err != nil {
+			return fmt.Errorf("state directory %s: %w", a.Ledger.Dir, err)
+		}
+		store = recordedLedger{l, recorder}
+	}
+	if err := a.sampler.Monitor.SetStore(store); err != nil {
 		return fmt.Errorf("state directory %s: %w", a.Ledger.Dir, err)
 	}
 	l.Start()

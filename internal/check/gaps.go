@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -81,8 +80,8 @@ func (n *Node) describe(g *gap) string {
 	subject := "the node"
 	if len(g.containers) > 0 {
 		example := g.containers[0]
-		subject = table.DisplayName(&example.Identity)
-		namesake := func(c metric.Container) bool { return c.ID != example.ID && table.DisplayName(&c.Identity) == subject }
+		subject = example.DisplayName()
+		namesake := func(c metric.Container) bool { return c.ID != example.ID && c.DisplayName() == subject }
 		if slices.ContainsFunc(n.Snapshot.Containers, namesake) {
 			subject += " (" + example.ID + ")"
 		}

@@ -15,13 +15,17 @@ import (
 
 // All returns every collector, in the order in which they add their figures.
 func All(host Host) []Runner {
-	return []Runner{
+	all := []Runner{
 		newNetwork(host),
 		newDisks(host),
 		newYARN(host),
 		newGPUs(host),
 		newSlurm(host),
 	}
+	if host.LookInside {
+		all = append(all, newProcesses(host))
+	}
+	return all
 }
 
 // A Host is where a collector finds the kernel's files. Proc and Cgroups read the
@@ -31,6 +35,7 @@ type Host struct {
 	Cgroups           *cgroup.FS // nil on a host without cgroups
 	ProcRoot, SysRoot string
 	GPUs              GPUs
+	LookInside        bool // for the busiest processes
 }
 
 // SlowPace is the pace of figures that are too costly to read at every tick.
@@ -108,11 +113,12 @@ type Tick struct {
 	Containers []*Container // those that run, by ID
 	YARN       *YARN        // nil on a node without YARN
 
-	Node                  *metric.NodeMetrics // to be added to
-	GPUs                  []metric.GPU        // to be set
-	NodeReading           *procfs.Node        // nil if that is stale
-	CPUs                  metric.Value        // the last known count of online CPUs
-	NodeUserSystemPercent metric.Value        // per core
+	Node                  *metric.NodeMetrics  // to be added to
+	GPUs                  []metric.GPU         // to be set
+	Processes             []metric.BusyProcess // to be set
+	NodeReading           *procfs.Node         // nil if that is stale
+	CPUs                  metric.Value         // the last known count of online CPUs
+	NodeUserSystemPercent metric.Value         // per core
 }
 
 // Turn reports whether work that is done at a pace falls on this tick. Work with

@@ -13,7 +13,7 @@ import (
 var (
 	nodeFigures  = byKey(metric.NodeCatalogue())
 	usageFigures = byKey(metric.UsageCatalogue())
-	structFields = byJSONName(metric.Heartbeat{}, metric.Node{}, metric.App{}, metric.Window{}, metric.Summary{})
+	structFields = byJSONName(metric.Heartbeat{}, metric.Node{}, metric.App{}, metric.Window{}, metric.Summary{}, metric.Finding{})
 )
 
 func byKey[M any](catalogue metric.Catalogue[M]) map[string]*metric.Def[M] {
@@ -104,7 +104,9 @@ func (d *decoder) read(v reflect.Value) (err error) {
 		*target, _ = number.Float() // it is not null
 	case *metric.Value:
 		*target, err = d.value()
-	case *string, *metric.Runtime:
+	case *bool:
+		*target, err = d.json.Bool()
+	case *string, *metric.Runtime, *metric.FindingKind:
 		var text []byte
 		text, err = d.json.StrBytes()
 		d.texts.Write(text)
@@ -115,18 +117,24 @@ func (d *decoder) read(v reflect.Value) (err error) {
 			err = target.UnmarshalText(text)
 		}
 	case *[]metric.App, *[]metric.Window:
-		v.SetLen(0)
-		err = array(&d.json, metric.MaxHeartbeatApps, func() error {
-			n := v.Len()
-			v.Grow(1)
-			v.SetLen(n + 1)
-			v.Index(n).SetZero()
-			return d.read(v.Index(n))
-		})
+		err = d.list(v, metric.MaxHeartbeatApps)
+	case *[]metric.Finding, *[]string:
+		err = d.list(v, metric.MaxHeartbeatFindings)
 	default:
 		err = object(&d.json, func(key []byte) error { return d.member(v, key) })
 	}
 	return err
+}
+
+func (d *decoder) list(v reflect.Value, limit int) error {
+	v.SetLen(0)
+	return array(&d.json, limit, func() error {
+		n := v.Len()
+		v.Grow(1)
+		v.SetLen(n + 1)
+		v.Index(n).SetZero()
+		return d.read(v.Index(n))
+	})
 }
 
 // figuresMember reads "metrics" or "unavailable" into m, and skips any other

@@ -60,12 +60,13 @@ type Options struct {
 
 // A Hub is the state of a cluster, as its agents last reported it.
 type Hub struct {
-	opts    Options
-	store   *store
-	view    atomic.Pointer[view]
-	yarn    atomic.Pointer[yarnApps]
-	pause   atomic.Pointer[pause] // the latest, if any
-	charges charges
+	opts     Options
+	store    *store
+	view     atomic.Pointer[view]
+	yarn     atomic.Pointer[yarnApps]
+	pause    atomic.Pointer[pause] // the latest, if any
+	charges  charges
+	findings findings
 
 	heartbeatBodies, extenderBodies bodyReader
 	decoders                        chan *decoder // the idle decoders

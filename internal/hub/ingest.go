@@ -31,6 +31,9 @@ func (h *Hub) receive(w http.ResponseWriter, r *http.Request) *refusal {
 		if h.opts.ClientAuthorities != nil && !namesNode(r.TLS.VerifiedChains[0][0], heartbeat.Node.Name) {
 			return refuse(wrongNode, "the client certificate is not made out to the node %.80q", heartbeat.Node.Name)
 		}
-		return h.store.apply(heartbeat, h.arrival(time.Now()))
+		if refused = h.store.apply(heartbeat, h.arrival(time.Now())); refused == nil {
+			h.findings.add(heartbeat, time.Now())
+		}
+		return refused
 	})
 }

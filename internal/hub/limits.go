@@ -18,6 +18,10 @@ const (
 	maxQueues = 1 << 14
 	// maxNameBytes is for the ids, runtimes, queues and users of all applications.
 	maxNameBytes = 32 << 20
+	// maxFindingBytes is for the findings of all nodes, and maxNodeFindings keeps one node
+	// from taking that for itself.
+	maxFindingBytes = 8 << 20
+	maxNodeFindings = 256
 	// maxFormerAgents is how many of a node's earlier agents are remembered.
 	maxFormerAgents = 8
 )

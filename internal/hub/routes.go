@@ -25,6 +25,7 @@ func (h *Hub) Handler() http.Handler {
 	mux.Handle("GET /api/v1/nodes", read(largeReadsInFlight, serveList(h, func(v *view) *table[*nodeRow] { return v.nodes })))
 	mux.Handle("GET /api/v1/apps", read(readsInFlight, serveList(h, func(v *view) *table[*appRow] { return v.apps })))
 	mux.Handle("GET /api/v1/queues", read(readsInFlight, serveList(h, func(v *view) *table[*queueRow] { return v.queues })))
+	mux.Handle("GET /api/v1/findings", read(largeReadsInFlight, h.listFindings))
 	mux.Handle("GET /metrics", read(largeReadsInFlight, routeOf(h.metricsHandler())))
 	if h.opts.Page != nil {
 		mux.Handle("GET /{$}", read(readsInFlight, routeOf(h.opts.Page)))

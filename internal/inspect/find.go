@@ -24,7 +24,7 @@ func listCandidates(candidates []*metric.Container) string {
 	}
 	list := table.New(table.Column{Title: "ID"}, table.Column{Title: "RUNTIME"}, table.Column{Title: "NAME"})
 	for _, c := range candidates[:min(len(candidates), maxCandidates)] {
-		name := table.DisplayName(&c.Identity)
+		name := c.DisplayName()
 		if strings.HasPrefix(c.ID, name) {
 			name = ""
 		}
@@ -50,7 +50,7 @@ func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	}
 	for _, match := range []func(*metric.Container) bool{
 		func(c *metric.Container) bool { return c.ID == text },
-		func(c *metric.Container) bool { return table.DisplayName(&c.Identity) == text || c.Name == text },
+		func(c *metric.Container) bool { return c.DisplayName() == text || c.Name == text },
 		func(c *metric.Container) bool { return strings.HasPrefix(c.ID, text) },
 	} {
 		switch found := matching(match); {

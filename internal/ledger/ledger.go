@@ -50,7 +50,9 @@ type Options struct {
 	MaxAge   time.Duration
 	// A larger checkpoint is neither written nor read. It cannot exceed the default.
 	MaxCheckpointBytes int64
-	Logger             *slog.Logger
+	// MakeRoom, if set, is called when the disk is full. It must not block.
+	MakeRoom func()
+	Logger   *slog.Logger
 
 	segmentBytes int64 // set by tests
 }
@@ -217,6 +219,9 @@ func (l *Ledger) write() {
 			l.mu.Lock()
 			l.stats.WriteFailures++
 			l.mu.Unlock()
+		}
+		if store.DiskFull(err) && l.opts.MakeRoom != nil {
+			l.opts.MakeRoom()
 		}
 		switch {
 		case err != nil && !failing:

@@ -38,14 +38,18 @@ func recordFormat() *store.Format[metric.Record] {
 // visit returns an error. It changes nothing and takes no lock, so an agent may
 // be running there. Damaged records are skipped with a warning.
 func Read(dir string, log *slog.Logger, visit func(*metric.Record) error) error {
+	view, err := store.OpenView(dir, recordFormat(), log)
+	if errors.Is(err, store.ErrNoLog) {
+		return errors.New("it holds no ledger")
+	} else if err != nil {
+		return err
+	}
+	defer view.Close()
 	var visitErr error
-	err := store.Read(dir, recordFormat(), log, func(rec metric.Record) bool {
+	err = view.Read(0, view.Len(), func(rec metric.Record) bool {
 		visitErr = visit(&rec)
 		return visitErr == nil
 	})
-	if errors.Is(err, store.ErrNoLog) {
-		return errors.New("it holds no ledger")
-	}
 	return cmp.Or(err, visitErr)
 }
 

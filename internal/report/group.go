@@ -100,7 +100,7 @@ func groupOf(rec *metric.Record, by Grouping) *group {
 	g := &group{records: 1}
 	switch runtime := string(rec.Runtime); {
 	case by == ByContainer:
-		g.key, g.title = key{name: rec.ID, runtime: runtime, node: rec.Node}, table.DisplayName(&rec.Identity)
+		g.key, g.title = key{name: rec.ID, runtime: runtime, node: rec.Node}, rec.DisplayName()
 	case by == ByApp && rec.App != "":
 		app := metric.App{ID: rec.App, Runtime: rec.Runtime, Queue: rec.Queue}
 		g.key, g.queue = key{name: rec.App, runtime: runtime, namespace: app.Key().Namespace}, rec.Queue

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 	"time"
@@ -22,6 +23,27 @@ func SetHeaders(w http.ResponseWriter, contentType string) {
 func Within(w http.ResponseWriter, d time.Duration) {
 	// This fails only for a ResponseWriter with no connection, which needs no deadline.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d))
+}
+
+// StallTimeout is how long a client may go without reading.
+const StallTimeout = 10 * time.Second
+
+// Until returns a writer that fails if the client stalls, or has not read all by end.
+func Until(w http.ResponseWriter, end time.Time) io.Writer { return deadlineWriter{w, end} }
+
+type deadlineWriter struct {
+	w   http.ResponseWriter
+	end time.Time
+}
+
+func (p deadlineWriter) Write(b []byte) (int, error) {
+	Within(p.w, min(StallTimeout, time.Until(p.end)))
+	return p.w.Write(b)
+}
+
+// Error sends a refusal.
+func Error(w http.ResponseWriter, status int, message string) {
+	JSON(w, status, map[string]string{"error": message})
 }
 
 // JSON sends body as one line.

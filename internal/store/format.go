@@ -162,7 +162,7 @@ func (s *scanner[T]) readLine() (line []byte, ok bool) {
 			if length > len(part) {
 				return nil, true
 			}
-			return part[:length-1], true
+			return bytes.TrimSuffix(part[:length-1], []byte("\r")), true // a copy may have been through Windows
 		case errors.Is(err, bufio.ErrBufferFull):
 			continue
 		case !errors.Is(err, io.EOF):

@@ -8,7 +8,6 @@ package store
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -90,6 +89,9 @@ func (l *Log[T]) findEnd() (err error) {
 	if l.segments, err = l.list(); len(l.segments) == 0 {
 		return err
 	}
+	for i := range l.segments {
+		l.segments[i].written = monotonic(l.segments[i].written)
+	}
 	last := l.last()
 	return l.scan(*last, func(file *os.File, lines *scanner[T]) {
 		for lines.next() {
@@ -97,13 +99,20 @@ func (l *Log[T]) findEnd() (err error) {
 		}
 		// A damaged line may have been read while it was intact, so its seq stays used.
 		l.next = max(l.next, last.base) + uint64(lines.trailing)
-		last.size, l.created, l.needSegment = lines.size, lines.header.Created, lines.trailing > 0
+		last.size, l.created, l.needSegment = lines.size, monotonic(lines.header.Created), lines.trailing > 0
 		// A killed writer may have left its last write in the page cache. Failure
 		// is only a warning, because some read-only file systems have no fsync.
 		if err := errors.Join(file.Sync(), l.lock.Sync()); err != nil {
 			l.logger.Warn("cannot make sure that the newest records are on disk", "error", err)
 		}
 	})
+}
+
+// monotonic returns t with a reading of the monotonic clock, so that its age does
+// not change when the wall clock is stepped.
+func monotonic(t time.Time) time.Time {
+	now := time.Now()
+	return now.Add(t.Sub(now))
 }
 
 // Close unlocks the directory. Every write has already been synced.
@@ -149,7 +158,16 @@ func (l *Log[T]) SkipTo(next uint64) {
 // stored is consumed too, and refused has its error by index. If err is not
 // nil, nothing was consumed and no seq was used.
 func (l *Log[T]) Append(records []T) (consumed int, refused map[int]error, err error) {
-	if l.needSegment || l.last().size >= l.opts.SegmentBytes {
+	if len(l.segments) > 0 && l.last().size >= l.opts.SegmentBytes {
+		l.Cut()
+	}
+	return l.Continue(records)
+}
+
+// Continue is [Log.Append] for records that belong with the last ones, so it
+// stays in their segment even if that is full.
+func (l *Log[T]) Continue(records []T) (consumed int, refused map[int]error, err error) {
+	if l.needSegment {
 		if err := l.roll(); err != nil {
 			return 0, nil, err
 		}
@@ -177,6 +195,9 @@ func (l *Log[T]) Append(records []T) (consumed int, refused map[int]error, err e
 	return consumed, refused, nil
 }
 
+// Cut makes the next record start a segment.
+func (l *Log[T]) Cut() { l.needSegment = true }
+
 func (l *Log[T]) last() *segment { return &l.segments[len(l.segments)-1] }
 
 // roll starts a segment. Its name preserves the next seq, even after every
@@ -190,8 +211,7 @@ func (l *Log[T]) roll() error {
 		_ = l.dir.Chtimes(l.last().name, time.Time{}, l.last().written) // on failure it is only kept longer
 	}
 	now := time.Now()
-	line, _ := json.Marshal(Header{l.format.Name, l.format.Version, now.UTC()}) // cannot fail
-	line = append(line, '\n')
+	line := l.format.headerLine(now)
 	fresh := segment{name: l.format.fileName(l.next), base: l.next, size: int64(len(line)), written: now}
 	// WriteFile can fail after its rename, and the old segment must then not grow.
 	l.needSegment = true
@@ -207,7 +227,7 @@ func (l *Log[T]) roll() error {
 // Prune keeps the log within its size and age. It removes segments before it
 // starts one, to make room on a full disk.
 func (l *Log[T]) Prune() error {
-	if err := l.removeOldest(); err != nil {
+	if err := l.Trim(l.opts.MaxBytes); err != nil {
 		return err
 	}
 	// Only whole segments are removed, so a segment must not span much time.
@@ -217,22 +237,33 @@ func (l *Log[T]) Prune() error {
 	if err := l.roll(); err != nil {
 		return err
 	}
-	return l.removeOldest()
+	return l.Trim(l.opts.MaxBytes)
 }
 
-func (l *Log[T]) removeOldest() error {
-	for total := l.Size(); len(l.segments) > 1; {
-		oldest := l.segments[0]
-		if total <= l.opts.MaxBytes && time.Since(oldest.written) <= l.opts.MaxAge {
-			break
-		}
-		if err := l.dir.Remove(oldest.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// Trim removes the oldest segments while they are past their age, or the log is
+// larger than maxBytes. It keeps the last one.
+func (l *Log[T]) Trim(maxBytes int64) error {
+	for len(l.segments) > 1 && (l.Size() > maxBytes || time.Since(l.segments[0].written) > l.opts.MaxAge) {
+		if err := l.RemoveOldest(); err != nil {
 			return err
 		}
-		total -= oldest.size
-		l.segments = l.segments[1:]
-		l.warned.Delete(oldest.base)
-		l.publish()
 	}
+	return nil
+}
+
+// RemoveOldest removes a segment, if there is one. With the last one goes what
+// keeps a seq from being reused after a restart.
+func (l *Log[T]) RemoveOldest() error {
+	if len(l.segments) == 0 {
+		return nil
+	}
+	oldest := l.segments[0]
+	if err := l.dir.Remove(oldest.name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	l.segments = l.segments[1:]
+	l.needSegment = l.needSegment || len(l.segments) == 0
+	l.warned.Delete(oldest.base)
+	l.publish()
 	return nil
 }

@@ -40,7 +40,7 @@ func TestALogKeepsRecordsOfAnyFormat(t *testing.T) {
 		got = append(got, n)
 		return true
 	}
-	if err := Read(opts.Dir, noteFormat(), opts.Logger, collect); !errors.Is(err, ErrNoLog) {
+	if err := readAll(opts, collect); !errors.Is(err, ErrNoLog) {
 		t.Errorf("an empty directory: %v", err)
 	}
 	for _, skipTo := range []uint64{0, 7} {
@@ -54,7 +54,7 @@ func TestALogKeepsRecordsOfAnyFormat(t *testing.T) {
 			t.Fatalf("consumed %d, refused %v, %v", consumed, refused, err)
 		}
 	}
-	err := Read(opts.Dir, noteFormat(), opts.Logger, collect)
+	err := readAll(opts, collect)
 	if want := []note{{1, "a"}, {2, "b"}, {7, "a"}, {8, "b"}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
@@ -85,4 +85,13 @@ func FuzzSegment(f *testing.F) {
 			t.Fatalf("size %d and torn %v, of %d bytes with %d in whole lines", lines.size, lines.torn, len(data), whole)
 		}
 	})
+}
+
+func readAll(opts Options, visit func(note) bool) error {
+	view, err := OpenView(opts.Dir, noteFormat(), opts.Logger)
+	if err != nil {
+		return err
+	}
+	defer view.Close()
+	return view.Read(0, view.Len(), visit)
 }

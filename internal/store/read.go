@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-// ErrNoLog is the error of [Read] for a directory with no segments.
+// ErrNoLog is the error of [OpenView] for a directory with no segments.
 var ErrNoLog = errors.New("no segments")
 
 // A segment is one file of records.
@@ -40,21 +40,37 @@ type reader[T any] struct {
 	warned sync.Map // the bases of the segments whose damage has been logged
 }
 
-// Read calls visit with each record in a directory, oldest first, until visit
-// returns false. It changes nothing and takes no lock, so a [Log] may be open
-// there. Damaged records are skipped with a warning.
-func Read[T any](dir string, format *Format[T], logger *slog.Logger, visit func(T) bool) error {
+// A View is the segments that a directory had at one moment. It changes nothing and
+// takes no lock, so a [Log] may be open there. Damaged records are skipped with a warning.
+type View[T any] struct {
+	reader[T]
+	segments []segment
+}
+
+// OpenView lists the segments in a directory.
+func OpenView[T any](dir string, format *Format[T], logger *slog.Logger) (*View[T], error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer root.Close()
-	r := &reader[T]{format: format, dir: root, logger: logger}
-	segments, err := r.list()
-	if len(segments) == 0 {
-		return cmp.Or(err, ErrNoLog)
+	v := &View[T]{reader: reader[T]{format: format, dir: root, logger: logger}}
+	if v.segments, err = v.list(); len(v.segments) == 0 {
+		v.Close()
+		return nil, cmp.Or(err, ErrNoLog)
 	}
-	return r.records(segments, 0, visit)
+	return v, nil
+}
+
+// Close closes the directory.
+func (v *View[T]) Close() { v.dir.Close() }
+
+// Len returns the number of segments.
+func (v *View[T]) Len() int { return len(v.segments) }
+
+// Read calls visit with each record of the segments from first to before end, until
+// visit returns false.
+func (v *View[T]) Read(first, end int, visit func(T) bool) error {
+	return v.records(v.segments[first:end], 0, visit)
 }
 
 // list returns the segments, oldest first. It fails if any has a newer format.

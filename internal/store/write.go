@@ -15,10 +15,13 @@ const (
 	fileMode = 0o640
 )
 
-// DiskUnwritable reports whether err says that a disk is full or read-only.
-func DiskUnwritable(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS)
+// DiskFull reports whether err says that a disk or a quota is used up.
+func DiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
+
+// DiskUnwritable reports whether err says that a disk is full or read-only.
+func DiskUnwritable(err error) bool { return DiskFull(err) || errors.Is(err, syscall.EROFS) }
 
 // ReadFile returns a file that [Log.WriteFile] wrote, unless it is over limit bytes.
 func (l *Log[T]) ReadFile(name string, limit int64) ([]byte, error) {

@@ -22,3 +22,12 @@ func Wake(c chan<- struct{}) {
 	default:
 	}
 }
+
+// Receive returns the next value of a channel, or the zero value once ctx has ended or the channel is closed.
+func Receive[T any](ctx context.Context, values <-chan T) (next T) {
+	select {
+	case <-ctx.Done():
+	case next = <-values:
+	}
+	return next
+}

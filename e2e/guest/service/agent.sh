@@ -64,10 +64,10 @@ check_ebpf() {
 	expect "capabilities of all threads" "$(grep -hE '^Cap(Inh|Prm|Eff|Amb)' /proc/"$(property jiffymon MainPID)"/task/*/status | cut -f2 | sort -u)" 0000000000000000
 	eventually get /readyz
 	expect "lost events" "$(get /api/v1/snapshot | jq .node.metrics.ebpf_lost_events)" 0
-	workload steady "$(spin 100); exec sleep 900" --property CPUAccounting=yes --property CPUQuota=50% --property MemoryMax=64M
-	eventually sleeping steady
+	workload compared "$(spin 100); exec sleep 900" --property CPUAccounting=yes --property CPUQuota=50% --property MemoryMax=64M
+	eventually sleeping compared
 	report=$(jiffymon check | sed -n '/^eBPF/,/^$/p')
-	systemctl stop steady
+	systemctl stop compared
 	note "$(tr -s ' \n' ' ' <<<"$report")"
 	expect "comparisons" "$(grep -c ' agree with their files' <<<"$report")" 2
 	# This kernel lacks only the functions that give memory.stat.

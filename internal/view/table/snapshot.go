@@ -106,31 +106,13 @@ func containerTable(containers []*metric.Container, figures []figureColumn) *Tab
 	}
 	t := New(columns...)
 	for _, c := range containers {
-		row := []string{DisplayName(&c.Identity), string(c.Runtime)}
+		row := []string{c.DisplayName(), string(c.Runtime)}
 		for _, f := range figures {
 			row = append(row, Format(f.def.Get(&c.Metrics), f.def.Unit))
 		}
 		t.Add(row...)
 	}
 	return t
-}
-
-// DisplayName returns what people know a container by: its pod and name, its
-// name, or its id, with a hash cut to the customary twelve digits.
-func DisplayName(id *metric.Identity) string {
-	const hashLength, shortHash = 64, 12
-	switch {
-	case id.Runtime == metric.Process || id.Runtime == metric.Cgroup || id.Runtime == metric.YARN:
-		// Their names, such as "java", do not tell one from another.
-		return id.ID
-	case id.Runtime == metric.Kubernetes && id.App != "" && id.Name != "":
-		return id.App + "/" + id.Name
-	case id.Name != "":
-		return id.Name
-	case len(id.ID) == hashLength && strings.Trim(id.ID, "0123456789abcdef") == "":
-		return id.ID[:shortHash]
-	}
-	return id.ID
 }
 
 // legend gives the reasons for a table's dashes, a line for each.

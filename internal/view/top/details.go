@@ -23,7 +23,7 @@ type details struct {
 
 func containerDetails(c *metric.Container, width int) details {
 	d := details{
-		title:   table.DisplayName(&c.Identity),
+		title:   c.DisplayName(),
 		figures: figureLines(metric.ContainerCatalogue(), &c.Metrics, width),
 		facts: [][2]string{
 			{"id", c.ID}, {"runtime", string(c.Runtime)}, {"name", c.Name}, {"app", c.App}, {"queue", c.Queue},
@@ -99,8 +99,12 @@ func processLines(processes []Process, counted metric.Value, width int) []line {
 		table.Column{Title: "NAME", MinWidth: 8})
 	shown := processes[:min(len(processes), limit)]
 	for _, p := range shown {
-		list.Add(strconv.Itoa(p.PID), p.State, table.Format(p.CPUPercent, metric.Percent), table.Format(p.CPUSeconds, metric.Seconds),
-			table.Format(p.RSSBytes, metric.Bytes), strconv.Itoa(p.Threads), p.Name)
+		threads := table.Dash // the history has no count
+		if p.Threads > 0 {
+			threads = strconv.Itoa(p.Threads)
+		}
+		list.Add(strconv.Itoa(p.PID), cmp.Or(p.State, table.Dash), table.Format(p.CPUPercent, metric.Percent), table.Format(p.CPUSeconds, metric.Seconds),
+			table.Format(p.RSSBytes, metric.Bytes), threads, p.Name)
 	}
 	var lines []line
 	for _, text := range list.Lines(width) {

@@ -11,7 +11,7 @@ import (
 	"jiffymon/metric"
 )
 
-// A Feed gives top its figures: a [Local] or a [Remote].
+// A Feed gives top its figures: a [Local], a [Remote] or a [Replay].
 type Feed interface {
 	// next waits until there is something new for q, or until ctx ends. It is
 	// never called concurrently.
@@ -26,6 +26,8 @@ type query struct {
 	// A hub sorts and filters for us.
 	order  order
 	filter string
+
+	playback playback // for a replay
 }
 
 // A frame is what top shows at one time.
@@ -36,6 +38,8 @@ type frame struct {
 	summary               func(width int) []line
 	rows, apps            *sheet
 	cluster               bool // the rows are a hub's nodes
+
+	past *moment // nil for live figures
 
 	open         string // the container that the processes belong to
 	processes    []Process

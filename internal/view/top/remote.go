@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -79,11 +80,11 @@ func (r *Remote) fetch(ctx context.Context, q query) (*frame, error) {
 		return r.hubFrame(ctx, q)
 	}
 	f, err := r.agentFrame(ctx)
-	if errors.Is(err, errNotFound) {
+	if errors.Is(err, ErrNotFound) {
 		f, err = r.hubFrame(ctx, q)
 		r.hub = err == nil
 	}
-	if errors.Is(err, errNotFound) {
+	if errors.Is(err, ErrNotFound) {
 		return nil, errors.New("status 404: neither an agent nor a hub is at this URL")
 	}
 	return f, err
@@ -112,26 +113,12 @@ func (r *Remote) agentFrame(ctx context.Context) (*frame, error) {
 
 // Get decodes the answer of a route of the JSON API, such as "snapshot".
 func (r *Remote) Get(ctx context.Context, route string, parameters url.Values, answer any) error {
-	target := r.URL.JoinPath("api/v1", route)
-	target.RawQuery = parameters.Encode()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	response, err := r.request(ctx, r.Client, route, parameters)
 	if err != nil {
 		return err
 	}
-	if r.User != "" {
-		request.SetBasicAuth(r.User, r.Tokens()[0])
-	} else if r.Tokens != nil {
-		request.Header.Set("Authorization", "Bearer "+r.Tokens()[0])
-	}
-	response, err := r.Client.Do(request)
-	if err != nil {
-		return withoutAddress(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return statusError(response.StatusCode, route)
-	}
-	body, err := httpclient.ReadBody(response.Body, maxAnswerBytes)
+	defer response.Close()
+	body, err := httpclient.ReadBody(response, maxAnswerBytes)
 	if r.received += len(body); err != nil {
 		return fmt.Errorf("read the answer: %w", err)
 	}
@@ -147,6 +134,69 @@ func (r *Remote) Get(ctx context.Context, route string, parameters url.Values, a
 		return fmt.Errorf("the answer is not that of an agent or a hub: %.300s", err.Error())
 	}
 	return nil
+}
+
+// Stream returns the body of an answer that may be long. It fails if the server stalls.
+func (r *Remote) Stream(ctx context.Context, route string, parameters url.Values) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	client := *r.Client
+	client.Timeout = 0
+	body := &watchedBody{stalled: time.AfterFunc(answerTimeout, cancel), cancel: cancel}
+	var err error
+	if body.ReadCloser, err = r.request(ctx, &client, route, parameters); err != nil {
+		defer cancel()
+		return nil, body.explain(err)
+	}
+	body.stalled.Stop()
+	return body, nil
+}
+
+// A watchedBody cancels its request when a read takes too long.
+type watchedBody struct {
+	io.ReadCloser
+	stalled *time.Timer
+	cancel  func()
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.stalled.Reset(answerTimeout)
+	n, err := b.ReadCloser.Read(p)
+	return n, b.explain(err)
+}
+
+func (b *watchedBody) explain(err error) error {
+	if !b.stalled.Stop() && err != nil {
+		return fmt.Errorf("no answer in %v", answerTimeout)
+	}
+	return err
+}
+
+func (b *watchedBody) Close() error {
+	defer b.cancel()
+	return b.ReadCloser.Close()
+}
+
+func (r *Remote) request(ctx context.Context, client *httpclient.Client, route string, parameters url.Values) (io.ReadCloser, error) {
+	target := r.URL.JoinPath("api/v1", route)
+	target.RawQuery = parameters.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	if r.User != "" {
+		request.SetBasicAuth(r.User, r.Tokens()[0])
+	} else if r.Tokens != nil {
+		request.Header.Set("Authorization", "Bearer "+r.Tokens()[0])
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, withoutAddress(err)
+	}
+	if response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		return nil, statusError(response.StatusCode, route)
+	}
+	return response.Body, nil
 }
 
 // countItems counts the items of every list in a JSON value, and builds nothing.
@@ -174,7 +224,8 @@ func withoutAddress(err error) error {
 	return err
 }
 
-var errNotFound = errors.New("status 404")
+// ErrNotFound is wrapped by the error for a route that the server lacks.
+var ErrNotFound = errors.New("status 404")
 
 // statusError explains an HTTP status other than 200.
 func statusError(status int, route string) error {
@@ -184,7 +235,7 @@ func statusError(status int, route string) error {
 	case status == http.StatusForbidden:
 		return errors.New("status 403: an agent with no credential serves this only on localhost: start it with --api-token-file and give that token in --from-token-file, or start it with --allow-unauthenticated")
 	case status == http.StatusNotFound:
-		return fmt.Errorf("%w: it has no /api/v1/%s", errNotFound, route)
+		return fmt.Errorf("%w: it has no /api/v1/%s", ErrNotFound, route)
 	case status/100 == 3:
 		return fmt.Errorf("status %d: a redirect, which is not followed", status)
 	}

@@ -46,6 +46,9 @@ func (t *top) render(width, height int) []line {
 			keys = "esc back,enter open,←→ sort,/ filter,? help,q quit"
 		}
 	}
+	if t.frame.past != nil && !t.help {
+		keys = "space play,t T step,] [ jump,n N finding,? help,q quit"
+	}
 	lines = slices.Concat(lines, body, make([]line, height)) // blank lines fill the screen
 	return append(lines[:max(0, height-1)], t.footer(keys, position, width))
 }
@@ -54,7 +57,9 @@ func (t *top) render(width, height int) []line {
 func (t *top) headerLines(width int) []line {
 	f := t.frame
 	stamp := line{{f.time.Local().Format(time.TimeOnly), plain}}
-	if t.problem != nil {
+	if f.past != nil {
+		stamp = f.past.stamp(f.time, t.playback.playing)
+	} else if t.problem != nil {
 		stamp = line{{"last figures at ", faint}, stamp[0]}
 	}
 	title := line{{table.Shorten(table.Printable(f.title), max(12, width/3)), strong}, {"  " + f.subtitle, plain}}
@@ -67,6 +72,8 @@ func (t *top) headerLines(width int) []line {
 		notes = append(notes, "filter: "+t.filter)
 	}
 	switch {
+	case f.past != nil && (t.problem != nil || f.past.text != ""):
+		return append(lines, f.past.lines(t.problem, width)...)
 	case t.problem != nil:
 		for _, part := range table.Wrap("NOT LIVE: "+t.problem.Error(), width) {
 			lines = append(lines, bar(part, width, banner))
@@ -241,6 +248,9 @@ func (t *top) helpLines(width int) []line {
 		{"← → < >", "Sort by another column. c is CPU, m is memory and r reverses."},
 		{"/", "Filter by name, id, application, queue, user or runtime. A hub matches only names and ids, in their own case."},
 		{"g", "Group by application. Throttling, waits and MEM% are then the worst container's, and the rest are sums."},
+	}
+	if t.frame.past != nil {
+		keys = append(keys, replayKeys()...)
 	}
 	columns := [][2]string{{table.Dash, "Unavailable. Open the row for the reason."}, {"12.5+", "A sum that lacks some of its members."}}
 	for _, f := range t.sheet().fields {

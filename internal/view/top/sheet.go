@@ -129,7 +129,7 @@ func containerSheet(s *metric.Snapshot) *sheet {
 	}
 	for i := range s.Containers {
 		c := &s.Containers[i]
-		name := table.DisplayName(&c.Identity)
+		name := c.DisplayName()
 		out.rows[i] = row{
 			id: "container " + c.ID, container: c, app: appOf(c),
 			cells:   cellsOf(out.fields, metric.ContainerCatalogue(), &table.AsShown(c).Metrics, name, string(c.Runtime), c.Queue),

@@ -30,6 +30,8 @@ type top struct {
 	open    *row   // the row whose details are shown, as last seen
 	help    bool
 
+	playback playback
+
 	cursor string // id of the selected row; with none, the selection stays at the top
 	offset int    // first row shown
 	scroll int    // first line shown of the details or the help; a value past the end follows the end
@@ -51,13 +53,20 @@ func (t *top) query() (q query) {
 	if t.open != nil && t.open.container != nil {
 		q.open = t.open.container.ID
 	}
+	q.playback = t.playback
 	return q
 }
 
 // receive takes a feed's answer. After an error the rows stay, without figures.
 func (t *top) receive(f *frame, err error) {
-	if t.problem = err; err != nil {
+	if t.problem = err; err != nil && t.frame.past != nil {
+		t.playback.playing = false
+		return
+	} else if err != nil {
 		f = t.frame.expired()
+	}
+	if f.past != nil && t.frame != nil && (f.time.Before(t.frame.time) || f.time.Sub(t.frame.time) > f.past.maxAge) {
+		t.history = nil // a trend would join two times that are far apart
 	}
 	if t.frame == nil || !f.time.Equal(t.frame.time) || err != nil {
 		t.history = t.history.extended(f.rows, f.apps)
@@ -68,7 +77,7 @@ func (t *top) receive(f *frame, err error) {
 // expire takes the figures off the screen once they are too old. It goes by the
 // wall clock, which runs on while the machine sleeps.
 func (t *top) expire(now time.Time) {
-	if t.problem == nil && now.Round(0).After(t.frame.expires) {
+	if t.problem == nil && t.frame.past == nil && now.Round(0).After(t.frame.expires) {
 		t.receive(nil, errors.New("no fresh figures have come"))
 	}
 }
@@ -111,6 +120,7 @@ func (t *top) press(event *tcell.EventKey) bool {
 		t.back()
 	case r == '?', r == 'h':
 		t.help, t.scroll = !t.help, 0
+	case t.frame.past != nil && t.playback.press(r, t.frame.time):
 	case r == 'j':
 		t.move(tcell.KeyDown)
 	case r == 'k':

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Stages incidents with real processes in real cgroups, and scores `why` on each. It
+# needs two idle CPUs and a disk. Arguments go to the test, as in -test.run 'Tuned/quota'.
+. "$(dirname "$0")/../../.ci/lib.sh"
+. "$repo/e2e/internal/arena/arena.sh"
+JIFFYMON_BIN=$(realpath -e "$JIFFYMON_BIN")
+cd "$repo/e2e/incidents"
+
+need_apt gcc libc6-dev
+tools=$(mktemp -d)
+trap 'rm -rf "$tools"' EXIT
+gcc -O2 -Wall -Wextra -static -o "$tools/act" testdata/act.c
+CGO_ENABLED=0 go test -trimpath -c -o "$tools/incidents" .
+PATH=$tools:$PATH in_arena private incidents -test.v "$@"

@@ -1,0 +1,118 @@
+// Package why puts questions to a node's history: for the commands, for the agent's
+// routes and for top. Package history has the data, and package diagnose the rules.
+package why
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"jiffymon/internal/diagnose"
+	"jiffymon/internal/history"
+	"jiffymon/metric"
+)
+
+// A Question is about a stretch of time, and about some containers or else the whole node.
+type Question struct {
+	history.Query
+	About string // see [diagnose.NewInquiry]
+}
+
+// An UnansweredError says that the history has nothing of that time, or of that container.
+type UnansweredError struct{ error }
+
+// Ask returns what went wrong.
+func Ask(ctx context.Context, source history.Source, q Question) (*diagnose.Report, error) {
+	inquiry, read := diagnose.NewInquiry(q.Since, q.About), history.Query{Until: q.Until}
+	if !q.Since.IsZero() {
+		read.Since = q.Since.Add(-diagnose.LeadIn)
+	}
+	err := history.Read(ctx, source, read, func(s *metric.Snapshot) error {
+		inquiry.Add(s)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	report := inquiry.Report()
+	switch {
+	case report.Since.IsZero():
+		return nil, nothingThen(ctx, source)
+	case q.About != "" && report.Containers == nil:
+		return nil, noSuchContainer(q.About, report.Since, report.Until)
+	}
+	return report, nil
+}
+
+// Snapshots calls visit with each one that a question covers. If that is about some
+// containers, they have only those. The next call overwrites the snapshot.
+func Snapshots(ctx context.Context, source history.Source, q Question, visit func(*metric.Snapshot) error) error {
+	var first, last time.Time
+	closest, visited := 1, false
+	err := history.Read(ctx, source, q.Query, func(s *metric.Snapshot) error {
+		if last = s.Time; first.IsZero() {
+			first = s.Time
+		}
+		if q.About != "" {
+			if s = narrow(s, q.About, &closest); len(s.Containers)+len(s.Ended) == 0 {
+				return nil
+			}
+		}
+		visited = true
+		return visit(s)
+	})
+	switch {
+	case err != nil || visited:
+		return err
+	case first.IsZero():
+		return nothingThen(ctx, source)
+	}
+	return noSuchContainer(q.About, first, last)
+}
+
+// narrow returns s with only the containers that a text names most closely.
+func narrow(s *metric.Snapshot, about string, closest *int) *metric.Snapshot {
+	for i := range s.Containers {
+		*closest = max(*closest, diagnose.Closeness(&s.Containers[i].Identity, about))
+	}
+	out, ids := *s, map[string]bool{}
+	out.Containers = []metric.Container{}
+	for i := range s.Containers {
+		if c := &s.Containers[i]; diagnose.Closeness(&c.Identity, about) == *closest {
+			out.Containers, ids[c.ID] = append(out.Containers, *c), true
+		}
+	}
+	out.Processes = slices.DeleteFunc(slices.Clone(s.Processes), func(p metric.BusyProcess) bool { return !ids[p.Container] })
+	out.OOMKills = slices.DeleteFunc(slices.Clone(s.OOMKills), func(k metric.OOMKill) bool { return !ids[k.ID] })
+	out.Ended = slices.DeleteFunc(slices.Clone(s.Ended), func(e metric.Ending) bool {
+		return diagnose.Closeness(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App}, about) < *closest
+	})
+	return &out
+}
+
+func nothingThen(ctx context.Context, source history.Source) error {
+	first, last, err := history.Extent(ctx, source)
+	switch {
+	case err != nil:
+		return err
+	case first.IsZero():
+		return UnansweredError{errors.New("the history is empty: an agent writes it every five seconds")}
+	}
+	return UnansweredError{fmt.Errorf("the history has nothing of that time: it covers %s", Period(first, last))}
+}
+
+func noSuchContainer(about string, first, last time.Time) error {
+	return UnansweredError{fmt.Errorf("no container matches %.200q in %s", about, Period(first, last))}
+}
+
+// Period returns two times for people, as in "2026-01-31 02:12:00 to 03:12:00 UTC".
+func Period(first, last time.Time) string {
+	first, last = first.Local(), last.Local()
+	layout := time.DateTime
+	if first.Format(time.DateOnly) == last.Format(time.DateOnly) {
+		layout = time.TimeOnly
+	}
+	return first.Format(time.DateTime) + " to " + last.Format(layout+" MST")
+}
