@@ -135,7 +135,7 @@ func parseFindingsQuery(raw string) (q findingsQuery, err error) {
 	q.limit = defaultFindingsLimit
 	for name := range q.Values {
 		switch text := q.Get(name); name {
-		case "app", "queue", "node", "kind", "contains":
+		case "app", "queue", "node", "kind", "q":
 		case "since":
 			q.since, err = time.Parse(time.RFC3339, text)
 		case "until":
@@ -145,7 +145,7 @@ func parseFindingsQuery(raw string) (q findingsQuery, err error) {
 				return q, fmt.Errorf("limit=%.40q: want a number from 0", text)
 			}
 		default:
-			return q, fmt.Errorf("unknown parameter %.40q: want app, queue, node, kind, contains, since, until or limit", name)
+			return q, fmt.Errorf("unknown parameter %.40q: want app, queue, node, kind, q, since, until or limit", name)
 		}
 		if err != nil {
 			return q, fmt.Errorf("%s=%.40q: want an RFC 3339 time", name, q.Get(name))
@@ -174,7 +174,7 @@ func (h *Hub) listFindings(w http.ResponseWriter, r *http.Request) *refusal {
 	found := h.findings.matching(time.Now(), func(f *metric.Finding) bool {
 		return is("app", f.App) && is("queue", cmp.Or(f.Queue, yarn[f.App].queue)) && is("node", f.Node) && is("kind", string(f.Kind)) &&
 			!f.End.Before(q.since) && (q.until.IsZero() || !f.Start.After(q.until)) &&
-			slices.ContainsFunc([]string{f.App, yarn[f.App].name, f.Container, f.Name, f.Node}, func(s string) bool { return strings.Contains(s, q.Get("contains")) })
+			slices.ContainsFunc([]string{f.App, yarn[f.App].name, f.Container, f.Name, f.Node}, func(s string) bool { return strings.Contains(s, q.Get("q")) })
 	})
 
 	apps, indexes, onNode := []appFindings{}, map[metric.AppKey]int{}, map[[2]any]bool{}

@@ -26,7 +26,7 @@ func Recent(ctx context.Context, api API, name string, q Question) (*diagnose.Re
 		Total    *int             `json:"total"` // only a hub gives it
 	}
 	r := &diagnose.Report{Node: name, Since: q.Since, Until: cmp.Or(q.Until, time.Now()), Gaps: []diagnose.Gap{}}
-	parameters := url.Values{"contains": {q.About}, "since": {r.Since.Format(time.RFC3339Nano)}}
+	parameters := url.Values{"q": {q.About}, "since": {r.Since.Format(time.RFC3339Nano)}}
 	if !q.Until.IsZero() {
 		parameters.Set("until", q.Until.Format(time.RFC3339Nano))
 	}
