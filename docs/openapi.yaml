@@ -84,6 +84,93 @@ paths:
         "403": {description: "The agent has no token, and the request is not local", content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
         "500": {description: The ledger cannot be read, content: *error}
         "503": {$ref: "#/components/responses/Busy"}
+  /api/v1/history:
+    get:
+      tags: [agent]
+      summary: Stored snapshots, in the order in which they were recorded
+      parameters:
+        - &since {name: since, in: query, description: "`10m` (ago), `03:12`, a date or RFC 3339. The default is an hour before `until`", schema: {type: string, example: 10m}}
+        - &until {name: until, in: query, description: The default is now, schema: {type: string, example: now}}
+        - &container {name: container, in: query, description: "An id or its start, a name, or a pod, application or job", schema: {type: string, example: stays}}
+        - &resolution {name: resolution, in: query, schema: {type: string, enum: [finest, mean, max], default: finest, example: finest}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 100}}
+      responses:
+        "200":
+          description: The snapshots
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshots, more]
+                properties:
+                  snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
+                  more: {type: boolean, description: "The limit cut it short: ask again from the last one's time"}
+        <<: &historyErrors
+          "400": {$ref: "#/components/responses/Malformed"}
+          "401": {$ref: "#/components/responses/Unauthenticated"}
+          "403": {description: "The agent has no token, and the request is not local", content: *error}
+          "404": {description: "The agent keeps no history, or has none of that time or container", content: *error}
+          "500": {description: The history cannot be read, content: *error}
+          "503": {description: "Two requests for history are in flight, or this one took over a minute", content: *error}
+  /api/v1/history/pack:
+    get:
+      tags: [agent]
+      summary: The stored chunks that cover a time, as `jiffymon history --pack` writes them
+      parameters: [*since, *until, *resolution]
+      responses:
+        "200": {description: "The pack: see history.md", content: {application/jsonl: {schema: {type: string}}}}
+        <<: *historyErrors
+  /api/v1/why:
+    get:
+      tags: [agent]
+      summary: What went wrong in a stretch of the history, as `jiffymon why` prints it
+      parameters: [*since, *until, *container]
+      responses:
+        "200": {description: The report, content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
+        <<: *historyErrors
+  /api/v1/findings:
+    get:
+      tags: [agent, hub]
+      summary: Recent findings, the latest first
+      description: An agent has those of the last 15 minutes, and ignores the parameters. A hub has those of the last day.
+      parameters:
+        - $ref: "#/components/parameters/q"
+        - {name: app, in: query, schema: {type: string}}
+        - {name: queue, in: query, schema: {type: string}}
+        - {name: node, in: query, schema: {type: string}}
+        - {name: kind, in: query, schema: {type: string}}
+        - {name: since, in: query, schema: {type: string, format: date-time, example: "2026-01-31T03:00:00Z"}}
+        - {name: until, in: query, schema: {type: string, format: date-time, example: "2026-01-31T04:00:00Z"}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, default: 1000}}
+      responses:
+        "200":
+          description: The findings
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [findings]
+                properties:
+                  findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+                  total: {type: integer, description: "From a hub: how many match"}
+                  apps:
+                    type: array
+                    description: "From a hub: the applications that have those findings, the latest first"
+                    items:
+                      type: object
+                      required: [id, runtime, queue, name, findings, nodes]
+                      properties:
+                        id: {type: string, description: Empty for containers that have no application}
+                        runtime: {type: string}
+                        queue: {type: string}
+                        name: {type: string}
+                        findings: {type: object, description: Counts by kind, additionalProperties: {type: integer}}
+                        nodes: {type: integer}
+        "400": {$ref: "#/components/responses/Malformed"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {description: "The agent has no token, and the request is not local", content: *error}
+        "404": {description: The agent has --findings=false, content: *error}
+        "503": {$ref: "#/components/responses/Busy"}
 
   /api/v1/heartbeat:
     post:
@@ -353,6 +440,39 @@ components:
               app: {type: string}
               queue: {type: string}
               time: {type: string, format: date-time}
+              cgroup: {type: string}
+              kills: {type: integer, description: In the container's current run}
+              memory_limit_bytes: {type: number}
+              memory_peak_bytes: {type: number}
+        busiest_processes:
+          type: array
+          description: Only in the history. Those that use the most CPU, memory and I/O
+          items:
+            type: object
+            required: [container, pid, name, cpu_per_core_percent, memory_rss_bytes]
+            properties:
+              container: {type: string}
+              pid: {type: integer}
+              name: {type: string}
+              cpu_per_core_percent: {$ref: "#/components/schemas/Figure"}
+              memory_rss_bytes: {$ref: "#/components/schemas/Figure"}
+              io_bytes_per_second: {type: number, description: Only where the container has no I/O figures}
+        ended:
+          type: array
+          description: Only in the history. Up to 100 containers that got their records since the snapshot before
+          items:
+            type: object
+            required: [id, runtime, end]
+            properties:
+              id: {type: string}
+              runtime: {type: string}
+              name: {type: string}
+              app: {type: string}
+              queue: {type: string}
+              end: {type: string, format: date-time}
+              exit_code: {type: number}
+              oom_kills: {type: number}
+              memory_peak_bytes: {type: number}
         sampler:
           type: object
           required: [tick_seconds, missed_ticks, stuck_reads, read_errors]
@@ -424,6 +544,7 @@ components:
               type: object
               description: For each resource, the cgroup that holds the binding limit
               properties: {cpu: {type: string}, memory: {type: string}, pids: {type: string}}
+            cpus: {type: string, example: "0-3,8", description: "Those that its busiest processes may run on, once it has been busy or has waited"}
             disks:
               type: array
               items:
@@ -450,6 +571,43 @@ components:
             end: {type: string, format: date-time}
             complete: {type: boolean, description: False when the container's last moments may be missing}
 
+    Finding:
+      type: object
+      required: [kind, container, start, end, ongoing, text]
+      properties:
+        kind: {type: string, example: cpu_contention, description: why.md lists the kinds}
+        node: {type: string, description: Only from a hub}
+        container: {type: string, description: "The id of the one that suffered, or empty for the whole node"}
+        runtime: {type: string}
+        name: {type: string}
+        app: {type: string}
+        queue: {type: string}
+        start: {type: string, format: date-time}
+        end: {type: string, format: date-time}
+        ongoing: {type: boolean}
+        text: {type: string, maxLength: 4096}
+        culprits: {type: array, maxItems: 3, description: "Ids, the likeliest first", items: {type: string}}
+        culprit_names: {type: array, maxItems: 3, items: {type: string}}
+        limit_cgroup: {type: string, description: The cgroup whose limit was reached}
+    Why:
+      type: object
+      required: [node, findings, findings_omitted, gaps, notes]
+      properties:
+        node: {type: string}
+        since: {type: string, format: date-time, description: The first snapshot that was examined}
+        until: {type: string, format: date-time}
+        findings: {type: array, maxItems: 1000, description: By their starts, items: {$ref: "#/components/schemas/Finding"}}
+        findings_omitted: {type: integer}
+        gaps:
+          type: array
+          maxItems: 100
+          items: {type: object, required: [start, end], properties: {start: {type: string, format: date-time}, end: {type: string, format: date-time}}}
+        containers:
+          type: array
+          description: Those that were asked about, with what they used and waited for
+          items: {type: object, required: [id, name, text], properties: {id: {type: string}, name: {type: string}, text: {type: string}}}
+        notes: {type: array, description: What could not be judged, items: {type: string}}
+
     Heartbeat:
       type: object
       required: [version, agent_id, seq, time, interval_seconds, node, apps, apps_omitted]
@@ -462,6 +620,7 @@ components:
         node: {$ref: "#/components/schemas/Node"}
         apps: {type: array, maxItems: 1000, description: The busiest first, items: {$ref: "#/components/schemas/App"}}
         apps_omitted: {type: integer, minimum: 0, description: Applications for which there was no room}
+        findings: {type: array, maxItems: 32, description: Those of the last five minutes, items: {$ref: "#/components/schemas/Finding"}}
     App:
       allOf:
         - $ref: "#/components/schemas/Figures"

@@ -111,7 +111,7 @@ type Container struct {
 	CountersStart time.Time `json:"-"`
 }
 
-// A BusyProcess is one of the few processes of a node that use the most CPU or memory.
+// A BusyProcess is one of the few processes of a node that use the most CPU, memory or I/O.
 type BusyProcess struct {
 	Container string `json:"container"` // its ID
 	PID       int    `json:"pid"`
@@ -119,6 +119,8 @@ type BusyProcess struct {
 	// CPUPercent leaves out its children. One busy core is 100.
 	CPUPercent Value `json:"cpu_per_core_percent"`
 	RSSBytes   Value `json:"memory_rss_bytes"`
+	// IORate is read only where the container has no I/O figures. It includes the children that the process has waited for.
+	IORate Value `json:"io_bytes_per_second,omitzero"`
 }
 
 // A Disk is a cgroup's traffic to one block device.

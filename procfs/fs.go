@@ -96,6 +96,14 @@ func (f *FS) Name(pid int) (name string, err error) {
 	return name, err
 }
 
+// DiskBytes returns what a process and the children that it has waited for have read from
+// and written to block devices. Only its own user may ask.
+func (f *FS) DiskBytes(pid int) metric.Value {
+	var counts [2]metric.Count
+	f.root.ReadKeys(nil, f.dir(pid), "io", new(kernel.Buffer), []string{"read_bytes:", "write_bytes:"}, counts[:])
+	return counts[0].Value().Add(counts[1].Value())
+}
+
 func (f *FS) readProcess(pid int, parse func([]byte) bool) error {
 	return readError(f.dir(pid)+"/stat", f.root.ReadOnce(f.dir(pid), "stat", new(kernel.Buffer), parse))
 }

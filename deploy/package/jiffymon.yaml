@@ -4,7 +4,7 @@ listen: 127.0.0.1:14712
 # Every flag of `jiffymon agent --help` is a key here. After a change:
 #   systemctl restart jiffymon
 
-# The token that readers of the records need. Without it, only this machine can read them.
+# The token that readers of the records and the history need. Without it, only this machine can read them.
 #api-token-file: /etc/jiffymon/api-token
 
 # TLS and passwords for the port, as in Prometheus's web configuration.
@@ -12,6 +12,9 @@ listen: 127.0.0.1:14712
 
 # Time between samples.
 #interval: 1s
+
+# The most disk space that the history takes, under /var/lib/jiffymon.
+#history-max-size: 1GiB
 
 # Which containers to find, and which of them to leave out.
 #discover: [yarn, kubernetes, docker, podman, systemd]

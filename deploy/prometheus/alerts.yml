@@ -82,7 +82,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ or $labels.name $labels.id "A container" }} on {{ $labels.instance }} had a process killed for lack of memory.'
-          description: "If the container has ended, `jiffymon report` on the node has its record."
+          description: "`jiffymon why` on the node says whose limit it was, and who grew."
 
       - alert: ContainerNearMemoryLimit
         expr: |
@@ -111,6 +111,15 @@ groups:
             {{ with printf "jiffymon_container_limit_info{instance=%q, id=%q, resource='pids'}" $labels.instance $labels.id | query -}}
             The limit is set on the cgroup {{ . | first | label "cgroup" }}.
             {{- end }}
+
+      - alert: ContainerSlowedByNeighbour
+        expr: jiffymon_finding{kind=~".*_contention", culprit!=""} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ or $labels.name "Every container" }} on {{ $labels.instance }} is slowed by {{ $labels.culprit }}: {{ $labels.kind }}.'
+          description: "`jiffymon why` on the node has the evidence."
 
       # The counter stands still while use is unknown, so that is never taken for idle.
       - alert: ContainerGPUReservedAndIdle

@@ -104,11 +104,11 @@ tests:
           - exp_labels: { severity: warning, instance: named, id: "1", name: web }
             exp_annotations:
               summary: "web on named had a process killed for lack of memory."
-              description: "If the container has ended, `jiffymon report` on the node has its record."
+              description: "`jiffymon why` on the node says whose limit it was, and who grew."
           - exp_labels: { severity: warning, instance: unnamed }
             exp_annotations:
               summary: "A container on unnamed had a process killed for lack of memory."
-              description: "If the container has ended, `jiffymon report` on the node has its record."
+              description: "`jiffymon why` on the node says whose limit it was, and who grew."
       - { eval_time: 17m, alertname: ContainerOOMKilled }
 
   - name: a pod's memory that stays near its limit, and not a spike
@@ -177,3 +177,19 @@ tests:
             exp_annotations:
               summary: "2 GPUs on a cannot be read: gone."
               description: "Run `jiffymon check` on the node, as the agent's user."
+
+  - name: a neighbour that goes on doing harm, and not one that has stopped
+    interval: 1m
+    input_series:
+      - { series: 'jiffymon_finding{instance="a", kind="cpu_contention", name="api", culprit="etl"}', values: "1x10" }
+      - { series: 'jiffymon_finding{instance="b", kind="io_contention", name="db", culprit="backup"}', values: "1 1 0x8" }
+      - { series: 'jiffymon_finding{instance="c", kind="cpu_contention", name="web"}', values: "1x10" }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: ContainerSlowedByNeighbour }
+      - eval_time: 6m
+        alertname: ContainerSlowedByNeighbour
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, kind: cpu_contention, name: api, culprit: etl }
+            exp_annotations:
+              summary: "api on a is slowed by etl: cpu_contention."
+              description: "`jiffymon why` on the node has the evidence."

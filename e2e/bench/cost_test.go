@@ -52,7 +52,11 @@ func TestCost(t *testing.T) {
 	for _, size := range []int{100, 1000} {
 		for _, mode := range []string{"waking", "idle"} {
 			s := shape{containers: size, processes: 5, mode: mode}
-			run(fmt.Sprintf("cgroups-%d-%s", size, mode), s, mode == "waking", heat{jiffymon("jiffymon"), withFiles(), baseline(), cadvisor(), floor()})
+			all := heat{jiffymon("jiffymon"), withFiles(), baseline(), cadvisor(), floor()}
+			if size == 1000 && mode == "waking" {
+				all = append(all, withState("jiffymon-history"), withState("jiffymon-ledger", "--history=false"))
+			}
+			run(fmt.Sprintf("cgroups-%d-%s", size, mode), s, mode == "waking", all)
 			s.trees = true
 			run(fmt.Sprintf("trees-%d-%s", size, mode), s, false, heat{
 				jiffymon("jiffymon"), withFiles(), baseline(), processExporter("process-exporter"),

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -20,6 +21,7 @@ type shape struct {
 	containers int
 	processes  int    // in each
 	mode       string // of testdata/load.c
+	busyEvery int // if set, one in so many has the mode varying
 }
 
 // A node is a set of running containers.
@@ -57,6 +59,9 @@ func startNode(t *testing.T, a *arena.Arena, s shape) *node {
 	for i := range s.containers {
 		id := arena.ContainerID(i)
 		cmd := n.load(t, id, s.processes)
+		if s.busyEvery > 0 && i%s.busyEvery == 0 {
+			cmd.Args[slices.Index(cmd.Args, s.mode)] = "varying"
+		}
 		cmd.Stderr = os.Stderr
 		must(t, cmd.Start())
 		n.roots[id] = cmd.Process.Pid

@@ -8,7 +8,7 @@
 JIFFYMON_BIN=$(realpath -e "$JIFFYMON_BIN")
 cd "$repo/e2e/bench"
 
-need_apt gcc libc6-dev prometheus-process-exporter
+need_apt gcc libc6-dev prometheus-process-exporter time
 tools=$(mktemp -d)
 trap 'rm -rf "$tools"' EXIT
 for program in load churn; do
@@ -20,7 +20,7 @@ go test -trimpath -c -o "$tools/bench" .
 export PATH=$tools:$PATH
 
 status=0
-in_arena private bench -test.run 'Cost|Churn' "$@" || status=$?
+in_arena private bench -test.run 'Cost|Churn|History' "$@" || status=$?
 [ $status -le 1 ] || exit $status # a wrong flag, or an interrupt
 in_arena host bench -test.run 'Accuracy|Storm' "$@" || status=$?
 exit $status

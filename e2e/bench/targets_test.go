@@ -69,8 +69,19 @@ func (c costs) targets(binaryBytes int64) []target {
 			return ratio(figure(c.of("growth-10000", name)), figure(c.of("growth-1000", name)))
 		}
 	}
+	withHistory := func(figure func(with, without cost) float64) func(string) float64 {
+		return func(name string) float64 {
+			if with, without := c.of(waking, "jiffymon-history"), c.of(waking, "jiffymon-ledger"); name == "jiffymon" && with.rss > 0 && without.rss > 0 {
+				return figure(with, without)
+			}
+			return 0
+		}
+	}
 	return []target{
 		{"Sampling cgroups, against cAdvisor", 1.0 / 25, fraction, sampling(waking, "cadvisor")},
+		{"The same with a state directory, and so with history", 1.0 / 25, fraction, withHistory(func(with, _ cost) float64 { return against(with, c.of(waking, "cadvisor")) })},
+		{"That, against a state directory without history", 1.2, in("times"), withHistory(against)},
+		{"RSS that history adds", 16, in("MiB"), withHistory(func(with, without cost) float64 { return with.rss - without.rss })},
 		{"Sampling idle cgroups, against cAdvisor", 1.0 / 15, fraction, sampling(idle, "cadvisor")},
 		{"Sampling trees, against a process-exporter scrape", 1.0 / 80, fraction, sampling(trees, "process-exporter")},
 		{"Sampling trees, against the floor", 2, in("times"), sampling(trees, "floor")},

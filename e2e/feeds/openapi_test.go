@@ -149,7 +149,7 @@ func (a *api) call(e endpoint, request, body string, want int) string {
 func TestTheOpenAPIDocumentHasEveryRouteInTheSource(t *testing.T) {
 	t.Parallel()
 	var routes []string
-	for _, dir := range []string{"internal/agent", "publish", "internal/hub"} {
+	for _, dir := range []string{"internal/agent", "publish", "internal/hub", "internal/why"} {
 		files, _ := filepath.Glob(filepath.Join(rig.Root(t), dir, "*.go"))
 		for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 			source, err := os.ReadFile(file)
@@ -182,7 +182,7 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 	}))
 	t.Cleanup(receiver.Close)
 	ends := rig.Start(t, exec.Command("sleep", "300"))
-	agent := endpoint{tag: "agent", url: rig.Serve(t, rig.Command(t, "agent", "--discover=none", "--node-name=real", "--interval=250ms",
+	agent := endpoint{tag: "agent", url: rig.Serve(t, rig.Command(t, "agent", "--discover=none", "--node-name=real", "--interval=250ms", "--state-dir", t.TempDir(),
 		pidFlag("ends", ends), pidFlag("stays", rig.Start(t, exec.Command("sleep", "300"))),
 		"--heartbeat-interval=250ms", "--token-file", tokenFile, "--heartbeat-url", hub.url, "--heartbeat-url", receiver.URL)).URL}
 	a.conform("an agent's heartbeat", a.Components.Schemas["Heartbeat"], <-received)
@@ -205,6 +205,10 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 	a.conform("a full snapshot", a.Components.Schemas["Snapshot"], []byte(encode(busy)))
 	heartbeat := busy.Heartbeat()
 	heartbeat.AgentID, heartbeat.Seq = "agent", 1
+	heartbeat.Findings = []metric.Finding{{
+		Kind: metric.KindOOMKill, Container: "a", Runtime: metric.YARN, Name: "a", App: "etl", Queue: "q", Start: busy.Time, End: busy.Time,
+		Text: "a was killed.", Culprits: []string{"b"}, CulpritNames: []string{"b"}, LimitCgroup: "/pod",
+	}}
 	a.call(hub, "POST /api/v1/heartbeat", encode(heartbeat), 204)
 
 	for _, c := range []struct {
@@ -218,6 +222,10 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 			return nil
 		})
 	}
+	rig.WaitFor(t, "the history", func() error {
+		_, err := rig.Get(agent.url + "/api/v1/history?container=ends")
+		return err
+	})
 	for _, e := range []endpoint{hub, feeds} {
 		for _, route := range []string{"POST /extender/filter", "POST /extender/prioritize"} {
 			a.call(e, route, `{"Pod":{},"Nodes":null,"NodeNames":["real","unknown"]}`, 200)
@@ -263,6 +271,8 @@ func (a *api) exercise(e endpoint, route string, operation *openapi3.Operation) 
 		value := map[string]string{"integer": "1", "boolean": "false", "string": "real"}[p.Value.Schema.Value.Type.Slice()[0]]
 		if p.Value.Name == "sort" {
 			value = "-containers"
+		} else if example, ok := p.Value.Schema.Value.Example.(string); ok {
+			value = example
 		}
 		a.call(e, route+"?"+p.Value.Name+"="+value, "", 200)
 	}

@@ -27,8 +27,10 @@ const (
 	maxLookPIDs = 64
 	// lookExpires is how long a look's processes are listed.
 	lookExpires = 3 * SlowPace
-	// These many processes are listed for their CPU use, and for their memory.
-	listedByCPU, listedByMemory = 5, 3
+	// maxRateWindow is the longest time between two looks over which a rate is taken.
+	maxRateWindow = 5 * time.Minute
+	// These many processes are listed for their CPU use, their memory and their I/O.
+	listedByCPU, listedByMemory, listedByIO = 5, 3, 8
 )
 
 // A look is one reading of a container's processes. It does not change once it is made.
@@ -37,7 +39,9 @@ type look struct {
 	at        time.Time
 	footprint float64 // of the container, then
 	cpus      string
-	times     map[processID]uint64 // CPU time in ticks; for the next look
+	wantIO    bool
+	counters  map[processID]counters // for the next look
+	newest    uint64                 // the latest start among them
 	hasRates  bool
 	top       []metric.BusyProcess
 }
@@ -47,22 +51,33 @@ type processID struct {
 	start uint64
 }
 
+type counters struct {
+	ticks uint64
+	io    metric.Value
+}
+
 func newProcesses(host Host) Runner {
 	return PerNode(Spec{Name: "processes", Timeout: SlowPace}, &processes{Host: host, looks: map[*Container]*look{}})
 }
 
+// lacksIO holds on cgroup v1, where newer kernels count I/O only under a throttle rule.
+func lacksIO(c *Container) bool { return c.Metrics.IOReadBytes == metric.Absent(metric.Unsupported) }
+
 // urgency is zero for a container that needs no look now.
 func (p *processes) urgency(t *Tick, c *Container) float64 {
-	const leastCPU, leastWait, leastGrowth = 5, 0.5, 16 << 20
+	const leastCPU, leastWait, leastIOWait, leastGrowth = 5, 0.5, 2, 16 << 20
 	var last look
 	if l := p.looks[c]; l != nil {
 		last = *l
 	}
 	cpu, _ := c.Metrics.CPUPerCorePercent.Or(metric.Of(0)).Float()
 	wait, _ := c.Metrics.CPUPressure.Recent.Or(metric.Of(0)).Float()
+	if ioWait, _ := c.Metrics.IOPressure.Recent.Max(t.Node.IOPressure.Recent.Mul(metric.Of(min(cpu, 1)))).Float(); lacksIO(c) && ioWait >= leastIOWait {
+		wait += ioWait // its own comes seconds later than the node's
+	}
 	footprint, _ := c.Metrics.MemoryFootprintBytes.Float()
 	grew := footprint-last.footprint >= max(leastGrowth, last.footprint/10)
-	age := min(t.Time.Sub(last.at), time.Minute)
+	age := min(t.Time.Sub(last.at), 24*time.Hour)
 	switch {
 	case cpu < leastCPU && wait < leastWait && !grew, age < time.Second*9/10:
 		return 0
@@ -90,7 +105,7 @@ func (p *processes) Plan(t *Tick, _ *[]*look) Read[*[]*look] {
 	}
 	var reads []func() *look
 	for _, c := range chosen {
-		next, last, id, path, pids := &look{container: c.Container}, p.looks[c.Container], c.ID, c.Cgroup, c.PIDs()
+		next, last, id, path, pids := &look{container: c.Container, wantIO: lacksIO(c.Container)}, p.looks[c.Container], c.ID, c.Cgroup, c.PIDs()
 		next.footprint, _ = c.Metrics.MemoryFootprintBytes.Or(metric.Of(0)).Float()
 		ends := min(len(pids), maxLookPIDs/2)
 		pids = slices.Concat(pids[:ends], pids[max(ends, len(pids)-ends):])
@@ -117,48 +132,60 @@ func cpusOfCgroup(cgroups *cgroup.FS, path string) string {
 	return metric.Clean(cgroups.AllowedCPUs(path))
 }
 
-// read skips a process that has ended or cannot be read: the container's own figures say so.
-func (l *look) read(proc *procfs.FS, id string, pids []int, last *look) {
-	l.at, l.times, l.hasRates = time.Now(), make(map[processID]uint64, len(pids)), last != nil && time.Since(last.at) < lookExpires
-	type use struct {
-		metric.BusyProcess
-		ticks uint64 // since the last look, or else since its start
-	}
-	var all []use
+// A use is a process, and its CPU time in ticks: since the last look, or else since its start.
+type use struct {
+	metric.BusyProcess
+	ticks uint64
+}
+
+// measure skips a process that has ended or cannot be read: the container's own figures say so.
+func (l *look) measure(proc *procfs.FS, pids []int, last *look) (all []use) {
+	l.at, l.counters = time.Now(), make(map[processID]counters, len(pids))
+	l.hasRates = last != nil && l.at.Sub(last.at) < maxRateWindow
 	for _, pid := range pids {
 		s, err := proc.Stat(pid)
 		if err != nil || s.Ended() {
 			continue
 		}
-		u := use{metric.BusyProcess{Container: id, PID: pid, CPUPercent: metric.Absent(metric.WarmingUp), RSSBytes: metric.Of(s.RSSPages * proc.PageSize())}, s.User + s.System}
-		l.times[processID{pid, s.Start}] = u.ticks
-		if last != nil {
-			before, known := last.times[processID{pid, s.Start}]
-			if u.ticks -= min(before, u.ticks); known && l.hasRates {
-				u.CPUPercent = metric.Of(u.ticks).Mul(metric.Of(proc.Tick().Seconds())).PercentOf(metric.Of(l.at.Sub(last.at).Seconds()))
+		now := counters{ticks: s.User + s.System}
+		if l.wantIO {
+			now.io = proc.DiskBytes(pid)
+		}
+		l.counters[processID{pid, s.Start}], l.newest = now, max(l.newest, s.Start)
+		u := use{metric.BusyProcess{PID: pid, CPUPercent: metric.Absent(metric.WarmingUp), RSSBytes: metric.Of(s.RSSPages * proc.PageSize())}, now.ticks}
+		if l.hasRates {
+			before, known := last.counters[processID{pid, s.Start}]
+			if s.Start > last.newest && len(last.counters) > 0 {
+				before, known = counters{io: metric.Of(0)}, true
+			}
+			if seconds := metric.Of(l.at.Sub(last.at).Seconds()); known {
+				u.ticks -= min(before.ticks, u.ticks)
+				u.CPUPercent = metric.Of(u.ticks).Mul(metric.Of(proc.Tick().Seconds())).PercentOf(seconds)
+				u.IORate = metric.Value{}.Or(now.io.Sub(before.io).Div(seconds).Floor())
 			}
 		}
 		all = append(all, u)
 	}
-	if all == nil {
-		return
-	}
-	largest := slices.MaxFunc(all, func(a, b use) int { return compare(a.RSSBytes, b.RSSBytes) })
+	return all
+}
+
+func (l *look) read(proc *procfs.FS, id string, pids []int, last *look) {
+	all := l.measure(proc, pids, last)
 	slices.SortStableFunc(all, func(a, b use) int { return cmp.Or(cmp.Compare(b.ticks, a.ticks), cmp.Compare(b.PID, a.PID)) })
-	// An idle shell that may run anywhere says nothing of the worker that it has pinned.
-	least := (all[0].ticks + 9) / 10
-	busiest := slices.DeleteFunc(all[:min(len(all), listedByCPU)], func(u use) bool { return u.ticks < least })
 	var cpus procfs.CPUMask
-	for _, u := range busiest {
-		cpus = cpus.Union(proc.AllowedCPUs(u.PID))
+	var candidates []metric.BusyProcess
+	for i, u := range all {
+		// An idle shell that may run anywhere says nothing of the worker that it has pinned.
+		if i < listedByCPU && 10*u.ticks >= all[0].ticks {
+			cpus = cpus.Union(proc.AllowedCPUs(u.PID))
+		}
+		candidates = append(candidates, u.BusyProcess)
 	}
-	if l.cpus = cpus.String(); !slices.Contains(busiest, largest) {
-		busiest = append(busiest, largest)
-	}
-	for _, u := range busiest {
-		if name, err := proc.Name(u.PID); err == nil {
-			u.Name = metric.Clean(name)
-			l.top = append(l.top, u.BusyProcess)
+	l.cpus = cpus.String()
+	for _, process := range busiestOf(candidates) {
+		if name, err := proc.Name(process.PID); err == nil {
+			process.Container, process.Name = id, metric.Clean(name)
+			l.top = append(l.top, process)
 		}
 	}
 }
@@ -183,7 +210,7 @@ func (p *processes) Add(t *Tick, r Reading[*[]*look]) {
 		if c.seq, c.CPUs = t.Seq, ""; l == nil {
 			continue
 		}
-		if c.CPUs = l.cpus; t.Time.Sub(l.at) > lookExpires {
+		if c.CPUs = l.cpus; t.Time.Sub(l.at) > max(lookExpires, 3*t.Interval) {
 			continue
 		}
 		for _, process := range l.top {
@@ -202,14 +229,19 @@ func (p *processes) Add(t *Tick, r Reading[*[]*look]) {
 	t.Processes = busiestOf(candidates)
 }
 
-func busiestOf(all []metric.BusyProcess) (listed []metric.BusyProcess) {
-	slices.SortStableFunc(all, func(a, b metric.BusyProcess) int { return compare(b.RSSBytes, a.RSSBytes) })
-	largest := slices.Clone(all[:min(len(all), listedByMemory)])
-	slices.SortStableFunc(all, func(a, b metric.BusyProcess) int { return compare(b.CPUPercent, a.CPUPercent) })
-	for i, process := range all {
-		if cpu, _ := process.CPUPercent.Float(); i < listedByCPU && cpu >= 1 || slices.Contains(largest, process) {
-			listed = append(listed, process)
+// busiestOf returns those that use the most of each resource, in the order of their CPU use.
+func busiestOf(all []metric.BusyProcess) []metric.BusyProcess {
+	listed := map[int]bool{}
+	pick := func(most int, least float64, figure func(metric.BusyProcess) metric.Value) {
+		slices.SortStableFunc(all, func(a, b metric.BusyProcess) int { return compare(figure(b), figure(a)) })
+		for _, process := range all[:min(len(all), most)] {
+			if f, _ := figure(process).Float(); f >= least {
+				listed[process.PID] = true
+			}
 		}
 	}
-	return listed
+	pick(listedByIO, 64<<10, func(p metric.BusyProcess) metric.Value { return p.IORate })
+	pick(listedByMemory, 0, func(p metric.BusyProcess) metric.Value { return p.RSSBytes })
+	pick(listedByCPU, 1, func(p metric.BusyProcess) metric.Value { return p.CPUPercent })
+	return slices.DeleteFunc(all, func(p metric.BusyProcess) bool { return !listed[p.PID] })
 }

@@ -18,12 +18,13 @@ const (
 )
 
 // floors are the least use of each resource that can do harm.
-var floors = [resources]float64{cpuUse: 0.05, memoryUse: 4 << 20, ioUse: 256 << 10, threadUse: 2}
+var floors = [resources]float64{cpuUse: 0.05, memoryUse: 4 << 20, ioUse: 256 << 10, threadUse: 2, chargeUse: 4 << 20}
 
 // A user is a container's use of a resource over an episode.
 type user struct {
 	track       *track
 	sum, weight float64   // all of its use, and the part that competed with the victim; times seconds
+	queued      float64   // seconds in which its threads waited for each other
 	before      float64   // NaN if unknown
 	since       time.Time // when it became busy, for CPU
 	process     process
@@ -79,6 +80,7 @@ func (d *Detector) weigh(victim *track, e *episode, r resource, competes competi
 	}
 	add := func(u *user, weight float64) {
 		u.sum, u.weight = u.sum+known(u.track.own(r))*w.seconds, u.weight+known(weight)*w.seconds
+		u.queued += known(u.track.now.queued) * w.seconds
 		if p := u.track.processFor(r); p.use > u.process.use && w.end.Sub(p.at) < 3*windowLength {
 			u.process = p
 		}
@@ -106,8 +108,10 @@ func (t *track) processFor(r resource) process {
 	switch r {
 	case cpuUse:
 		return t.busiest
-	case memoryUse:
+	case memoryUse, chargeUse:
 		return t.largest
+	case ioUse:
+		return t.loudest
 	}
 	return process{}
 }
@@ -160,12 +164,25 @@ func (e *episode) verdict() (v verdict) {
 		v.culprits = slices.DeleteFunc(risers, func(u *user) bool { return u.weight < all/5 && u != risers[0] })
 		return v
 	}
-	for _, u := range v.others {
-		// Where nothing is known of the time before, neither of two equals was there first.
-		equals := slices.Contains(risers, u) || math.IsNaN(u.before) && !v.newcomer
-		if u.weight >= all/5 && (u.weight >= 2*own || equals) {
+	for i, u := range v.others {
+		switch {
+		case u.weight < all/5:
+		case slices.Contains(risers, u): // with the victim
+			if u.weight >= 2*own || !e.greedier(&e.victim, u) {
+				v.culprits = append(v.culprits, u)
+			}
+		case math.IsNaN(u.before) && !v.newcomer: // any of them may have risen, so one must stand out
+			if alone := i == 0 && (len(v.others) == 1 || u.weight >= 2*v.others[1].weight); alone && (u.weight >= 2*own || e.greedier(u, &e.victim)) {
+				v.culprits = append(v.culprits, u)
+			}
+		case u.weight >= 2*own && (v.newcomer || e.resource != chargeUse): // memory that was held before did no harm then
 			v.culprits = append(v.culprits, u)
 		}
 	}
 	return v
+}
+
+// greedier reports whether the first had more threads at work than it had CPUs, and the second did not.
+func (b *blame) greedier(first, second *user) bool {
+	return b.resource == cpuUse && first.queued/b.weighed >= 0.2 && second.queued/b.weighed < 0.05
 }

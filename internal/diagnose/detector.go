@@ -237,7 +237,7 @@ func (d *Detector) deductNested() {
 		if t.Parent == "" && t.Parents == (metric.Parents{}) {
 			continue
 		}
-		for r, parent := range [resources]string{cpuUse: t.Parents.CPU, memoryUse: t.Parents.Memory, ioUse: t.Parents.IO, threadUse: t.Parents.PIDs} {
+		for r, parent := range [resources]string{cpuUse: t.Parents.CPU, memoryUse: t.Parents.Memory, ioUse: t.Parents.IO, threadUse: t.Parents.PIDs, chargeUse: t.Parents.Memory} {
 			if host := d.tracks[parent]; host != nil && host.seen.After(d.window.start) {
 				own := &host.past.at(d.window.number)[r]
 				*own = max(0, *own-float32(known(t.now.use[r])))
@@ -265,6 +265,7 @@ type sharedLimit struct {
 	// When usage last ran into the memory limit, and the forks refused in the last window.
 	lastHit                 time.Time
 	refused, refusedAtStart float64
+	fullest                 [2]float64 // the memory limit's percentage, in this window and the last
 }
 
 func (d *Detector) followLimits(s *metric.Snapshot, now time.Time) {
@@ -278,11 +279,12 @@ func (d *Detector) followLimits(s *metric.Snapshot, now time.Time) {
 		if number(next.Metrics.MemoryLimitHits) > number(l.Metrics.MemoryLimitHits) {
 			l.lastHit = now
 		}
-		l.Limit, l.seen = *next, now
+		l.Limit, l.seen, l.fullest[0] = *next, now, max(l.fullest[0], known(number(next.Metrics.MemoryLimitPercent)))
 	}
 }
 
 func (l *sharedLimit) closeWindow() {
 	now := number(l.Metrics.ThreadsRefused)
 	l.refused, l.refusedAtStart = now-l.refusedAtStart, now
+	l.fullest = [2]float64{0, l.fullest[0]}
 }

@@ -15,7 +15,7 @@ var ioContention = &rule{
 	kind: metric.KindIOContention, least: twoWindows,
 	observe: func(d *Detector, t *track, begin func() *episode) {
 		// Reading back what reclaim took is a wait for I/O too, but its cause is memory.
-		if !(t.now.ioWait >= leastIOWait) || t.now.memoryWait >= max(leastMemoryWait, t.now.ioWait/2) || t.hosts(ioUse) {
+		if !(t.now.ioWait >= leastIOWait) || t.now.memoryWait >= max(leastWait, t.now.ioWait/10) || t.hosts(ioUse) {
 			return
 		}
 		competes := func(neighbour *track, use float64) float64 {
@@ -50,6 +50,9 @@ var ioContention = &rule{
 			}
 			return "on this node"
 		})
+		if !t.Metrics.IOReadBytes.Available() {
+			f.say("The cgroups here do not count I/O, so those are the rates of the busiest processes, on any disk.")
+		}
 		f.say("Limit the I/O of %s (io.max or io.weight), or give one of them another disk.", f.target())
 		return true
 	},

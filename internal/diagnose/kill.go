@@ -82,21 +82,26 @@ func (d *Detector) killingLimit(victim *track, k *metric.OOMKill) limit {
 		}
 		own.size = tightest
 	}
-	// The peak may be from long ago, so a shared limit that was hit just now comes first.
-	// A pod's limit is only the sum of its containers', though.
+	// The peak may be from long ago, so a shared limit that was hit just now comes first, as
+	// does a node that is short. A pod's limit is only the sum of its containers', though.
 	reachedOwn := peak >= 0.95*own.size || math.IsNaN(peak) && own.size > 0
+	lately := !(victim.levelAt(since, &d.window).peak >= peak) || number(victim.Metrics.MemoryUsageBytes) >= 0.9*own.size
 	switch {
-	case own.size > 0 && victim.lastHit.After(since), reachedOwn && (!shared.shared || shared.size <= 1.02*own.size):
+	case own.size > 0 && victim.lastHit.After(since):
+		return own
+	case reachedOwn && (lately || !d.nodeIsShort()) && (!shared.shared || shared.size <= 1.02*own.size):
 		return own
 	case shared.shared || d.nodeIsShort():
 		return shared
 	}
-	// The counts of hits go with the last container under a limit, and some kernels keep none.
-	if binding := d.limits[victim.LimitCgroups.Memory]; binding != nil && binding.Cgroup != victim.Cgroup {
-		return limit{binding.Cgroup, number(binding.Metrics.MemoryLimitBytes), true}
-	}
-	if shared = d.sharedMemoryLimit(victim.Cgroup, func(*sharedLimit) bool { return true }); !shared.shared && own.size > 0 && victim.seen.Before(k.Time.Add(-time.Second/2)) {
-		return own // its last moments were not seen, and nothing else can have killed it
+	// The count of hits goes with the last container under a limit, and some kernels keep none.
+	unseen := known(peak - held(&victim.Container))
+	shared = d.sharedMemoryLimit(victim.Cgroup, func(l *sharedLimit) bool {
+		size := number(l.Metrics.MemoryLimitBytes)
+		return peak >= 0.9*size || max(l.fullest[0], l.fullest[1])/100+unseen/size >= 0.9
+	})
+	if !shared.shared && own.size > 0 && victim.seen.Before(k.Time.Add(-time.Second/2)) && k.MemoryPeakBytes == victim.Metrics.MemoryPeakBytes {
+		return own // its cgroup went before its last peak was read, and nothing else was full
 	}
 	return shared
 }
@@ -104,7 +109,7 @@ func (d *Detector) killingLimit(victim *track, k *metric.OOMKill) limit {
 // peakWithin returns the most that the container held in a span before a time.
 func (t *track) peakWithin(at time.Time, span time.Duration) (most float64) {
 	for _, l := range t.recent {
-		if at.Sub(l.at) <= span && l.held > most {
+		if at.Sub(l.at) <= span && !l.at.After(at) && l.held > most {
 			most = l.held
 		}
 	}
@@ -116,15 +121,25 @@ func (t *track) levelAt(at time.Time, w *window) level {
 	if t.born.After(at) {
 		return level{}
 	}
-	found := level{held: math.NaN(), peak: math.NaN()}
-	for _, l := range t.recent {
+	found, oldest := level{held: math.NaN()}, level{at: t.seen, peak: math.NaN()}
+	for _, l := range t.recent[:min(t.snapshots, len(t.recent))] {
 		if !l.at.After(at) && l.at.After(found.at) {
 			found = l
 		}
+		if !l.at.After(oldest.at) {
+			oldest = l
+		}
 	}
-	if back := w.number - 1 - int(w.start.Sub(at)/windowLength); found.at.IsZero() && w.number > t.past.first {
-		found.held = float64(t.past.at(min(max(back, t.past.oldest()), t.past.last))[memoryUse])
+	ago := w.start.Sub(at)
+	switch slowSteps := min(int(ago/slowStep), t.slowCount, len(t.slowPast)); {
+	case !found.at.IsZero():
+		return found
+	case slowSteps > 0:
+		found.held = float64(t.slowPast[(t.slowCount-slowSteps)%len(t.slowPast)])
+	case w.number > t.past.first:
+		found.held = float64(t.past.at(min(max(w.number-1-int(ago/windowLength), t.past.oldest()), t.past.last))[memoryUse])
 	}
+	found.peak = oldest.peak
 	return found
 }
 
@@ -139,7 +154,10 @@ func (d *Detector) sayWhoGrew(f *finding, victim *track, k *metric.OOMKill, limi
 	for _, t := range d.tracks {
 		hosts[t.Parents.Memory] = true
 	}
-	for _, span := range []time.Duration{4 * time.Second, 10 * time.Second, 30 * time.Second, 2 * time.Minute} {
+	for _, span := range []time.Duration{4 * time.Second, 10 * time.Second, 30 * time.Second, 2 * time.Minute, 15 * time.Minute, 2 * time.Hour} {
+		if span < d.last.maxAge/3 { // the interval
+			continue
+		}
 		then := victim.levelAt(f.End.Add(-span), &d.window)
 		growers := []grower{{victim, then.held, victim.peakWithin(f.End, span)}}
 		// The victim's last rise is in no sample, only in the kernel's mark.
@@ -147,8 +165,8 @@ func (d *Detector) sayWhoGrew(f *finding, victim *track, k *metric.OOMKill, limi
 			growers[0].to = max(growers[0].to, then.held+peak-then.peak)
 		}
 		for _, t := range d.tracks {
-			if neighbour(t) && !d.related(t, victim) && !hosts[t.ID] {
-				growers = append(growers, grower{t, t.levelAt(f.End.Add(-span), &d.window).held, t.peakWithin(f.End, span)})
+			if neighbour(t) && !d.related(t, victim) && !hosts[t.ID] && !t.seen.Before(f.Start.Add(-time.Second/2)) {
+				growers = append(growers, grower{t, t.levelAt(f.End.Add(-span), &d.window).held, t.peakWithin(f.End, max(f.End.Sub(f.Start), d.last.maxAge/3))})
 			}
 		}
 		growers = slices.DeleteFunc(growers, func(g grower) bool { return !(g.to-g.from >= limit/20) })
@@ -163,7 +181,7 @@ func (d *Detector) sayWhoGrew(f *finding, victim *track, k *metric.OOMKill, limi
 			} else if growers[0].track != victim {
 				f.accuse(&g.Identity)
 			}
-			f.say("%s grew from %s to %s in the %s before.", name, size(g.from), size(g.to), duration(span.Seconds()))
+			f.say("%s grew from %s to %s within the %s before.", name, size(g.from), size(g.to), duration(span.Seconds()))
 		}
 		if len(growers) > 0 {
 			return

@@ -11,6 +11,7 @@ import (
 // This file finds waits for memory, and steady growth towards a limit.
 
 const (
+	// leastMemoryWait counts by itself. Under a limit that is reclaiming, leastWait is enough.
 	leastMemoryWait = 0.05
 	// fullPercent is how full a limit is when it makes the kernel reclaim.
 	fullPercent = 90
@@ -48,18 +49,22 @@ func (d *Detector) reclaimingLimit(t *track) limit {
 var memoryContention = &rule{
 	kind: metric.KindMemoryContention, least: twoWindows,
 	observe: func(d *Detector, t *track, begin func() *episode) {
-		if !(t.now.memoryWait >= leastMemoryWait) || t.hosts(memoryUse) {
+		if !(t.now.memoryWait >= leastWait) || t.hosts(memoryUse) {
+			return
+		}
+		l := d.reclaimingLimit(t)
+		if l.cgroup == "" && t.now.memoryWait < leastMemoryWait {
 			return
 		}
 		e := begin()
 		e.waited += t.now.memoryWait * d.window.seconds
 		competes := sharing(limit{})
-		if l := d.reclaimingLimit(t); l.cgroup != "" {
+		if l.cgroup != "" {
 			e.limit, competes = l, sharing(l)
 		} else if d.nodeIsShort() {
 			e.count, competes = e.count+1, func(_ *track, use float64) float64 { return use }
 		}
-		d.weigh(t, e, memoryUse, competes)
+		d.weigh(t, e, chargeUse, competes)
 	},
 	explain: func(t *track, e *episode, f *finding) bool {
 		f.say("%s waited for memory %s of %s.", f.who, percent(e.share(e.waited)), f.period())
@@ -126,7 +131,7 @@ var memoryGrowth = &rule{
 			l = limit{l.cgroup, number(shared.Metrics.MemoryLimitBytes), true}
 			room = l.size * (1 - number(shared.Metrics.MemoryLimitPercent)/100)
 		}
-		if available := number(d.last.node.MemoryAvailableBytes); !(room <= available) {
+		if available := number(d.last.node.MemoryAvailableBytes); available < room || math.IsNaN(room) {
 			l, room = limit{size: number(d.last.node.MemoryTotalBytes)}, available
 		}
 		fast := steadyGrowth(func(back int) float64 { return float64(t.past.at(w.number - back)[memoryUse]) }, w.number-t.past.oldest()+1, w.seconds)

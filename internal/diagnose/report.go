@@ -15,9 +15,9 @@ import (
 // This file answers a question about a stretch of a recording.
 
 const (
-	// LeadIn is how long before the stretch its snapshots should begin, so that
-	// each container can be compared with its own past.
-	LeadIn = 2 * time.Minute
+	// LeadIn is how long before the stretch its snapshots should begin: to compare each
+	// container with its own past, and to see a slow leak or an idle GPU.
+	LeadIn = 30 * time.Minute
 
 	maxFindings = 1000
 	maxGaps     = 100
@@ -67,6 +67,8 @@ type Inquiry struct {
 	blamed    int     // findings of others that name a subject
 	unknown   [3]bool // some container had no figure for a wait
 	coarse    bool
+	// Some container waited for I/O and had no count of it; some process had one.
+	ioUncounted, ioListed bool
 }
 
 type subject struct {
@@ -135,7 +137,9 @@ func (q *Inquiry) findSubjects(s *metric.Snapshot) {
 		for i, wait := range [...]metric.Value{m.CPUPressure.Some, m.MemoryPressure.Some, m.IOPressure.Some} {
 			q.unknown[i] = q.unknown[i] || !wait.Available()
 		}
+		q.ioUncounted = q.ioUncounted || number(m.IOPressure.Recent) >= 100*leastIOWait && !m.IOReadBytes.Available()
 	}
+	q.ioListed = q.ioListed || slices.ContainsFunc(s.Processes, func(p metric.BusyProcess) bool { return p.IORate.Available() })
 	if q.about == "" {
 		return
 	}
@@ -234,6 +238,9 @@ func (q *Inquiry) addNotes() {
 		}
 		note("Waits for %s could not be judged for %s. They need a cgroup of its own in the unified hierarchy, and a kernel with pressure stall information.",
 			strings.Join(waits, ", "), who)
+	}
+	if q.ioUncounted && !q.ioListed {
+		note("There were waits for I/O, but no figures of who used the disks. Those need cgroup v2, or an agent that may read other users' processes.")
 	}
 	if q.blamed > 0 {
 		note("It is named as a cause in %s of other containers. Ask without a name to see those.", counted(float64(q.blamed), "finding"))

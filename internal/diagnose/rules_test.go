@@ -224,3 +224,77 @@ func TestWhateverTheFiguresAndNamesAHubTakesTheFindings(t *testing.T) {
 		t.Error("nothing was found")
 	}
 }
+
+func TestAQuestionThatBeginsInTheMidstOfTroubleNamesNoSteadyNeighbour(t *testing.T) {
+	inquiry := NewInquiry(time.Time{}, "")
+	noisyNeighbour(newScene(func(s *metric.Snapshot) {
+		if s.Seq > 150 {
+			inquiry.Add(s)
+		}
+	}))
+	expect(t, inquiry.Report().Findings, "cpu_contention api", "was not examined")
+}
+
+func sharedMemory(mebibytes, percent, hits int) []metric.Limit {
+	return []metric.Limit{{Cgroup: "/pod", Metrics: metric.LimitMetrics{
+		MemoryLimitBytes: metric.Of(mebibytes * mib), MemoryLimitPercent: metric.Of(percent), MemoryLimitHits: metric.Of(hits),
+	}}}
+}
+
+func TestMisleadingEvidence(t *testing.T) {
+	for name, c := range map[string]struct {
+		plot    func(*scene)
+		want    string
+		phrases []string
+	}{
+		"an old peak at its limit, when the node runs out": {func(s *scene) {
+			db, hog := s.add("db", ""), s.add("hog", "")
+			db.memory, db.Metrics.MemoryOwnLimitBytes, db.Metrics.MemoryPeakBytes = 1024*mib, metric.Of(4096*mib), metric.Of(4096*mib)
+			s.run(200)
+			hog.memory, s.node.MemoryAvailableBytes = 6000*mib, metric.Of(80*mib)
+			s.run(2)
+			s.kills = []metric.OOMKill{{ID: "db", Time: s.now(), MemoryPeakBytes: metric.Of(4096 * mib)}}
+			s.run(5)
+		}, "oom_kill db hog", []string{"the node ran out"}},
+		"a limit above that was nearly empty": {func(s *scene) {
+			s.add("db", "")
+			s.limits = sharedMemory(6000, 1, 0)
+			s.run(100)
+			s.kills = []metric.OOMKill{{ID: "db", Time: s.now()}}
+			s.run(5)
+		}, "oom_kill db", []string{"No limit that the agent sees was full"}},
+		"a slow leak, and a large job that had ended": {func(s *scene) {
+			db, leak := s.add("db", ""), s.add("leak", "")
+			db.memory, s.limits = 1000*mib, sharedMemory(2048, 50, 0)
+			s.run(1800, func() { leak.memory += mib / 2 })
+			s.add("job", "").memory = 300 * mib
+			s.run(3)
+			s.actors = s.actors[:2]
+			s.run(6)
+			s.limits, s.kills = sharedMemory(2048, 99, 7), []metric.OOMKill{{ID: "db", Time: s.now()}}
+			s.run(1)
+			s.node.MemoryAvailableBytes = metric.Value{}
+		}, "oom_kill db leak", nil},
+		"the counters of a cgroup's earlier runs": {func(s *scene) {
+			api, etl := s.add("api", "0"), s.add("etl", "0")
+			api.cores = 0.3
+			s.run(100)
+			job := s.add("job", "0")
+			job.CountersStart, job.Metrics.CPUSeconds, job.Metrics.ThreadsRefused = epoch, metric.Of(5000), metric.Of(9)
+			api.cpuWait, etl.cores = 0.5, 0.7
+			s.run(30)
+		}, "cpu_contention api etl", []string{"etl rose from 0 cores"}},
+		"a large steady heap beside a flood of page cache": {func(s *scene) {
+			api, db, backup := s.add("api", ""), s.add("db", ""), s.add("backup", "")
+			db.memory, s.limits = 1000*mib, sharedMemory(2048, 95, 0)
+			s.run(100)
+			api.memoryWait, backup.Metrics.MemoryUsageBytes = 0.3, metric.Of(900*mib)
+			s.run(30)
+		}, "memory_contention api backup", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			findings := slices.DeleteFunc(ask("", c.plot).Findings, func(f metric.Finding) bool { return f.Kind == metric.KindMemoryGrowth })
+			expect(t, findings, c.want, c.phrases...)
+		})
+	}
+}

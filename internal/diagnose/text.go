@@ -56,7 +56,7 @@ func (f *finding) sayWho(e *episode, v verdict, where func(*track) string) {
 		f.accuse(&u.track.Identity)
 		name, use := u.name(), amount(e.resource, e.mean(u))
 		switch {
-		case e.rose(u) && u.before == 0 && !u.track.born.IsZero():
+		case e.rose(u) && u.before == 0 && e.start.Sub(u.track.born) < 3*windowLength:
 			f.say("%s started at %s and used %s %s.", name, u.track.born.Local().Format(time.TimeOnly), use, where(u.track))
 		case e.rose(u):
 			f.say("%s rose from %s to %s %s as it began.", name, amount(e.resource, u.before), use, where(u.track))
@@ -73,6 +73,8 @@ func (f *finding) sayWho(e *episode, v verdict, where func(*track) string) {
 		f.say("%s used %s, and no neighbour used much.", f.who, own)
 	case v.dominant:
 		f.say("%s used the most itself: %s.", f.who, own)
+	case math.IsNaN(e.victim.before):
+		f.say("It used %s, beside %s. The time before it began was not examined, so no neighbour is named.", own, e.list(v.others))
 	case v.newcomer:
 		f.say("It began when its own use rose to %s, beside %s.", own, e.list(v.others))
 	default:
@@ -166,7 +168,7 @@ func amount(r resource, f float64) string {
 	switch r {
 	case cpuUse:
 		return counted(f, "core")
-	case memoryUse:
+	case memoryUse, chargeUse:
 		return size(f)
 	case ioUse:
 		return size(f) + "/s"

@@ -17,15 +17,17 @@ const (
 	memoryUse                 // bytes that cannot be reclaimed
 	ioUse                     // bytes a second
 	threadUse
+	chargeUse // bytes, page cache included
 	resources
 )
 
 // A track is what the detector remembers of one container.
 type track struct {
-	metric.Container           // as last seen
-	seen, born       time.Time // born is zero if it was there at the first snapshot
-	cpus             cpuSet
-	busiest, largest process
+	metric.Container                    // as last seen
+	seen, born                time.Time // born is zero unless it started about when it was first seen
+	cpus                      cpuSet
+	busiest, largest, loudest process // by CPU, memory and I/O
+	listedIO                  float64 // of its processes in the last snapshot
 
 	atStart     counters // of the open window
 	now, before rates    // of the last two windows
@@ -63,7 +65,7 @@ type level struct {
 
 type counters struct {
 	cpu, io, gpu                                float64
-	cpuWait, memoryWait, ioWait                 float64
+	cpuWait, anyCPUWait, memoryWait, ioWait     float64
 	throttled, periods, throttledPeriods, forks float64
 }
 
@@ -71,6 +73,7 @@ type counters struct {
 type rates struct {
 	use                         [resources]float64
 	cpuWait, memoryWait, ioWait float64
+	queued                      float64 // its threads waited for each other
 	throttled                   float64 // summed over CPUs, so it can pass 1
 	periods, throttledPeriods   float64
 	refused, gpus               float64
@@ -81,7 +84,7 @@ func countersOf(m *metric.ContainerMetrics) counters {
 		cpu: number(m.CPUSeconds), io: number(m.IOReadBytes.Add(m.IOWriteBytes)), gpu: number(m.GPUSeconds),
 		// Some includes the time that a container's threads wait for each other. Full does not.
 		cpuWait:    number(m.CPUPressure.Full.Or(m.CPUPressure.Some)),
-		memoryWait: number(m.MemoryPressure.Some), ioWait: number(m.IOPressure.Some),
+		anyCPUWait: number(m.CPUPressure.Some), memoryWait: number(m.MemoryPressure.Some), ioWait: number(m.IOPressure.Some),
 		throttled: number(m.CPUThrottledSeconds), periods: number(m.CPUPeriods), throttledPeriods: number(m.CPUThrottledPeriods),
 		forks: number(m.ThreadsRefused),
 	}
@@ -100,11 +103,16 @@ func held(c *metric.Container) float64 {
 func newTrack(c *metric.Container, now, previous time.Time, window int) *track {
 	t := &track{Container: *c, atStart: countersOf(&c.Metrics), past: past{first: window}}
 	start := time.UnixMilli(int64(known(number(c.Metrics.StartTimeSeconds)) * 1000))
-	if !previous.IsZero() && start.After(previous.Add(-windowLength)) {
-		t.born, t.atStart = start, counters{}
-		if start.After(now) {
-			t.born = now
+	switch {
+	case !previous.IsZero() && start.After(previous.Add(-windowLength)):
+		if t.born = start; c.CountersStart.IsZero() { // else they hold its cgroup's earlier runs
+			t.atStart = counters{}
 		}
+	case now.Sub(start) < time.Minute:
+		t.born, t.busySince, t.lastBusy, t.seen = start, start, now, now
+	}
+	if t.born.After(now) {
+		t.born = now
 	}
 	return t
 }
@@ -127,7 +135,7 @@ func (t *track) update(c *metric.Container, now time.Time) {
 		}
 		t.lastBusy = now
 	}
-	t.Container, t.seen = *c, now
+	t.Container, t.seen, t.listedIO = *c, now, 0
 	t.recent[t.snapshots%len(t.recent)] = level{now, held(c), number(m.MemoryPeakBytes)}
 	t.snapshots++
 }
@@ -140,6 +148,8 @@ func (t *track) noteProcess(p *metric.BusyProcess, now time.Time) {
 	}
 	note(&t.busiest, number(p.CPUPercent))
 	note(&t.largest, number(p.RSSBytes))
+	note(&t.loudest, number(p.IORate))
+	t.listedIO += known(number(p.IORate))
 }
 
 func (t *track) closeWindow(w *window) {
@@ -155,11 +165,16 @@ func (t *track) closeWindow(w *window) {
 		use: [resources]float64{
 			cpuUse: rise(now.cpu, start.cpu) / w.seconds, memoryUse: held(&t.Container),
 			ioUse: rise(now.io, start.io) / w.seconds, threadUse: number(t.Metrics.Threads),
+			chargeUse: number(t.Metrics.MemoryUsageBytes.Or(t.Metrics.MemoryFootprintBytes)),
 		},
 		cpuWait: share(now.cpuWait, start.cpuWait), memoryWait: share(now.memoryWait, start.memoryWait), ioWait: share(now.ioWait, start.ioWait),
+		queued:    share(now.anyCPUWait, start.anyCPUWait) - share(now.cpuWait, start.cpuWait),
 		throttled: rise(now.throttled, start.throttled) / w.seconds,
 		periods:   rise(now.periods, start.periods), throttledPeriods: rise(now.throttledPeriods, start.throttledPeriods),
 		refused: rise(now.forks, start.forks), gpus: rise(now.gpu, start.gpu) / w.seconds,
+	}
+	if math.IsNaN(t.now.use[ioUse]) {
+		t.now.use[ioUse] = t.listedIO
 	}
 	t.past.add(w.number, &t.now)
 	t.noteDisks()
@@ -175,7 +190,7 @@ func (t *track) closeWindow(w *window) {
 
 // closeNodeWindow gives the node's track the use that is in no container.
 func (t *track) closeNodeWindow(w *window, n *metric.NodeMetrics) {
-	t.now = rates{use: [resources]float64{cpuUse: w.outside / float64(w.snapshots), memoryUse: number(n.OutsideMemoryBytes)}}
+	t.now = rates{use: [resources]float64{cpuUse: w.outside / float64(w.snapshots), chargeUse: number(n.OutsideMemoryBytes)}}
 	t.seen = w.end
 	t.past.add(w.number, &t.now)
 }

@@ -93,9 +93,8 @@ func (d *chunkDecoder) decode(data []byte, visit func(frameKind, *metric.Snapsho
 }
 
 func (d *chunkDecoder) decodeSchema() {
-	const maxSchemaBytes = 1 << 20
 	var description schema
-	if document := d.document(); len(document) > maxSchemaBytes || json.Unmarshal(document, &description) != nil || len(description.Tables) > maxTables {
+	if json.Unmarshal(d.document(), &description) != nil || len(description.Tables) > maxTables {
 		d.fail()
 		return
 	}

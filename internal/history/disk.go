@@ -17,6 +17,8 @@ import (
 const (
 	// yieldFor is how long nothing is written after the ledger has asked for room.
 	yieldFor = time.Minute
+	// maxYield is what the history gives up to the ledger at a time: twice what may wait for the disk.
+	maxYield = 64 << 20
 	// The history does not grow while less than a twentieth of the disk, or maxReserve, is free.
 	reserveShare = 20
 	maxReserve   = 1 << 30
@@ -49,6 +51,7 @@ func (t *tierLog) open() error {
 	if err != nil {
 		return err
 	}
+	log.DiscountGaps()
 	t.log, t.last, t.latest = log, part{}, 0
 	const searched = 64 // lines from the end, of which some may be damaged
 	return log.After(max(log.Next(), searched)-searched, func(p part) bool {
@@ -121,6 +124,7 @@ type disk struct {
 	tracks []*track // in the order in which they give up their segments
 
 	yieldUntil    time.Time
+	yielded       int64 // bytes, since the disk became full
 	failing       bool
 	size, dropped atomic.Int64
 }
@@ -173,14 +177,21 @@ func (d *disk) spare() int64 {
 }
 
 // makeRoom removes one segment. The ledger asks again each second while it cannot write.
+// If another program takes all that is freed, that must not cost the whole history.
 func (d *disk) makeRoom() {
 	defer d.measure()
+	if time.Since(d.yieldUntil) > time.Hour {
+		d.yielded = 0
+	}
 	d.yieldUntil = time.Now().Add(yieldFor)
-	for _, t := range d.tracks {
-		if t.bytes() > 0 && t.log.RemoveOldest() == nil {
-			t.ceiling = 0
-			d.logger.Warn("the disk is full: the oldest history was removed to make room for records", "dir", d.dir)
-			return
+	// The newest segment of each tier goes last, since it may hold what filled the disk.
+	for _, kept := range []int{1, 0} {
+		for _, t := range d.tracks {
+			if before := t.bytes(); d.yielded < maxYield && before > 0 && t.log.Segments() > kept && t.log.RemoveOldest() == nil {
+				t.ceiling, d.yielded = 0, d.yielded+before-t.bytes()
+				d.logger.Warn("the disk is full: the oldest history was removed to make room for records", "dir", d.dir)
+				return
+			}
 		}
 	}
 }

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -509,4 +511,70 @@ func FuzzChunk(f *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestAStopOrAWrongClockAgesNothing(t *testing.T) {
+	opts := Options{StateDir: t.TempDir(), MaxBytes: 4 << 20}
+	record(t, opts, seconds(0, 400, 10))
+	files, _ := filepath.Glob(filepath.Join(opts.StateDir, "history", "*", "*.jsonl"))
+	for _, file := range files {
+		must(t, os.Chtimes(file, time.Time{}, time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC)))
+	}
+	record(t, opts, seconds(400, 410, 10))
+	expect(t, readAll(t, Dir{opts.StateDir, discard}, Query{}), seconds(0, 410, 10))
+}
+
+func TestSegmentsGoOnceTheirAgeHasBeenRecorded(t *testing.T) {
+	opts := Options{StateDir: t.TempDir(), SampleAge: 10 * time.Minute}
+	record(t, opts, seconds(0, 1500, 1))
+	kept := slices.DeleteFunc(readAll(t, Dir{opts.StateDir, discard}, Query{}), func(s *metric.Snapshot) bool { return s.IntervalSeconds == 60 })
+	if len(kept) < 600 || len(kept) > 600+2*180 {
+		t.Errorf("%d samples are kept", len(kept))
+	}
+}
+
+func TestASnapshotWithAWrongTimeIsNotTheNext(t *testing.T) {
+	opts := Options{StateDir: t.TempDir()}
+	record(t, opts, slices.Concat(seconds(0, 10, 1), seconds(200_000, 200_001, 1), seconds(11, 30, 1)))
+	source := Dir{opts.StateDir, discard}
+	next, err := Nearest(t.Context(), source, at(20).Add(1), AtOrAfter)
+	must(t, err)
+	expect(t, []*metric.Snapshot{next}, seconds(21, 22, 1))
+	if s, err := Nearest(t.Context(), source, time.Time{}, AtOrBefore); s != nil || err != nil {
+		t.Errorf("before all time: %v, %v", s, err)
+	}
+}
+
+func TestAnAnswerThatBreaksOffIsResumed(t *testing.T) {
+	opts := Options{StateDir: t.TempDir()}
+	record(t, opts, seconds(0, 600, 2))
+	requests := 0
+	flaky := Remote(func(ctx context.Context, _ string, parameters url.Values) (io.ReadCloser, error) {
+		var pack bytes.Buffer
+		since, err := time.Parse(time.RFC3339, parameters.Get("since"))
+		if requests++; err == nil {
+			_, _, err = Pack(ctx, &pack, Dir{opts.StateDir, discard}, Query{Since: since})
+		}
+		if requests < 3 {
+			pack.Truncate(pack.Len() * 2 / 3)
+		}
+		return io.NopCloser(&pack), err
+	})
+	if expect(t, readAll(t, flaky, Query{}), seconds(0, 600, 2)); requests != 3 {
+		t.Errorf("it took %d requests", requests)
+	}
+}
+
+func TestRoomForTheLedgerCostsTheNewestLastAndHasABound(t *testing.T) {
+	opts := Options{StateDir: t.TempDir(), MaxBytes: 4 << 20}
+	record(t, opts, seconds(0, 900, 10))
+	r, err := Open(opts)
+	must(t, err)
+	defer r.disk.close()
+	for r.samples.log.Segments()+r.minutes.log.Segments() > 2 {
+		r.disk.makeRoom()
+	}
+	r.disk.yielded = maxYield
+	r.disk.makeRoom()
+	expect(t, readAll(t, Dir{opts.StateDir, discard}, Query{Since: at(890)}), seconds(890, 900, 10))
 }

@@ -118,7 +118,7 @@ type chunker struct {
 	next    part          // without its data
 	pending int           // frames that are in no part yet
 	frames  int           // of the chunk
-	size    int           // of the chunk's parts
+	size    int           // of the chunk's parts, and a sixteenth of their text, which can compress to nothing
 	ready   []part
 }
 
@@ -147,6 +147,7 @@ func (c *chunker) flush() {
 	if c.pending == 0 {
 		return
 	}
+	c.size += len(c.encoder.text) / 16
 	for data := c.encoder.compress(); len(data) > 0; c.next.index++ {
 		p, size := c.next, min(len(data), maxPartBytes)
 		p.data, data = base64.StdEncoding.AppendEncode(nil, data[:size]), data[size:]

@@ -1,10 +1,10 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -51,6 +51,8 @@ type reader struct {
 func (r *reader) add(p part) (err error) {
 	if p.index == 0 {
 		r.decoder, r.data = &chunkDecoder{}, r.data[:0]
+	} else if r.decoder == nil {
+		return nil
 	}
 	if r.data, err = base64.StdEncoding.AppendDecode(r.data, p.data); err != nil || len(r.data) > maxStreamBytes {
 		err = errMalformed
@@ -58,8 +60,8 @@ func (r *reader) add(p part) (err error) {
 		err = r.decoder.decode(r.data, r.frame)
 		r.data = r.data[:0]
 	}
-	if errors.Is(err, errMalformed) { // in spite of its checksum
-		return fmt.Errorf("the chunk of %s: %w", time.Unix(0, p.chunk).Format(time.RFC3339), err)
+	if errors.Is(err, errMalformed) { // in spite of its checksum; like other damage, it leaves a gap
+		r.decoder, err = nil, nil
 	}
 	return err
 }
@@ -90,23 +92,15 @@ func Clone(s *metric.Snapshot) *metric.Snapshot {
 	return &out
 }
 
-// Extent returns the times of the first and the last snapshot of a source, which are
-// zero if it has none. It decodes nothing.
+// Extent returns the times of the first snapshot of a source, and of the last up to
+// about now. They are zero if it has none.
 func Extent(ctx context.Context, source Source) (first, last time.Time, err error) {
-	note := func(p part) error {
-		if last = time.Unix(0, p.to); first.IsZero() {
-			first = time.Unix(0, p.from)
-		}
-		return nil
+	oldest, err := Nearest(ctx, source, time.Time{}, AtOrAfter)
+	if oldest == nil {
+		return first, last, err
 	}
-	// The minutes reach furthest back, and are the smaller by far.
-	if err = source.parts(ctx, Query{Resolution: Means}, note); err == nil {
-		if !first.IsZero() {
-			first = first.Truncate(time.Minute)
-		}
-		err = source.parts(ctx, Query{Since: last}, note)
-	}
-	return first, last, err
+	newest, err := Nearest(ctx, source, time.Now().Add(time.Minute), AtOrBefore)
+	return oldest.Time, cmp.Or(newest, oldest).Time, err
 }
 
 // A Direction is the side of a time on which [Nearest] looks.
@@ -119,30 +113,8 @@ const (
 )
 
 // Nearest returns the snapshot that is closest to a time on one side, or nil.
-func Nearest(ctx context.Context, source Source, at time.Time, side Direction) (*metric.Snapshot, error) {
-	q := Query{Since: at}
-	if side == AtOrBefore {
-		// Find its part first, so that only one chunk is decoded.
-		found := false
-		for _, reach := range []time.Duration{2 * time.Minute, 24 * time.Hour, 100 * 365 * 24 * time.Hour} {
-			err := selectParts(ctx, source, Query{Since: at.Add(-reach), Until: at}, func(p part) error {
-				if from := time.Unix(0, p.from); !found || from.After(q.Since) {
-					q, found = Query{Since: from, Until: at}, true
-				}
-				return nil
-			})
-			if err != nil {
-				return nil, err
-			} else if found {
-				break
-			}
-		}
-		if !found {
-			return nil, nil
-		}
-	}
-	var nearest *metric.Snapshot
-	err := Read(ctx, source, q, func(s *metric.Snapshot) error {
+func Nearest(ctx context.Context, source Source, at time.Time, side Direction) (nearest *metric.Snapshot, err error) {
+	keep := func(s *metric.Snapshot) error {
 		if nearest == nil || s.Time.After(nearest.Time) {
 			nearest = Clone(s)
 		}
@@ -150,6 +122,49 @@ func Nearest(ctx context.Context, source Source, at time.Time, side Direction) (
 			return ErrStop
 		}
 		return nil
-	})
+	}
+	if side == AtOrBefore {
+		since, found, err := latestPart(ctx, source, at)
+		if found {
+			err = Read(ctx, source, Query{Since: since, Until: at}, keep)
+		}
+		return nearest, err
+	}
+	// The reach grows, because the first to be recorded is not the nearest if the clock was wrong for a while.
+	for reach := firstReach; nearest == nil && err == nil && reach < lastReach && !at.IsZero(); reach *= 16 {
+		err = Read(ctx, source, Query{Since: at, Until: at.Add(reach)}, keep)
+	}
+	if nearest == nil && err == nil {
+		err = Read(ctx, source, Query{Since: at}, keep)
+	}
 	return nearest, err
+}
+
+// firstReach holds a snapshot if the history has no gap there, even by the minute.
+const firstReach, lastReach = 2 * time.Minute, 10 * 365 * 24 * time.Hour
+
+// latestPart returns the start of the last part before a time, so that only its chunk
+// need be decoded. It looks across a gap in the minutes, which are far smaller.
+func latestPart(ctx context.Context, source Source, at time.Time) (from time.Time, found bool, err error) {
+	search := func(since time.Time, resolution Resolution) {
+		err = selectParts(ctx, source, Query{since, at, resolution}, func(p part) error {
+			if start := time.Unix(0, p.from); !found || start.After(from) {
+				from, found = start, true
+			}
+			return nil
+		})
+	}
+	if at.IsZero() { // which in a query would be no bound
+		return from, false, nil
+	}
+	if search(at.Add(-firstReach), Finest); found || err != nil {
+		return from, found && err == nil, err
+	}
+	for reach := 4 * firstReach; !found && err == nil && reach < lastReach; reach *= 4 {
+		search(at.Add(-reach), Means)
+	}
+	if err == nil { // samples follow the last minute that was summed up
+		search(from, Finest)
+	}
+	return from, found && err == nil, err
 }

@@ -117,7 +117,7 @@ func (r *Recorder) MakeRoom() { task.Wake(r.roomWanted) }
 // failed take the room, and the rest are only in the ledger. It is for any goroutine.
 func (r *Recorder) Finished(rec *metric.Record) {
 	room := maxEnded / 4
-	if code, _ := rec.Metrics.ExitCode.Or(rec.Metrics.OOMKills).Float(); code > 0 {
+	if code, _ := rec.Metrics.ExitCode.Add(rec.Metrics.OOMKills).Or(rec.Metrics.ExitCode).Or(rec.Metrics.OOMKills).Float(); code > 0 {
 		room = maxEnded
 	}
 	r.mu.Lock()

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -137,6 +136,7 @@ func (d Dir) parts(_ context.Context, q Query, visit func(part) error) error {
 type tierView struct {
 	view   *store.View[part] // nil if there are none
 	firsts map[int]*part
+	logger *slog.Logger
 }
 
 func (d Dir) open(t tier) (*tierView, error) {
@@ -144,7 +144,7 @@ func (d Dir) open(t tier) (*tierView, error) {
 	if err != nil && !errors.Is(err, store.ErrNoLog) && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return &tierView{view, map[int]*part{}}, nil
+	return &tierView{view, map[int]*part{}, d.Logger}, nil
 }
 
 func (t *tierView) close() {
@@ -197,8 +197,10 @@ func (t *tierView) read(since, until int64, visit func(part) error) error {
 			}
 			return p.from <= until && visitErr == nil
 		})
-		if err := cmp.Or(err, visitErr); err != nil {
-			return err
+		if visitErr != nil {
+			return visitErr
+		} else if err != nil {
+			t.logger.Warn("skipping the rest of a file of the history", "error", err)
 		}
 	}
 	return nil
@@ -231,24 +233,53 @@ func (f File) parts(_ context.Context, _ Query, visit func(part) error) error {
 // an answer of the agent's JSON API.
 type Remote func(ctx context.Context, route string, parameters url.Values) (io.ReadCloser, error)
 
+// parts resumes an answer that breaks off. The agent drops a client that stops reading,
+// as one does whose output goes to a pager.
 func (open Remote) parts(ctx context.Context, q Query, visit func(part) error) error {
-	parameters := url.Values{"resolution": {string(cmp.Or(q.Resolution, Finest))}}
+	var last part
+	for {
+		var visitErr error
+		resumed := last
+		skipping := resumed.tier != ""
+		err := open.fetch(ctx, q, func(p part) error {
+			if skipping {
+				skipping = p.tier != resumed.tier || p.chunk != resumed.chunk || p.index != resumed.index
+				return nil
+			}
+			last, visitErr = p, visit(p)
+			return visitErr
+		})
+		if err == nil && skipping {
+			return errCutShort
+		} else if err == nil || errors.Is(err, errDamaged) || visitErr != nil || last.chunk == resumed.chunk && last.index == resumed.index {
+			return err
+		}
+		q.Since = time.Unix(0, last.to)
+	}
+}
+
+func (open Remote) fetch(ctx context.Context, q Query, visit func(part) error) error {
 	since, until := q.bounds()
-	parameters.Set("since", time.Unix(0, since).UTC().Format(time.RFC3339Nano))
-	parameters.Set("until", time.Unix(0, until).UTC().Format(time.RFC3339Nano))
-	body, err := open(ctx, "history/pack", parameters)
+	body, err := open(ctx, "history/pack", url.Values{
+		"resolution": {string(cmp.Or(q.Resolution, Finest))},
+		"since":      {time.Unix(0, since).UTC().Format(time.RFC3339Nano)},
+		"until":      {time.Unix(0, until).UTC().Format(time.RFC3339Nano)},
+	})
 	if err != nil {
 		return err
 	}
 	defer body.Close()
 	damaged, err := readPack(body, visit)
 	if err == nil && damaged > 0 {
-		return fmt.Errorf("%d lines of the answer are damaged", damaged)
+		return errDamaged
 	}
 	return err
 }
 
-var errCutShort = errors.New("the history was cut short")
+var (
+	errCutShort = errors.New("the history was cut short")
+	errDamaged  = errors.New("the answer was damaged on its way")
+)
 
 func readPack(in io.Reader, visit func(part) error) (damaged int, err error) {
 	stopped := errCutShort

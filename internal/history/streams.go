@@ -18,7 +18,7 @@ type streams struct {
 }
 
 // maxStreamBytes bounds one stream of a part. The names of 50,000 containers fit.
-const maxStreamBytes = 64 << 20
+const maxStreamBytes, maxDocumentBytes = 64 << 20, 1 << 20
 
 var (
 	errMalformed = errors.New("malformed data")
@@ -59,10 +59,11 @@ func (s *streams) compress() (data []byte) {
 // A reading takes the streams of a part apart. After an error, every read gives zero.
 type reading struct {
 	streams
-	buffers streams
-	reasons []metric.Reason
-	cells   int // that the chunk's rows have now
-	err     error
+	buffers   streams
+	reasons   []metric.Reason
+	cells     int // that the chunk's rows have now
+	textBytes int // of the chunk so far
+	err       error
 }
 
 func (r *reading) decompress(data []byte) {
@@ -110,4 +111,11 @@ func (r *reading) take(stream *[]byte, size uint64) (taken []byte) {
 	return taken
 }
 
-func (r *reading) document() []byte { return r.take(&r.text, r.uvarint(&r.text)) }
+func (r *reading) document() []byte {
+	document := r.take(&r.text, r.uvarint(&r.text))
+	if r.textBytes += len(document); len(document) > maxDocumentBytes || r.textBytes > 2*maxStreamBytes {
+		r.fail()
+		return nil
+	}
+	return document
+}

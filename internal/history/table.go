@@ -136,8 +136,8 @@ func (e *tableEncoder[T]) encodeFacts(w *streams, row *encodedRow[T], item *T) {
 	row.item = *item
 	copy(e.values(&row.item), last)
 	document, err := json.Marshal(e.facts(item))
-	if err != nil { // only for a time past the year 9999
-		document = []byte("{}")
+	if err != nil || len(document) > maxDocumentBytes { // a time past the year 9999, or thousands of labels
+		document, _ = json.Marshal(map[string]string{"id": e.key(item).name})
 	}
 	w.addText(document)
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 	"unsafe"
 
 	"jiffymon/metric"
@@ -190,13 +191,14 @@ func containers() anyTable {
 		facts: func(c *metric.Container) any {
 			return &struct {
 				*plain
-				Disks hidden `json:"disks,omitzero"`
-			}{plain: (*plain)(c)}
+				Disks         hidden     `json:"disks,omitzero"`
+				CountersStart *time.Time `json:"counters_start,omitzero"`
+			}{plain: (*plain)(c), CountersStart: &c.CountersStart}
 		},
 		sameFacts: func(a, b *metric.Container) bool {
 			return a.ID == b.ID && a.Runtime == b.Runtime && a.Name == b.Name && a.App == b.App && a.Queue == b.Queue && a.User == b.User &&
 				a.Parent == b.Parent && a.Parents == b.Parents && a.Cgroup == b.Cgroup && a.PID == b.PID && sameLabels(a.Labels, b.Labels) &&
-				a.Source == b.Source && a.LimitCgroups == b.LimitCgroups && a.CPUs == b.CPUs
+				a.Source == b.Source && a.LimitCgroups == b.LimitCgroups && a.CPUs == b.CPUs && a.CountersStart.Equal(b.CountersStart)
 		},
 	}
 }
@@ -350,22 +352,23 @@ func processes() anyTable {
 	}
 	type row struct {
 		facts
-		figures [2]metric.Value
+		figures [3]metric.Value
 	}
 	return &table[row]{
-		name:   "busiest_processes",
-		layout: linked(newColumn("cpu_per_core_percent", metric.Gauge, metric.Percent, 0), newColumn("memory_rss_bytes", metric.Gauge, metric.Bytes, 1)),
+		name: "busiest_processes",
+		layout: linked(newColumn("cpu_per_core_percent", metric.Gauge, metric.Percent, 0), newColumn("memory_rss_bytes", metric.Gauge, metric.Bytes, 1),
+			newColumn("io_bytes_per_second", metric.Gauge, metric.Bytes, 2)),
 		list: func(s *metric.Snapshot, spare *[]row) []row {
 			*spare = (*spare)[:0]
 			for _, p := range s.Processes {
-				*spare = append(*spare, row{facts{p.Container, p.PID, p.Name}, [...]metric.Value{p.CPUPercent, p.RSSBytes}})
+				*spare = append(*spare, row{facts{p.Container, p.PID, p.Name}, [...]metric.Value{p.CPUPercent, p.RSSBytes, p.IORate}})
 			}
 			return *spare
 		},
 		install: func(s *metric.Snapshot, rows []row) {
 			s.Processes = nil
 			for _, r := range rows {
-				s.Processes = append(s.Processes, metric.BusyProcess{Container: r.Container, PID: r.PID, Name: r.Name, CPUPercent: r.figures[0], RSSBytes: r.figures[1]})
+				s.Processes = append(s.Processes, metric.BusyProcess{Container: r.Container, PID: r.PID, Name: r.Name, CPUPercent: r.figures[0], RSSBytes: r.figures[1], IORate: r.figures[2]})
 			}
 			slices.SortStableFunc(s.Processes, func(a, b metric.BusyProcess) int {
 				x, _ := a.CPUPercent.Float()

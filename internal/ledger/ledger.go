@@ -50,7 +50,7 @@ type Options struct {
 	MaxAge   time.Duration
 	// A larger checkpoint is neither written nor read. It cannot exceed the default.
 	MaxCheckpointBytes int64
-	// MakeRoom, if set, is called when the disk is full. It must not block.
+	// MakeRoom, if set, is called while records wait for a disk that is full. It must not block.
 	MakeRoom func()
 	Logger   *slog.Logger
 
@@ -220,7 +220,7 @@ func (l *Ledger) write() {
 			l.stats.WriteFailures++
 			l.mu.Unlock()
 		}
-		if store.DiskFull(err) && l.opts.MakeRoom != nil {
+		if store.DiskFull(err) && l.opts.MakeRoom != nil && l.Stats().Pending > 0 {
 			l.opts.MakeRoom()
 		}
 		switch {

@@ -115,6 +115,22 @@ func monotonic(t time.Time) time.Time {
 	return now.Add(t.Sub(now))
 }
 
+// DiscountGaps makes the segments' ages count only the time in which the log was written.
+// Neither a long stop nor a wrong clock then costs what came before it.
+func (l *Log[T]) DiscountGaps() {
+	var age time.Duration
+	now := time.Now()
+	for i, later := len(l.segments)-1, now; i >= 0; i-- {
+		s := &l.segments[i]
+		// A segment spans a sixteenth of the age, and a little more.
+		age += min(max(0, later.Sub(s.written)), l.opts.MaxAge/(segmentsPerAge/2))
+		later, s.written = s.written, now.Add(-age)
+	}
+}
+
+// Segments returns their number.
+func (l *Log[T]) Segments() int { return len(l.segments) }
+
 // Close unlocks the directory. Every write has already been synced.
 func (l *Log[T]) Close() {
 	l.lock.Close()

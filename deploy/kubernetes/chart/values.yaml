@@ -84,7 +84,8 @@ apiServer:
   enabled: true
   podLabels: [] # labels of pods to copy onto their containers
 
-# Records of finished containers, kept on the node so that they outlive the pod.
+# Records of finished containers, and up to 1 GiB of history, kept on the node so
+# that they outlive the pod.
 ledger:
   enabled: true
   hostPath: /var/lib/jiffymon-kubernetes

@@ -7,6 +7,8 @@
 //
 //   idle     COUNT processes that sleep.
 //   waking   The same, but the first wakes once a second.
+//   varying  The same, but each time it burns up to 50 ms of CPU, and changes its memory
+//            to anything up to 8 MiB.
 //
 // The other modes wait for SIGUSR1, make COUNT children one after another,
 // print "done" and sleep.
@@ -22,6 +24,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -45,7 +48,19 @@ static pid_t must_fork(void) {
 	return pid;
 }
 
-static void container(int processes, unsigned seconds, int waking) {
+static void vary(void) {
+	enum { MOST = 8 << 20 };
+	static char *memory;
+	if (memory) munmap(memory, MOST);
+	else srandom(getpid());
+	long long goal = now(CLOCK_PROCESS_CPUTIME_ID) + random() % (50 * MILLISECOND);
+	memory = mmap(NULL, MOST, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED) err(1, "mmap");
+	memset(memory, 1, random() % MOST);
+	while (now(CLOCK_PROCESS_CPUTIME_ID) < goal) {}
+}
+
+static void container(int processes, unsigned seconds, int waking, int varying) {
 	for (int i = 1; i < processes; i++) {
 		if (must_fork() == 0) {
 			sleep(seconds);
@@ -54,7 +69,8 @@ static void container(int processes, unsigned seconds, int waking) {
 	}
 	// The phase comes from the pid, so that containers do not wake together.
 	long long next = now(CLOCK_MONOTONIC) / SECOND * SECOND + getpid() * 617LL % 1000 * MILLISECOND;
-	while (waking) sleep_until(next += SECOND);
+	for (; waking || varying; sleep_until(next += SECOND))
+		if (varying) vary();
 }
 
 // burn_in_child returns when the child that burns has ended, whoever reaps it.
@@ -103,9 +119,9 @@ static void children(const char *mode, int count) {
 int main(int argc, char **argv) {
 	if (argc != 5) errx(2, "usage: load NAME MODE SECONDS COUNT");
 	const char *mode = argv[2];
-	int seconds = atoi(argv[3]), count = atoi(argv[4]), waking = !strcmp(mode, "waking");
+	int seconds = atoi(argv[3]), count = atoi(argv[4]), waking = !strcmp(mode, "waking"), varying = !strcmp(mode, "varying");
 	alarm(seconds);
-	if (waking || !strcmp(mode, "idle")) container(count, seconds, waking);
+	if (waking || varying || !strcmp(mode, "idle")) container(count, seconds, waking, varying);
 	else children(mode, count);
 	pause();
 }

@@ -54,7 +54,7 @@ static void transfer(const char *mode, const char *path, size_t block) {
 	char *buffer = take(block);
 	for (off_t at = 0;; at = (at + block) % FILE_BYTES) {
 		if ((writing ? pwrite(fd, buffer, block, at) : pread(fd, buffer, block, at)) < 0) err(1, "%s", path);
-		if (!writing) every(scanning ? MILLISECOND : 10 * MILLISECOND);
+		if (!writing && !scanning) every(10 * MILLISECOND);
 	}
 }
 
