@@ -97,7 +97,7 @@ type summary[T any] struct {
 type summedRow[T any] struct {
 	item    T // with the last facts and figures
 	samples int32
-	sums    []sum // by slot; nil while no figure has changed
+	sums    []sum // of the figures that have changed, by slot
 }
 
 // A sum covers a figure's samples up to its last change.
@@ -105,6 +105,7 @@ type sum struct {
 	total       float64
 	peak, last  metric.Value
 	count, upTo int32
+	slot        int
 }
 
 func (s *sum) extend(v metric.Value, upTo int32) {
@@ -140,14 +141,18 @@ func (m *summary[T]) add(s *metric.Snapshot) {
 }
 
 func (r *summedRow[T]) add(last, next []metric.Value) {
+	at := 0
 	for slot, v := range last {
 		if v == next[slot] {
 			continue
 		}
-		if r.sums == nil {
-			r.sums = make([]sum, len(last))
+		for at < len(r.sums) && r.sums[at].slot < slot {
+			at++
 		}
-		r.sums[slot].extend(v, r.samples)
+		if at == len(r.sums) || r.sums[at].slot != slot {
+			r.sums = slices.Insert(r.sums, at, sum{slot: slot})
+		}
+		r.sums[at].extend(v, r.samples)
 	}
 	r.samples++
 }
@@ -156,24 +161,23 @@ func (m *summary[T]) result(kind frameKind, s *metric.Snapshot) {
 	keys := slices.SortedFunc(maps.Keys(m.rows), func(a, b rowKey) int {
 		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.number, b.number), cmp.Compare(a.part, b.part))
 	})
-	items := make([]T, len(keys))
+	items, merges := make([]T, len(keys)), map[int]merge{}
+	for i := range m.columns {
+		merges[m.columns[i].slot] = m.columns[i].merge
+	}
 	for i, key := range keys {
 		row := m.rows[key]
-		if items[i] = row.item; row.sums == nil {
-			continue
-		}
+		items[i] = row.item
 		values := m.values(&items[i])
-		for j := range m.columns {
-			c := &m.columns[j]
-			all := row.sums[c.slot]
-			switch all.extend(values[c.slot], row.samples); {
+		for _, all := range row.sums {
+			switch all.extend(values[all.slot], row.samples); {
 			case all.count == 0: // it keeps its last reason
-			case c.merge == keepLast:
-				values[c.slot] = all.last
-			case c.merge == keepPeak, kind == peakFrame:
-				values[c.slot] = all.peak
+			case merges[all.slot] == keepLast:
+				values[all.slot] = all.last
+			case merges[all.slot] == keepPeak, kind == peakFrame:
+				values[all.slot] = all.peak
 			default:
-				values[c.slot] = metric.Of(all.total / float64(all.count))
+				values[all.slot] = metric.Of(all.total / float64(all.count))
 			}
 		}
 	}

@@ -37,9 +37,6 @@ func (*Ring) Dir() string { return "" }
 // Recover finds nothing.
 func (*Ring) Recover(func(*metric.Record)) ([]byte, error) { return nil, nil }
 
-// Checkpoint does nothing: a Ring does not outlive its process.
-func (*Ring) Checkpoint(func() ([]byte, error)) {}
-
 // After returns at most limit records whose Seq is above seq, oldest first.
 func (r *Ring) After(seq uint64, limit int) (records []metric.Record, _ error) {
 	r.mu.Lock()

@@ -10,19 +10,22 @@ import (
 	"jiffymon/metric"
 )
 
-// A Store keeps records and the latest checkpoint. The sampling loop calls
-// Finished and Checkpoint, so they must not block.
+// A Store keeps records. The sampling loop calls Finished, so that must not block.
 type Store interface {
 	// Recover returns the last checkpoint of an earlier agent, if there is one. It
 	// calls visit with every record since a minute before that, oldest first.
 	Recover(visit func(*metric.Record)) (checkpoint []byte, err error)
 	// Finished receives a record, whose Seq is for the store to set.
 	Finished(metric.Record)
-	// Checkpoint stores the result of encode after the records that came before
-	// it. Encoding is costly, so the store may skip all but the newest.
-	Checkpoint(encode func() ([]byte, error))
 	// Dir returns a directory that outlasts the agent, or "" if there is none.
 	Dir() string
+}
+
+// A Checkpointer is a [Store] that also keeps the latest checkpoint.
+type Checkpointer interface {
+	// Checkpoint stores the result of encode after the records that came before it. It
+	// must not block. Encoding is costly, so the store may skip all but the newest.
+	Checkpoint(encode func() ([]byte, error))
 }
 
 // A Journal gives each run exactly one record, even if the agent is restarted or
@@ -121,10 +124,11 @@ func (c *Checkpoint) AddIdle(id string, inode uint64, b *Baseline) {
 // Checkpoint stores what fill adds, together with what the last agent left that
 // no container has claimed yet.
 func (j *Journal) Checkpoint(fill func(*Checkpoint)) {
-	if j.store == nil {
+	j.written, j.changed = time.Now(), false
+	store, ok := j.store.(Checkpointer)
+	if !ok {
 		return
 	}
-	j.written, j.changed = time.Now(), false
 	next := Checkpoint{j.BootID, checkpoint{Version: checkpointVersion, Containers: []SavedRun{}}}
 	for _, s := range j.past.runs {
 		next.stored.Containers = append(next.stored.Containers, *s)
@@ -133,5 +137,5 @@ func (j *Journal) Checkpoint(fill func(*Checkpoint)) {
 		next.stored.Idle = append(next.stored.Idle, *s)
 	}
 	fill(&next)
-	j.store.Checkpoint(func() ([]byte, error) { return json.Marshal(next.stored) })
+	store.Checkpoint(func() ([]byte, error) { return json.Marshal(next.stored) })
 }
