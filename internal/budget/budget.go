@@ -53,10 +53,10 @@ func (b Budget) Apply() error {
 	return limitFiles(b.Files)
 }
 
-// FavourMemory lets the heap grow by a third between collections, where Go would let it
+// FavourMemory lets the heap grow by a quarter between collections, where Go would let it
 // double, unless GOGC says otherwise. A tick makes little garbage, so that costs little.
 func FavourMemory() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(33)
+		debug.SetGCPercent(25)
 	}
 }

@@ -218,7 +218,7 @@ const ioWaited = resources
 
 // past holds a container's last windows.
 type past struct {
-	windows     [24][resources + 1]float32
+	windows     [16][resources + 1]float32
 	first, last int // their numbers
 }
 

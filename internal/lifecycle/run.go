@@ -92,7 +92,7 @@ func (t *step) takeReading() {
 		carry(&r.Base.CPUUserSeconds, r.Last.CPUUserSeconds, o.Figures.CPUUserSeconds)
 		carry(&r.Base.CPUSystemSeconds, r.Last.CPUSystemSeconds, o.Figures.CPUSystemSeconds)
 	}
-	r.Last, r.Source = merge(&r.Last, &o.Figures), o.Source
+	r.Last, r.Source = o.merge(r.Last), o.Source
 }
 
 // carry handles a counter that was set back, as cgroup v1 allows. It subtracts the
@@ -105,17 +105,17 @@ func carry(base *metric.Value, before, now metric.Value) {
 
 // merge returns the newest figures. Where a file has failed or vanished, its
 // last value stands.
-func merge(last, now *metric.LifetimeMetrics) metric.LifetimeMetrics {
-	if *last == *now {
-		return *now
+func (o *Observation) merge(last metric.LifetimeMetrics) metric.LifetimeMetrics {
+	if last == o.Figures {
+		return last
 	}
-	merged := *last
+	o.merged = last
 	for _, def := range figures {
-		if v := def.Get(now); v.Available() || v == metric.Absent(metric.Unlimited) || !def.Get(&merged).Available() {
-			def.Set(&merged, v)
+		if v := def.Get(&o.Figures); v.Available() || v == metric.Absent(metric.Unlimited) || !def.Get(&o.merged).Available() {
+			def.Set(&o.merged, v)
 		}
 	}
-	return merged
+	return o.merged
 }
 
 // identify names the run, or recognises it as one that an earlier agent saved.

@@ -106,6 +106,8 @@ type Observation struct {
 	Baseline *Baseline
 
 	Waits Waits // with Timer
+
+	merged metric.LifetimeMetrics // scratch: a local one would be allocated at each step
 }
 
 // Waits are the facts that decide whether a record or a release is due.
