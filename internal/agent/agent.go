@@ -62,13 +62,15 @@ func (a *agent) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	budget.FavourMemory()
 	if err := a.fitMemoryLimit(); err != nil {
 		return err
 	}
 	a.Sampling.Monitor.BusiestProcesses = a.Findings || a.records()
 	if a.sampler, err = newSampler(a.group, a.env, a.Sampling); err != nil {
 		return err
+	}
+	if a.sampler.EBPF != nil { // without it, held files take far more than the heap does
+		budget.FavourMemory()
 	}
 	// Each output may add its own metrics to a.Handler.Collectors.
 	for _, start := range []func() error{a.startLedger, a.startFindings, a.startHandover, a.startHeartbeats, a.startOTLP} {

@@ -166,6 +166,7 @@ type departure struct {
 	removals []removal
 	from     uint64 // their hierarchies
 	last     uint64 // the time of the newest
+	absent time.Time // since when its other hierarchies are known to lack it
 	replaced bool   // a later cgroup at the path has been removed too
 }
 
@@ -189,7 +190,7 @@ func (v *lives) Removed() (totals []kernel.Totals) {
 	}
 	unfinished := map[string]bool{} // the cgroups at one path are reported in order
 	v.waiting = slices.DeleteFunc(v.waiting, func(d *departure) bool {
-		if age := clock.now.Sub(clock.time(d.last)); unfinished[d.path] || !v.finished(d, age) {
+		if unfinished[d.path] || !v.finished(d, clock) {
 			unfinished[d.path] = true
 			return false
 		}
@@ -230,7 +231,8 @@ func lastNames(path string, names int) string {
 }
 
 // finished reports whether nothing more will be learnt of a departure.
-func (v *lives) finished(d *departure, age time.Duration) bool {
+func (v *lives) finished(d *departure, clock clock) bool {
+	age := clock.now.Sub(clock.time(d.last))
 	counted := slices.ContainsFunc(d.removals, func(r removal) bool { return r.CPU > 0 })
 	for i := range d.removals {
 		if r := &d.removals[i]; r.Life.Dying > 0 && !counted {
@@ -242,15 +244,20 @@ func (v *lives) finished(d *departure, age time.Duration) bool {
 	if d.replaced || age >= removalWait {
 		return true
 	}
+	reported := true
 	for h, mount := range v.mounts {
 		if mount == "" || d.from&(1<<h) != 0 {
 			continue
 		}
-		if age < reportDelay || new(kernel.Buffer).Exists(mount, d.path[1:]) {
+		if reported = false; d.absent.IsZero() && new(kernel.Buffer).Exists(mount, d.path[1:]) {
 			return false
 		}
 	}
-	return true
+	// It may have left those a moment ago, after the reports were taken.
+	if d.absent.IsZero() {
+		d.absent = time.Now()
+	}
+	return reported || clock.now.Sub(d.absent) >= reportDelay
 }
 
 // used reports whether a cgroup has held a process. systemd makes and removes a

@@ -38,7 +38,7 @@ type Agent struct {
 func (a *Agent) Witnessed(start time.Time) bool { return start.After(a.Since) }
 
 // Step returns the state that follows an observation, and what the caller must
-// do about it. It changes none of its arguments, and reads no clock.
+// do about it. It changes nothing that the caller can see, and reads no clock.
 func (a *Agent) Step(s State, o *Observation) (State, Effects) {
 	if s.Phase == Released {
 		return s, Effects{}
@@ -106,7 +106,8 @@ func (t *step) empty() {
 	case t.Phase == Ended:
 		return
 	case t.Phase.OwesRecord():
-	case t.usedCPU() && (t.hasBaseline() || t.agent.Witnessed(o.Born)):
+	// A cgroup that is removed while it is read has no date, and was new if discovery saw it created.
+	case t.usedCPU() && (t.hasBaseline() || t.agent.Witnessed(o.Born) || t.Phase == New && o.SeenCreated && o.Born.IsZero()):
 		t.beginIfNeeded() // it ran between two reads
 	case o.Saved != nil:
 		t.begin(o.Born) // it ended while no agent was running

@@ -117,3 +117,11 @@ func TestNamesAreThoseOfTheFirstRelease(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestCgroupThatIsRemovedDuringItsFirstReadGetsARecord(t *testing.T) {
+	undated := cgroupAt(Empty, 2, time.Millisecond)
+	undated.SeenCreated, undated.Born = true, time.Time{}
+	if s, _ := after(undated, cgroupAt(Final, 3, time.Millisecond)); s.Phase != Ended || s.Run.Record().Metrics.CPUSeconds != metric.Of(0.001) {
+		t.Errorf("got %+v", s)
+	}
+}
