@@ -88,6 +88,7 @@ linters:
             - "**/internal/store/**"
             - "**/internal/history/**"
             - "**/internal/diagnose/**"
+            - "**/internal/advise/**"
             - "**/internal/why/**"
             - "**/internal/hub/**"
             - "**/internal/report/**"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime/debug"
 	"time"
@@ -87,11 +88,15 @@ func (c *reportCommand) run(ctx context.Context) error {
 	case "csv":
 		return sums.WriteCSV(c.stdout)
 	}
-	width := 0 // a file or a pipe gets names in full
-	if file, ok := c.stdout.(*os.File); ok {
+	return sums.WriteTable(c.stdout, terminalWidth(c.stdout))
+}
+
+// terminalWidth is 0 for a file or a pipe, which gets names in full.
+func terminalWidth(w io.Writer) (width int) {
+	if file, ok := w.(*os.File); ok {
 		width, _, _ = term.GetSize(int(file.Fd()))
 	}
-	return sums.WriteTable(c.stdout, width)
+	return width
 }
 
 // sourceError fails the whole report, because a report that lacks a node looks complete.

@@ -1,13 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"jiffymon/internal/config"
 	"jiffymon/internal/view/table"
@@ -60,11 +59,5 @@ func (c *whyCommand) answer(ctx context.Context) error {
 	case c.format == "csv":
 		return why.WriteCSV(c.stdout, report)
 	}
-	width := table.DefaultWidth
-	if file, ok := c.stdout.(*os.File); ok {
-		if columns, _, _ := term.GetSize(int(file.Fd())); columns > 0 {
-			width = min(columns, 120)
-		}
-	}
-	return why.WriteText(c.stdout, report, width)
+	return why.WriteText(c.stdout, report, min(cmp.Or(terminalWidth(c.stdout), table.DefaultWidth), 120))
 }
