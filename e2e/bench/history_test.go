@@ -52,8 +52,11 @@ func TestHistory(t *testing.T) {
 			snapshots = append(snapshots, history.Clone(s))
 			return nil
 		}))
-		if len(snapshots) < int(0.9*recorded.Seconds()) || len(snapshots[len(snapshots)-1].Containers) != containers {
+		if len(snapshots) < int(0.9*recorded.Seconds()) {
 			t.Fatalf("the history has %d snapshots", len(snapshots))
+		}
+		if got := len(snapshots[len(snapshots)-1].Containers); got != containers+1 { // this test has a cgroup too
+			t.Fatalf("the history has %d containers", got)
 		}
 
 		out := table{{"Measure", "At most", "Measured", "Verdict"}}
