@@ -159,7 +159,7 @@ func TestAKillIsExplainedInEveryPlace(t *testing.T) {
 			t.Errorf("%v: got %+v, want %s", c.args, got, c.want)
 		}
 	}
-	for route, want := range map[string]int{"history?since=then": 400, "why?sinse=1h": 400, "history?limit=0": 400, "history/pack?resolution=fine": 400, "why?container=nobody": 404} {
+	for route, want := range map[string]int{"history?since=then": 400, "why?from=1h": 400, "history?limit=0": 400, "history/pack?resolution=fine": 400, "why?container=nobody": 404} {
 		if status, body := agent.get(t, "/api/v1/"+route); status != want {
 			t.Errorf("%s: got %d %s", route, status, body)
 		}

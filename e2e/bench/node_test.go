@@ -21,7 +21,7 @@ type shape struct {
 	containers int
 	processes  int    // in each
 	mode       string // of testdata/load.c
-	busyEvery int // if set, one in so many has the mode varying
+	busyEvery  int    // if set, one in so many has the mode varying
 }
 
 // A node is a set of running containers.

@@ -66,13 +66,14 @@ func (u *Usage) ReadCSV(file io.Reader) error {
 	for {
 		limited.read = 0
 		row, err := rows.Read()
-		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
+		switch malformed, isMalformed := errors.AsType[*csv.ParseError](err); {
+		case isMalformed:
 			return fmt.Errorf("line %d: %w", t.line+malformed.StartLine, malformed.Err)
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+		case errors.Is(err, io.ErrUnexpectedEOF):
 			return errors.New("it was cut short")
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if t.skips(row) {

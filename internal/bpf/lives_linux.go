@@ -164,10 +164,10 @@ func (v *lives) convert(key *lifeKey, l *life, clock clock) kernel.Life {
 type departure struct {
 	path     string
 	removals []removal
-	from     uint64 // their hierarchies
-	last     uint64 // the time of the newest
-	absent time.Time // since when its other hierarchies are known to lack it
-	replaced bool   // a later cgroup at the path has been removed too
+	from     uint64    // their hierarchies
+	last     uint64    // the time of the newest
+	absent   time.Time // since when its other hierarchies are known to lack it
+	replaced bool      // a later cgroup at the path has been removed too
 }
 
 const (

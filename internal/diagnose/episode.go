@@ -83,7 +83,7 @@ func (d *Detector) judge(t *track, rules []*rule) {
 
 func (d *Detector) conclude(t *track, e *episode) {
 	if f, ok := e.finding(t); ok {
-		f.Ongoing = t.seen == d.last.time && d.last.time.Sub(e.end) < windowLength && e.last >= d.window.number-2
+		f.Ongoing = t.seen.Equal(d.last.time) && d.last.time.Sub(e.end) < windowLength && e.last >= d.window.number-2
 		d.emit(f)
 	}
 }
