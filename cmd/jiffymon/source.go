@@ -43,6 +43,9 @@ func (s *historySource) declare(flags *pflag.FlagSet, fromHelp string) {
 		if _, err := config.File().Parse(text); err == nil && !isURL(text) {
 			return text, nil
 		}
+		if info, err := os.Stat(text); err == nil && info.IsDir() {
+			return "", errors.New("it is a directory, which goes to --state-dir")
+		}
 		return parseURL(text)
 	}
 	config.Var(flags, &s.dir, "state-dir", "", config.Path().OrEmpty(),

@@ -267,8 +267,11 @@ func (s *subject) describe() string {
 		f.say("It ended at %s with exit code %.0f, which stands for signal %.0f.", at, code, code-signalled)
 	case code >= 0:
 		f.say("It ended at %s with exit code %.0f.", at, code)
-	default:
-		f.say("It ended at %s, and its exit code is unknown.", at)
+	default: // the record may be incomplete, and then has the time of its last reading
+		f.say("It ended at %s or later, and its exit code is unknown.", at)
+	}
+	if peak := number(s.ending.MemoryPeakBytes); peak > s.peak {
+		f.say("Its record has a memory peak of %s.", size(peak))
 	}
 	return f.finish().Text
 }
@@ -280,7 +283,7 @@ func (s *subject) sayUse(f *finding) {
 		use = append(use, amount(cpuUse, cores)+" on average")
 	}
 	if s.peak > 0 {
-		use = append(use, "at most "+size(s.peak))
+		use = append(use, "at most "+size(s.peak)+" in a sample")
 	}
 	for i, waited := range []float64{s.end.cpuWait - s.atFirst.cpuWait, s.end.memoryWait - s.atFirst.memoryWait, s.end.ioWait - s.atFirst.ioWait} {
 		if waited >= 0 && seconds >= windowLength.Seconds() {
@@ -293,5 +296,8 @@ func (s *subject) sayUse(f *finding) {
 	}
 	if waits != nil {
 		f.say("It waited for %s of that time.", strings.Join(waits, ", "))
+		if s.end.throttledPeriods > s.atFirst.throttledPeriods && s.end.cpuWait > s.atFirst.cpuWait {
+			f.say("The wait for CPU includes throttling.")
+		}
 	}
 }

@@ -43,6 +43,24 @@ func TestAQuestionAboutTheCulpritSaysThatItIsOne(t *testing.T) {
 	}
 }
 
+func TestASummaryClaimsNoMoreThanIsKnown(t *testing.T) {
+	r := ask("api", func(s *scene) {
+		api, take := s.add("api", "0"), s.take
+		api.cores, api.throttled = 0.2, 0.8
+		s.run(30)
+		s.actors, s.take = nil, func(snapshot *metric.Snapshot) {
+			snapshot.Ended = []metric.Ending{{ID: "api", End: epoch.Add(20 * time.Second), MemoryPeakBytes: metric.Of(40 * mib)}}
+			take(snapshot)
+		}
+		s.run(1)
+	})
+	for _, phrase := range []string{"at most 10 MiB in a sample", "includes throttling", "ended at 03:10:20 or later", "peak of 40 MiB"} {
+		if text := r.Containers[0].Text; !strings.Contains(text, phrase) {
+			t.Errorf("no %q in %s", phrase, text)
+		}
+	}
+}
+
 func TestRules(t *testing.T) {
 	for name, c := range map[string]struct {
 		plot    func(*scene)
@@ -82,7 +100,16 @@ func TestRules(t *testing.T) {
 			s.run(30)
 			api.cpuWait, s.node.OutsideCPUPerCorePercent = 0.5, metric.Of(260)
 			s.run(30)
-		}, "cpu_contention api", []string{"Work outside any container rose"}},
+		}, "cpu_contention api", []string{"Work outside any container rose", "Limit or move the work outside containers"}},
+		"a latecomer's use is of its own life": {func(s *scene) {
+			api := s.add("api", "0-3")
+			api.cores = 0.4
+			s.run(31)
+			api.cpuWait, s.node.OutsideCPUPerCorePercent = 0.5, metric.Of(200)
+			s.run(15)
+			s.add("etl", "0-3").cores = 1.5
+			s.run(15)
+		}, "cpu_contention api etl", []string{"etl started at 03:10:46 and used 1.5 cores", "Limit or move the work outside containers"}},
 		"a host is not blamed for what runs in it": {func(s *scene) {
 			api, host, etl := s.add("api", "0"), s.add("host", "0"), s.add("etl", "0")
 			etl.Parent, etl.Parents.CPU, api.cores = "host", "host", 0.3

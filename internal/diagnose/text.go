@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 type finding struct {
 	metric.Finding
 	who       string
+	chief     string // the likeliest cause, which need not be a container
 	sentences []string
 }
 
@@ -44,7 +46,10 @@ func (f *finding) period() string {
 }
 
 func (f *finding) accuse(id *metric.Identity) {
-	if id.ID != "" && len(f.Culprits) < metric.MaxCulprits {
+	if id.ID == "" {
+		f.chief = cmp.Or(f.chief, "the work outside containers")
+	} else if len(f.Culprits) < metric.MaxCulprits {
+		f.chief = cmp.Or(f.chief, nameOf(id))
 		f.Culprits, f.CulpritNames = append(f.Culprits, id.ID), append(f.CulpritNames, displayName(id))
 	}
 }
@@ -57,6 +62,9 @@ func (f *finding) sayWho(e *episode, v verdict, where func(*track) string) {
 		name, use := u.name(), amount(e.resource, e.mean(u))
 		switch {
 		case e.rose(u) && u.before == 0 && e.start.Sub(u.track.born) < 3*windowLength:
+			if lived := f.End.Sub(u.track.born).Seconds(); (e.resource == cpuUse || e.resource == ioUse) && lived >= 1 && lived < e.weighed {
+				use = amount(e.resource, u.sum/lived)
+			}
 			f.say("%s started at %s and used %s %s.", name, u.track.born.Local().Format(time.TimeOnly), use, where(u.track))
 		case e.rose(u):
 			f.say("%s rose from %s to %s %s as it began.", name, amount(e.resource, u.before), use, where(u.track))
@@ -105,12 +113,7 @@ func (e *episode) list(users []*user) string {
 }
 
 // target returns whom advice to limit or move should name.
-func (f *finding) target() string {
-	if f.CulpritNames == nil {
-		return "its neighbours"
-	}
-	return shorten(f.CulpritNames[0])
-}
+func (f *finding) target() string { return cmp.Or(f.chief, "its neighbours") }
 
 // displayName may join two names, which together can be too long for one.
 func displayName(id *metric.Identity) string {
