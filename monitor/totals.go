@@ -138,13 +138,19 @@ func (t *totals) claim(c *container, current kernel.Directory) *unclaimed {
 		case slices.Contains(u.Directories, current):
 			return nil
 		case !u.of(c) && slices.ContainsFunc(t.readBy[path], u.of):
-		case !u.of(c) && c.withdrawn && c.directory.Inode != 0: // a later cgroup belongs to a later target
+		case !u.of(c) && c.withdrawn && t.recognises(c): // a later cgroup belongs to a later target
 		default:
 			t.remove(path, func(other *unclaimed) bool { return other == u })
 			return u
 		}
 	}
 	return nil
+}
+
+// recognises reports whether totals can be matched to the directory that a container read
+// last. They cannot if a v1 cgroup was read while it was only in a hierarchy such as blkio.
+func (t *totals) recognises(c *container) bool {
+	return c.directory.Inode != 0 && t.source.Follows(c.directory.Mount)
 }
 
 // of reports whether the totals are those of the cgroup that a container read last.
@@ -173,9 +179,9 @@ func (a *advancer) lookUpLife(r *reading) {
 		return
 	}
 	g := c.probe.group
-	c.followed = t.source.Follows(g.Mount())
+	c.followed = true
 	isNew := c.probe.generation != c.generation
-	if !c.followed || !r.stats.Empty && (!isNew || !c.target.Fresh) {
+	if !t.source.Follows(g.Mount()) || !r.stats.Empty && (!isNew || !c.target.Fresh) {
 		return
 	}
 	if r.stats.Empty && !isNew && !c.state.Phase.OwesRecord() && r.stats.CPU.Usage == c.state.Baseline.CPU {
@@ -250,7 +256,7 @@ func (a *advancer) observeTotals(r *reading) (found bool) {
 	}
 	for u := t.claim(c, current); u != nil; u = t.claim(c, current) {
 		run, phase, own := &c.state.Run, c.state.Phase, u.of(c)
-		unread := phase == lifecycle.New || phase.OwesRecord() && run.Instance == ""
+		unread := phase == lifecycle.New || phase.OwesRecord() && run.Instance == "" || c.hasCgroup() && !t.recognises(c)
 		switch {
 		case !own && u.CPU == metric.CountOf(0) && (!unread || r.stats != nil):
 			continue // nothing ran in it

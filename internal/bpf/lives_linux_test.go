@@ -122,6 +122,22 @@ func TestAContainerThatCameAndWentUnseenGetsItsExactTotals(t *testing.T) {
 	})
 }
 
+func TestACgroupThatWasReadHalfMadeGetsOneCompleteRecord(t *testing.T) {
+	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
+		a := pausedAgent(t, live, "/jobs/*")
+		if err := os.Mkdir(live.Dir("blkio", "/jobs/c"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		a.monitor.SetInventory(monitor.Inventory{Targets: []monitor.Target{{Identity: metric.Identity{ID: "c"}, CgroupPath: "/jobs/c", Fresh: true}}})
+		a.monitor.Sample()
+		run(live, "/jobs/c", "work spin 5ms; exit 7")
+		nodetest.WaitFor(t, "a record", func() bool { a.monitor.Sample(); return len(a.records) > 0 })
+		if rec := a.records[0]; len(a.records) != 1 || !rec.Complete || rec.Metrics.ExitCode != metric.Of(7) {
+			t.Errorf("got %+v", a.records)
+		}
+	})
+}
+
 func TestEachOfManyContainersGetsOneCompleteRecord(t *testing.T) {
 	nodetest.EachLayout(t, func(t *testing.T, live *nodetest.Cgroups) {
 		a := pausedAgent(t, live, "/jobs/*/*")
