@@ -208,7 +208,8 @@ func TestRunKnowsMemoryOnlyWhereItSawSome(t *testing.T) {
 		t.Errorf("with no sample: %v", f)
 	}
 
-	s = startScript(t, "exec $J run --interval 1h -- dd if=/dev/zero of=/dev/null bs=256M count=1")
+	// The launcher is larger than the job.
+	s = startScript(t, `exec perl -e '$x .= "x" x 65536 for 1..5000; exec @ARGV' $J run --interval 1h -- dd if=/dev/zero of=/dev/null bs=256M count=1`)
 	s.expectStatus(0)
 	if f := s.record().Metrics; !(math.Abs(numberOf(f.MemoryPeakBytes)-264<<20) <= 8<<20) || f.MemoryMeanBytes.Available() {
 		t.Errorf("with a spike between samples: %v", f)

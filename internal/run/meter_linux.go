@@ -1,8 +1,9 @@
 package run
 
 import (
-	"errors"
+	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -49,8 +50,8 @@ func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, err
 	rec, _ := m.Draft(m.name)
 	m.Sample()
 	last, _ := m.Draft(m.name)
-	var own, reaped unix.Rusage
-	if err := errors.Join(unix.Getrusage(unix.RUSAGE_SELF, &own), unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped)); err != nil {
+	var reaped unix.Rusage
+	if err := unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped); err != nil {
 		return nil, os.NewSyscallError("getrusage", err)
 	}
 
@@ -74,11 +75,20 @@ func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, err
 	f.MemoryByteSeconds = f.MemoryMeanBytes.Mul(f.DurationSeconds)
 	// The kernel keeps the peak RSS of the largest process, however brief. A child
 	// starts with its parent's peak, so a value that is not above ours says nothing.
-	if reaped.Maxrss > max(own.Maxrss, m.before.Maxrss) {
+	if own, known := ownPeakKiB(); known && reaped.Maxrss > m.before.Maxrss && float64(reaped.Maxrss) > own {
 		peak := metric.Of(float64(reaped.Maxrss) * 1024)
 		f.MemoryPeakBytes = f.MemoryPeakBytes.Max(peak).Or(peak)
 	}
 	return &rec, nil
+}
+
+// ownPeakKiB returns the peak RSS of this program. The one in our rusage would also
+// cover the program that ran in this process before, such as a large launcher.
+func ownPeakKiB() (kib float64, known bool) {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "\nVmHWM:")
+	_, err := fmt.Sscan(rest, &kib)
+	return kib, err == nil
 }
 
 // setCounters takes each counter from the better of its two sources.
