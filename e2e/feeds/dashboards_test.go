@@ -40,6 +40,14 @@ func (n fullNode) Latest() *metric.Snapshot {
 	return s
 }
 
+func (n fullNode) Findings() []metric.Finding {
+	return []metric.Finding{{Kind: metric.KindCPUContention, Container: "api", Culprits: []string{"etl"}, Start: n.start, End: time.Now(), Ongoing: true}}
+}
+
+func (fullNode) Counts() map[metric.FindingKind]uint64 {
+	return map[metric.FindingKind]uint64{metric.KindCPUContention: 1}
+}
+
 func fill[M any](catalogue metric.Catalogue[M], m *M, count metric.Value) {
 	for d := range catalogue.All() {
 		d.Set(m, metric.Of(50))
@@ -50,8 +58,9 @@ func fill[M any](catalogue metric.Catalogue[M], m *M, count metric.Value) {
 }
 
 func serveFullNode(t *testing.T) *rig.Server {
-	handler, err := publish.NewHandler(fullNode{time.Now()},
-		publish.HandlerOptions{Prometheus: publish.PrometheusOptions{CAdvisorNames: true}})
+	node := fullNode{time.Now()}
+	handler, err := publish.NewHandler(node,
+		publish.HandlerOptions{Findings: node, Prometheus: publish.PrometheusOptions{CAdvisorNames: true}})
 	if err != nil {
 		t.Fatal(err)
 	}
