@@ -117,6 +117,7 @@ func (t *Tree) settle() {
 		t.total.add(m.gain)
 		m.gain, m.guessed = tally{}, false
 	}
+	t.recoverFromRoot()
 	t.summarise(lostRunning)
 }
 

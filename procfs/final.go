@@ -183,6 +183,15 @@ func (t *Tree) takeFinalTimes() {
 	t.awaited = kept
 }
 
+// recoverFromRoot follows a loss of events, after which no final time is awaited any
+// more. What the root has reaped of those members is still in its own counters.
+func (t *Tree) recoverFromRoot() {
+	f, root := &t.tracker.follower, t.root
+	if !f.exact && f.reportsFrees() && len(t.awaited) == 0 && root != nil && !root.omitted() && t.extent != withoutDescendants {
+		t.total.raise(tally{cpuTime: root.own[cpuTime] + root.reaped[cpuTime]})
+	}
+}
+
 // stillAwaited counts the departed members whose final time has not come.
 func (t *Tree) stillAwaited() (n uint64) {
 	for _, a := range t.awaited {

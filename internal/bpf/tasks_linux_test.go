@@ -107,9 +107,9 @@ func (l *lossy) Take(spare []kernel.Event) ([]kernel.Event, bool) {
 func (l *lossy) Lost() uint64 { return l.takes.Load() / 3 }
 
 func TestLostEventsTurnTheFlagAndMoveNoCounter(t *testing.T) {
-	u, counted, kernel := follow(t, &lossy{TaskSource: load(t, "").Tasks}, `for n in $(seq 100); do work spin 10ms; done`)
-	// A child that is reaped around a loss can lack its last time slices.
-	if u.Complete || counted > kernel*1.002 || counted < kernel*0.9 {
+	// The shell stays for a few updates, so that its own counters are read after the last child.
+	u, counted, kernel := follow(t, &lossy{TaskSource: load(t, "").Tasks}, `for n in $(seq 100); do work spin 10ms; done; sleep 1`)
+	if u.Complete || counted > kernel*1.002 || counted < kernel*0.96 {
 		t.Errorf("got %v s of %v s: %+v", counted, kernel, u)
 	}
 }
