@@ -20,8 +20,8 @@ const (
 	// interval.
 	retryGap = time.Second
 	// minRoundGap is the least time between two rounds that succeed. The
-	// NodeManager forgets a container about a second after its end.
-	minRoundGap = 100 * time.Millisecond
+	// NodeManager can forget a container a tenth of a second after its end.
+	minRoundGap = 5 * time.Millisecond
 	// maxSingleRequests bounds the requests for single containers in one round.
 	maxSingleRequests = 64
 )
