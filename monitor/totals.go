@@ -61,6 +61,10 @@ var slurmBatchTask = regexp.MustCompile(`^(.*)/step_batch(?:/user)?/task_0$`)
 func (t *totals) gather() {
 	now := time.Now()
 	for _, removed := range t.source.Removed() {
+		followed := func(d kernel.Directory) bool { return t.source.Follows(d.Mount) }
+		if removed.CPU == metric.CountOf(0) && !slices.ContainsFunc(removed.Directories, followed) {
+			continue // v1's cpu hierarchy, which YARN may use alone, does not show whether anything ran
+		}
 		u := &unclaimed{Totals: removed, since: now}
 		if strings.HasSuffix(u.Path, "/task_0") {
 			if found := slurmBatchTask.FindStringSubmatch(u.Path); found != nil && u.ExitCode.Available() {
