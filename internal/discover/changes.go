@@ -2,7 +2,6 @@ package discover
 
 import (
 	"reflect"
-	"slices"
 	"time"
 
 	"jiffymon/internal/task"
@@ -27,8 +26,8 @@ type changes struct {
 
 	pending   urgency
 	last      *monitor.Inventory
-	notBefore time.Time // the earliest time to build the next inventory
-	ration    task.Ration
+	notBefore time.Time   // the earliest time to build the next inventory
+	ration    task.Ration // of new containers
 }
 
 // note records a change. It is for discovery's own goroutine.
@@ -54,25 +53,29 @@ func (c *changes) flush(now time.Time, build func() *monitor.Inventory) (retry t
 		return c.notBefore
 	default:
 		c.pending = unchanged
-		c.send(build())
+		c.ration.Use(now, c.send(build()))
 		// An inventory costs in proportion to its size. A pause in the same proportion
 		// keeps a storm of containers from taking more than a fraction of a core.
-		c.ration.Use(now, 1)
 		c.notBefore = c.ration.Allows(now.Add(time.Millisecond + time.Duration(len(c.last.Targets))*10*time.Microsecond))
 	}
 	return time.Time{}
 }
 
-// send publishes an inventory, unless it only repeats the last.
-func (c *changes) send(inventory *monitor.Inventory) {
+// send publishes an inventory, unless it only repeats the last. It counts the new containers.
+func (c *changes) send(inventory *monitor.Inventory) (fresh int) {
 	// A Fresh target is never a repeat: two create events in a row mean the cgroup
 	// was removed and recreated.
-	fresh := slices.ContainsFunc(inventory.Targets, func(t monitor.Target) bool { return t.Fresh })
-	if fresh {
+	for i := range inventory.Targets {
+		if inventory.Targets[i].Fresh {
+			fresh++
+		}
+	}
+	if fresh > 0 {
 		c.note(nextPoll) // to withdraw the target, if it is gone already
 	}
-	if fresh || !reflect.DeepEqual(c.last, inventory) {
+	if fresh > 0 || !reflect.DeepEqual(c.last, inventory) {
 		c.last = inventory
 		c.publish(*inventory)
 	}
+	return fresh
 }

@@ -16,13 +16,14 @@ import (
 // target for, and that can be a sandbox, or an alias in another hierarchy.
 const departedFor = 30 * time.Second
 
-// ExpectRemovals says that every removal will be reported. Nothing is then lost by
-// finding a container late, so a storm of them is taken in batches, and is no gap.
+// ExpectRemovals says that every removal will be reported. A container that is found
+// late then has its totals, so a storm of them is taken in batches, and is no gap. Fewer
+// are taken at once, since a runtime soon forgets the name of one that has ended.
 // It takes the monitor's interval, and must be called before Run.
 func (d *Discoverer) ExpectRemovals(interval time.Duration) (noteRemoved func(ends map[string]time.Time)) {
 	d.removed = make(chan map[string]time.Time, 16)
 	d.tree.remembers = departedFor + 2*interval
-	d.changes.ration = task.Ration{Units: 5, Window: time.Second}
+	d.changes.ration = task.Ration{Units: 25, Window: time.Second}
 	return d.noteRemoved
 }
 
