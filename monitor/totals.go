@@ -142,7 +142,8 @@ func (t *totals) claim(c *container, current kernel.Directory) *unclaimed {
 		case slices.Contains(u.Directories, current):
 			return nil
 		case !u.of(c) && slices.ContainsFunc(t.readBy[path], u.of):
-		case !u.of(c) && c.withdrawn && t.recognises(c): // a later cgroup belongs to a later target
+		// A later cgroup belongs to a later target. But a target that was never read may stand for several.
+		case !u.of(c) && c.withdrawn && t.recognises(c) && slices.Contains(t.readBy[path], c):
 		default:
 			t.remove(path, func(other *unclaimed) bool { return other == u })
 			return u
