@@ -84,6 +84,69 @@ paths:
         "403": {description: "The agent has no token, and the request is not local", content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
         "500": {description: The ledger cannot be read, content: *error}
         "503": {$ref: "#/components/responses/Busy"}
+  /api/v1/running:
+    get:
+      tags: [agent]
+      summary: The record so far of each running container
+      responses:
+        "200":
+          description: The records. Each has the seq 0, and its last sample as its end
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [running]
+                properties:
+                  running: {type: array, items: {$ref: "#/components/schemas/Record"}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {description: "The agent has no token, and the request is not local", content: *error}
+        "503": {$ref: "#/components/responses/Busy"}
+  /api/v1/usage:
+    get:
+      tags: [agent, hub]
+      summary: What each workload used on each day, for report and advise
+      description: The lines are JSON, and the summaries in them have a binary form. For figures, use those commands with `--format json`.
+      parameters:
+        - {name: since, in: query, schema: {type: string, format: date-time, example: "2026-01-01T00:00:00Z"}}
+        - {name: until, in: query, schema: {type: string, format: date-time, example: "2026-02-01T00:00:00Z"}}
+      responses:
+        "200": {description: "The last line has `coverage`, or else `error`", content: {application/jsonl: {schema: {type: string}}}}
+        "400": {$ref: "#/components/responses/Malformed"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "503": {$ref: "#/components/responses/Busy"}
+    post:
+      tags: [hub]
+      summary: Send the summaries that follow the position in the answer to a heartbeat
+      description: A batch that the hub has had before is passed over.
+      security: [{}, {token: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [version, node, batches]
+              properties:
+                version: {type: integer, enum: [1]}
+                node: {type: string}
+                batches:
+                  type: array
+                  items:
+                    type: object
+                    required: [seq, run]
+                    properties:
+                      seq: {type: integer, minimum: 1}
+                      run: {type: string, description: New at each start of the agent}
+                      from: {type: string, format: date-time}
+                      time: {type: string, format: date-time}
+                      entries: {type: string, format: byte}
+      responses:
+        "204": {description: Accepted}
+        "400": {description: "`malformed` or `invalid`", content: *error}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {description: "`wrong_node`: the client certificate names another", content: *error}
+        "413": {description: "`oversized`: above 1 MiB", content: *error}
+        "503": {$ref: "#/components/responses/Busy"}
   /api/v1/history:
     get:
       tags: [agent]
@@ -182,7 +245,10 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Heartbeat"}}}
       responses:
-        "204": {description: Accepted}
+        "204":
+          description: Accepted
+          headers:
+            Jiffymon-Usage-Position: {description: "SEQ/RUN of the node's last batch of summaries, if the hub has room for more", schema: {type: string}}
         "400": {description: "`malformed`, or `invalid`: another version, or a figure that cannot be", content: *error}
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "403": {description: "`wrong_node`: the client certificate names another", content: *error}
@@ -518,8 +584,9 @@ components:
         runtime: {type: string, example: kubernetes}
         name: {type: string}
         app: {type: string, description: "The YARN application, pod or Slurm job"}
-        queue: {type: string, description: The YARN queue or Kubernetes namespace}
+        queue: {type: string, description: "The YARN queue, Kubernetes namespace or Slurm partition"}
         user: {type: string}
+        workload: {type: string, description: What recurs or is replicated, example: prod/deployment/web/nginx}
         parent: {type: string, description: The container that this one runs inside}
         parents:
           type: object

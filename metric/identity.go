@@ -1,6 +1,9 @@
 package metric
 
-import "strings"
+import (
+	"maps"
+	"strings"
+)
 
 // Identity says which container figures belong to. Only ID and Runtime are
 // always known; names can come late or never. Every string has been through
@@ -12,9 +15,11 @@ type Identity struct {
 	Name    string  `json:"name"`
 	// App is the YARN application, pod or Slurm job.
 	App string `json:"app"`
-	// Queue is the YARN queue or Kubernetes namespace.
+	// Queue is the YARN queue, Kubernetes namespace or Slurm partition.
 	Queue string `json:"queue"`
 	User  string `json:"user"`
+	// Workload is what recurs or is replicated, such as a Deployment's container.
+	Workload string `json:"workload,omitempty"`
 	// Parent is the ID of the container that this one runs inside, such as the
 	// service that hosts it. Parents says which figures that one includes.
 	Parent  string  `json:"parent,omitempty"`
@@ -46,7 +51,43 @@ const (
 	// have, in cores and in bytes.
 	LabelDesiredCPU    = "cpu_request_desired"
 	LabelDesiredMemory = "memory_request_desired"
+	// The limits in a pod's spec, as they are written there.
+	LabelCPULimit    = "cpu_limit"
+	LabelMemoryLimit = "memory_limit"
+	LabelPodOwner    = "pod_owner" // such as "deployment/web"
+
+	LabelAppName      = "app_name"  // of a YARN application or a Slurm job
+	LabelFramework    = "framework" // "mapreduce", "spark" or "tez"
+	LabelRole         = "role"      // in a YARN application, such as "map"
+	LabelMemoryStep   = "minimum_allocation_mb"
+	LabelVirtualRatio = "vmem_pmem_ratio" // if the NodeManager enforces it
+	LabelAccount      = "account"
+	LabelTasksPerNode = "tasks_per_node"
+
+	LabelComposeProject = "compose_project"
+	LabelComposeService = "compose_service"
+
+	// LabelJVMHeap is how large a JVM's heap may grow: in bytes, or as a share of its
+	// memory limit, such as "25%".
+	LabelJVMHeap = "jvm_heap"
+
+	// LabelWorkload is the one that users set, to name a workload themselves.
+	LabelWorkload = "jiffymon/workload"
 )
+
+// Label sets labels, given as keys and values, but none to an empty value. Maps of
+// labels are shared, so it changes only a copy.
+func (id *Identity) Label(pairs ...string) {
+	copied := false
+	for ; len(pairs) > 1; pairs = pairs[2:] {
+		if key, value := pairs[0], pairs[1]; value != "" && id.Labels[key] != value {
+			if !copied {
+				id.Labels, copied = maps.Clone(orEmpty(id.Labels)), true
+			}
+			id.Labels[key] = value
+		}
+	}
+}
 
 // A Runtime is what started a container.
 type Runtime string

@@ -40,6 +40,10 @@ type NodeMetrics struct {
 	FinishedContainers             Value
 	FinishedCPUSeconds             Value
 
+	CPUReservedCores, CPUPredictedPeakCores, CPUReclaimableCores                         Value
+	MemoryReservedBytes, MemoryPredictedPeakBytes, MemoryReclaimableBytes                Value
+	PredictionRiskPercent, CPUPredictionExceededPercent, MemoryPredictionExceededPercent Value
+
 	VCores                    Value
 	YARNCPULimitPercent       Value
 	YARNMemoryBytes           Value
@@ -143,6 +147,25 @@ var nodeDefs = []Def[NodeMetrics]{
 		func(m *NodeMetrics) *Value { return &m.FinishedContainers }},
 	{"finished_cpu_seconds", Counter, Seconds, "CPU time of those containers, where known. Nested containers count once.",
 		func(m *NodeMetrics) *Value { return &m.FinishedCPUSeconds }},
+
+	{"cpu_reserved_cores", Gauge, Cores, "Sum of the containers' CPU reservations that are known, with YARN's vcores as cores.",
+		func(m *NodeMetrics) *Value { return &m.CPUReservedCores }},
+	{"memory_reserved_bytes", Gauge, Bytes, "Sum of the containers' memory reservations that are known.",
+		func(m *NodeMetrics) *Value { return &m.MemoryReservedBytes }},
+	{"cpu_predicted_peak_cores", Gauge, Cores, "What the node's busiest minute of the next hour will stay within, at prediction_risk_percent.",
+		func(m *NodeMetrics) *Value { return &m.CPUPredictedPeakCores }},
+	{"memory_predicted_peak_bytes", Gauge, Bytes, "What the node's used memory will stay within for the next hour, at prediction_risk_percent.",
+		func(m *NodeMetrics) *Value { return &m.MemoryPredictedPeakBytes }},
+	{"cpu_reclaimable_cores", Gauge, Cores, "CPU that has been reserved for all of the last hour, less the predicted peak.",
+		func(m *NodeMetrics) *Value { return &m.CPUReclaimableCores }},
+	{"memory_reclaimable_bytes", Gauge, Bytes, "Memory that has been reserved for all of the last hour, less the predicted peak.",
+		func(m *NodeMetrics) *Value { return &m.MemoryReclaimableBytes }},
+	{"prediction_risk_percent", Gauge, Percent, "Share of the predicted peaks that may be exceeded.",
+		func(m *NodeMetrics) *Value { return &m.PredictionRiskPercent }},
+	{"cpu_prediction_exceeded_percent", Gauge, Percent, "Share of the last week's predicted peaks of CPU that were exceeded.",
+		func(m *NodeMetrics) *Value { return &m.CPUPredictionExceededPercent }},
+	{"memory_prediction_exceeded_percent", Gauge, Percent, "Share of the last week's predicted peaks of memory that were exceeded.",
+		func(m *NodeMetrics) *Value { return &m.MemoryPredictionExceededPercent }},
 
 	{"vcores", Gauge, VCores, "The node's vcores: YARN's, or else its logical CPUs.",
 		func(m *NodeMetrics) *Value { return &m.VCores }},

@@ -106,6 +106,8 @@ type Container struct {
 	Disks   []Disk           `json:"disks,omitempty"`
 	Metrics ContainerMetrics `json:"-"`
 	Backlog *Backlog         `json:"-"`
+	// MemoryNeed is a record's memory_need_bytes, but of only the time since the last tick.
+	MemoryNeed Value `json:"-"`
 	// CountersStart is set if the counters are older than the container: it runs
 	// in a cgroup that was kept from an earlier run, and was made at this time.
 	CountersStart time.Time `json:"-"`

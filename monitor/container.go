@@ -90,13 +90,13 @@ func (c *container) update(t *Target) bool {
 	return true
 }
 
-// keepName gives a container that has no name, queue or user the one that it had.
+// keepName gives a container that has no name, queue, user or workload the one that it had.
 func (c *container) keepName(earlier *metric.Identity) {
 	id := &c.target.Identity
 	if id.Name == "" && earlier.Name != "" {
 		id.Name, id.App, id.Labels = earlier.Name, earlier.App, earlier.Labels
 	}
-	id.Queue, id.User = cmp.Or(id.Queue, earlier.Queue), cmp.Or(id.User, earlier.User)
+	id.Queue, id.User, id.Workload = cmp.Or(id.Queue, earlier.Queue), cmp.Or(id.User, earlier.User), cmp.Or(id.Workload, earlier.Workload)
 }
 
 func (c *container) anchor() lifecycle.Anchor {

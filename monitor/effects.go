@@ -104,7 +104,7 @@ func (a *advancer) stepWithFigures(r *reading, o lifecycle.Observation) {
 	}
 	a.step(c, o)
 
-	c.current.CountersStart, c.current.Backlog = time.Time{}, nil
+	c.current.CountersStart, c.current.Backlog, c.current.MemoryNeed = time.Time{}, nil, metric.Value{}
 	if r.stats != nil {
 		c.current.Backlog = c.quota.backlog
 	}
@@ -125,6 +125,7 @@ func (a *advancer) stepWithFigures(r *reading, o lifecycle.Observation) {
 	if r.stats != nil && r.source.Memory == metric.FromCgroup {
 		l.memory.StartCgroup(run.Base.MemoryPeakBytes, run.Witnessed)
 		l.memory.AddCgroup(&r.stats.Memory, c.probe.full || !c.running())
+		c.current.MemoryNeed = l.memory.LatestNeed()
 	}
 }
 

@@ -24,7 +24,7 @@ type gpuRig struct {
 func withGPUs(t *testing.T, test func(*testing.T, *gpuRig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &gpuRig{began: time.Now()}
-		r.rig = newRig(t, 1, Options{GPUs: collect.GPUs{Source: r, Interval: time.Second, SlurmEnvironments: true}})
+		r.rig = newRig(t, 1, Options{GPUs: collect.GPUs{Source: r, Interval: time.Second}})
 		test(t, r)
 	})
 }
@@ -236,29 +236,4 @@ func TestANodeWithoutGPUsLooksForThemOnceAMinute(t *testing.T) {
 		}
 		checkContainer(t, r.tick(), "/a", want{"gpu_percent": "50"})
 	})
-}
-
-func TestSlurmsGPUsComeFromTheEnvironmentsOfAJob(t *testing.T) {
-	const job = "SLURM_JOB_ID=7\x00"
-	for gpus, environments := range map[string][]string{
-		"2":           {"HOME=/", job + "SLURM_JOB_GPUS=0,3\x00", job + "SLURM_STEP_GPUS=3"},
-		"3":           {job + "SLURM_STEP_ID=0\x00SLURM_JOB_GPUS=4,5\x00SLURM_STEP_GPUS=0,1", job + "SLURM_STEP_GPUS=1,2,nonsense,99999"},
-		"unlimited":   {job},
-		"unsupported": {job + "SLURM_JOB_GPUS=0\x00SLURM_SHARDS_ON_NODE=2"},
-	} {
-		withGPUs(t, func(t *testing.T, r *gpuRig) {
-			pids := []int{10, 11, 12}[:len(environments)]
-			target := r.run("/job_7", pids...)
-			target.Runtime = metric.Slurm
-			for i, pid := range pids {
-				r.procs.Write(fmt.Sprint(pid), files{"environ": environments[i]})
-			}
-			r.track(target)
-			r.set(card("0", 0, 0))
-			r.Sample()
-			checkContainer(t, r.tick(), "/job_7", want{"allocated_gpus": gpus, "gpu_idle_seconds": gpus})
-			r.end("/job_7")
-			checkRecord(t, r.records, 1, true, want{"allocated_gpus": gpus})
-		})
-	}
 }

@@ -26,6 +26,10 @@ type Monitor struct {
 	latest   atomic.Pointer[metric.Snapshot]
 	outboxes outboxes
 
+	wantDrafts chan chan<- []metric.Record
+	stopped    chan struct{} // closed once lastDrafts is set
+	lastDrafts []metric.Record
+
 	// The rest belongs to the loop.
 
 	seq         uint64
@@ -43,7 +47,7 @@ func New(opts Options) (*Monitor, error) {
 		return nil, err
 	}
 	m := &Monitor{opts: opts, faults: newFaults(opts.Logger), containers: newRegistry(opts.MaxContainers)}
-	m.inbox.arrived = make(chan struct{}, 1)
+	m.inbox.arrived, m.wantDrafts, m.stopped = make(chan struct{}, 1), make(chan chan<- []metric.Record), make(chan struct{})
 	var err error
 	if m.reader, err = newReader(&m.opts, m.faults); err != nil {
 		return nil, err
@@ -67,16 +71,6 @@ func (m *Monitor) ExitAccounting() error { return m.reader.exitAccountingErr }
 // Latest returns the newest snapshot, or nil before the first. It takes no lock.
 func (m *Monitor) Latest() *metric.Snapshot { return m.latest.Load() }
 
-// Draft returns the record that a running container would get if it had ended
-// at the last sample, so its cpu_complete is that sample's. It is for the
-// goroutine that calls [Monitor.Sample].
-func (m *Monitor) Draft(id string) (metric.Record, bool) {
-	if c := m.containers.byID[id]; c != nil && c.life != nil {
-		return m.advancer.summarise(c), true
-	}
-	return metric.Record{}, false
-}
-
 // Close gives up every descriptor.
 func (m *Monitor) Close() error {
 	for _, c := range m.containers.all {
@@ -92,10 +86,15 @@ func (m *Monitor) Close() error {
 }
 
 // Run samples at once and then at every interval until ctx is done. Between
-// ticks it reads the cgroups that have just begun or ended. It returns nil.
+// ticks it reads the cgroups that have just begun or ended. It may be called once,
+// and returns nil.
 func (m *Monitor) Run(ctx context.Context) error {
 	defer m.outboxes.close()
-	defer m.advancer.stop()
+	defer func() {
+		m.advancer.stop()
+		m.lastDrafts = m.drafts()
+		close(m.stopped)
+	}()
 	woken, stopWatching := m.reader.watch()
 	defer stopWatching()
 	// The first sample opens everything and can be slow. The second must still
@@ -133,6 +132,8 @@ func (m *Monitor) Run(ctx context.Context) error {
 			m.readDue()
 		case <-alarm.C:
 			m.readDue()
+		case answer := <-m.wantDrafts:
+			answer <- m.drafts()
 		}
 	}
 }

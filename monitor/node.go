@@ -133,3 +133,21 @@ func sumContainers(f *metric.NodeMetrics, running []*collect.Container, scale *s
 	f.OutsideCPUPerCorePercent = f.CPUPerCorePercent.Sub(cpu.Whole()).Max(metric.Of(0))
 	f.OutsideMemoryBytes = f.MemoryUsedBytes.Sub(memory.Whole()).Max(metric.Of(0))
 }
+
+// sumReservations sets what the node's containers have reserved. A container that no
+// scheduler placed reserves nothing, and one whose scheduler has not said is missing.
+func sumReservations(f *metric.NodeMetrics, running []*collect.Container, scale *scale) {
+	var cpu, memory metric.Total
+	add := func(total *metric.Total, reserved metric.Value) {
+		if reserved != metric.Absent(metric.Unlimited) {
+			total.Add(reserved)
+		}
+	}
+	for _, c := range running {
+		if c.Runtime == metric.YARN || c.Runtime == metric.Kubernetes || c.Runtime == metric.Slurm {
+			add(&cpu, c.Metrics.AllocatedVCores.Div(scale.vcoresPerCore(c.Runtime)))
+			add(&memory, c.Metrics.AllocatedMemoryBytes)
+		}
+	}
+	f.CPUReservedCores, f.MemoryReservedBytes = cpu.Partial(), memory.Partial()
+}

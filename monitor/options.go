@@ -41,6 +41,10 @@ type Options struct {
 	// [metric.Snapshot.Processes] and [metric.Container.CPUs].
 	BusiestProcesses bool
 
+	// Predict, if set, is called at each tick to add the predicted figures to the node's.
+	// It must not block.
+	Predict func(time.Time, *metric.NodeMetrics)
+
 	Logger *slog.Logger // none
 }
 

@@ -48,6 +48,10 @@ func (m *Monitor) derive(tick *collect.Tick, node *nodeReading, running []*readi
 	f := &snap.Node.Metrics
 	f.YARNCPULimitPercent, f.VCores = scale.limitPercent, scale.vcores
 	sumContainers(f, tick.Containers, scale)
+	sumReservations(f, tick.Containers, scale)
+	if m.opts.Predict != nil {
+		m.opts.Predict(time.Now(), f)
+	}
 	m.containers.addCounts(f)
 	m.advancer.addCounts(f)
 	f.EBPFLostEvents = m.reader.reportObservers()

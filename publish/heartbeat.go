@@ -41,9 +41,17 @@ type HeartbeatOptions struct {
 	TLS func() *tls.Config
 	// Findings adds the latest findings to each heartbeat.
 	Findings FindingSource
+	// Summaries are sent to the receivers that ask for them, as hubs do.
+	Summaries SummarySource
 	// Version is the agent's.
 	Version string
 	Logger  *slog.Logger
+}
+
+// A SummarySource has the summaries of a node's workloads.
+type SummarySource interface {
+	// Upload returns the body that follows a hub's position, or nil if nothing does.
+	Upload(node, position string) ([]byte, error)
 }
 
 // A HeartbeatSender posts a [metric.Heartbeat] of the newest snapshot to each

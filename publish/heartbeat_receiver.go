@@ -18,6 +18,7 @@ import (
 	"jiffymon/internal/credential"
 	"jiffymon/internal/httpclient"
 	"jiffymon/internal/task"
+	"jiffymon/internal/usage"
 	"jiffymon/metric"
 )
 
@@ -39,12 +40,14 @@ const (
 type receiver struct {
 	*HeartbeatSender
 	url, name string // the name lacks the query, which may hold a key
+	usageURL  string
 	client    *httpclient.Client
 	logger    *slog.Logger
 
-	seq     uint64
-	backoff int     // intervals to wait after the next failure
-	last    outcome // each change is logged
+	seq         uint64
+	backoff     int     // intervals to wait after the next failure
+	last        outcome // each change is logged
+	uploadFails bool
 }
 
 type outcome struct {
@@ -55,7 +58,7 @@ type outcome struct {
 func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 	r := &receiver{
 		HeartbeatSender: s, url: u.String(), name: u.Scheme + "://" + u.Host + u.EscapedPath(), backoff: 1,
-		client: s.newClient(nil),
+		usageURL: u.JoinPath("../usage").String(), client: s.newClient(nil),
 	}
 	r.logger = s.opts.Logger.With("receiver", r.name)
 	for _, result := range []string{heartbeatAccepted, heartbeatRefused, heartbeatUnreachable} {
@@ -84,11 +87,19 @@ func (r *receiver) send(ctx context.Context, s *metric.Snapshot) time.Duration {
 		r.client.CloseIdleConnections()
 		r.client = r.newClient(r.opts.TLS())
 	}
-	status, retryAfter, err := r.post(ctx, s)
+	r.seq++
+	var answer answer
+	body, err := r.encode(s, r.seq)
+	if err == nil {
+		answer, err = r.post(ctx, r.url, body)
+	}
+	if position := answer.header.Get(usage.PositionHeader); err == nil && position != "" && r.opts.Summaries != nil {
+		r.upload(ctx, s.Node.Name, position)
+	}
 	if ctx.Err() != nil {
 		return 0
 	}
-	r.report(status, err)
+	r.report(answer.status, err)
 	// Backing off does not help a receiver that is down, and when it restarts it
 	// must hear from every node within one interval.
 	if err == nil || notListening(err) {
@@ -97,7 +108,7 @@ func (r *receiver) send(ctx context.Context, s *metric.Snapshot) time.Duration {
 	}
 	pause := jitter(time.Duration(r.backoff) * interval)
 	r.backoff = min(2*r.backoff, maxBackoffIntervals)
-	if retryAfter > pause {
+	if retryAfter := httpclient.RetryAfter(answer.header); retryAfter > pause {
 		return retryAfter + rand.N(interval) // or all agents would return at once
 	}
 	return pause
@@ -111,16 +122,32 @@ func notListening(err error) bool {
 	return ok && op.Op == "dial" && !op.Timeout()
 }
 
-// post returns an error unless the answer is 2xx. With no answer the status is 0.
-func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, retryAfter time.Duration, err error) {
-	r.seq++
-	body, err := r.encode(s, r.seq)
-	if err != nil {
-		return 0, 0, err
+// upload sends the summaries that follow a position. Whatever fails, the answer to the
+// next heartbeat says again what is wanted.
+func (r *receiver) upload(ctx context.Context, node, position string) {
+	var answer answer
+	body, err := r.opts.Summaries.Upload(node, position)
+	if body != nil {
+		answer, err = r.post(ctx, r.usageURL, body)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url, bytes.NewReader(body))
+	fails := err != nil && answer.status != http.StatusServiceUnavailable && ctx.Err() == nil
+	if fails && !r.uploadFails {
+		r.logger.Warn("cannot send the summaries of workloads", "error", metric.Clean(err.Error()))
+	}
+	r.uploadFails = fails
+}
+
+// An answer is zero if there was none.
+type answer struct {
+	status int
+	header http.Header
+}
+
+// post returns an error unless the answer is 2xx.
+func (r *receiver) post(ctx context.Context, url string, body []byte) (_ answer, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
-		return 0, 0, err
+		return answer{}, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "jiffymon/"+cmp.Or(r.opts.Version, "unknown"))
@@ -132,16 +159,16 @@ func (r *receiver) post(ctx context.Context, s *metric.Snapshot) (status int, re
 	defer func() { err = credential.Redact(err, request.URL, token) }()
 	response, err := r.client.Do(request)
 	if err != nil {
-		return 0, 0, err
+		return answer{}, err
 	}
 	defer response.Body.Close()
 	reply, _ := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes)) // the status decides; the body only explains
 	if response.StatusCode/100 == 2 {
-		return response.StatusCode, 0, nil
+		return answer{response.StatusCode, response.Header}, nil
 	}
 	var refusal struct{ Error string }
 	_ = json.Unmarshal(reply, &refusal) // not every receiver is a hub
-	return response.StatusCode, httpclient.RetryAfter(response.Header),
+	return answer{response.StatusCode, response.Header},
 		fmt.Errorf("status %d: %s", response.StatusCode, cmp.Or(refusal.Error, http.StatusText(response.StatusCode)))
 }
 

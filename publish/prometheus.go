@@ -123,8 +123,8 @@ func writeContainers(w *familyWriter, containers []metric.Container, figures sel
 }
 
 func infoLabels(c *metric.Container) []*dto.LabelPair {
-	list := append(make([]string, 0, 28+2*len(c.Labels)),
-		"id", c.ID, "runtime", string(c.Runtime), "name", c.Name, "app", c.App, "queue", c.Queue, "user", c.User,
+	list := append(make([]string, 0, 30+2*len(c.Labels)),
+		"id", c.ID, "runtime", string(c.Runtime), "name", c.Name, "app", c.App, "queue", c.Queue, "user", c.User, "workload", c.Workload,
 		"parent", c.Parent, "cpu_parent", c.Parents.CPU, "memory_parent", c.Parents.Memory,
 		"io_parent", c.Parents.IO, "pids_parent", c.Parents.PIDs, "cgroup", c.Cgroup,
 		"cpu_source", string(c.Source.CPU), "memory_source", string(c.Source.Memory))

@@ -1,11 +1,12 @@
 package main
 
 import (
-	"encoding/json"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,12 +14,16 @@ import (
 
 	"jiffymon/internal/advise"
 	"jiffymon/internal/config"
+	"jiffymon/internal/usage"
+	"jiffymon/internal/view/top"
 )
 
 type adviseCommand struct {
 	*app
+	source        historySource
+	query         usage.Query
+	opts          advise.Options
 	input, format string
-	since, until  time.Time
 	riskPercent   float64
 	backtest      bool
 }
@@ -27,74 +32,117 @@ func newAdviseCommand(app *app) *cobra.Command {
 	c := &adviseCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "advise [WORKLOAD]",
-		Short: "Give each workload of a CSV a size, at a stated risk",
-		Long: `Advise reads samples of what workloads used, and gives each a size for the day that
-follows. The risk is the share of days on which that will be too little memory, and
+		Short: "Give each workload a size, at a stated risk",
+		Long: `Advise gives each workload a size for its next day or run, and the settings that ask
+for it. The risk is the share of those in which it will be too little memory, and
 of samples in which it will be too little CPU. --backtest shows how often it was.
+WORKLOAD is a whole name, or some of its parts between slashes.
 
-The CSV may be gzipped. It has the columns time, workload, cpu_cores_used and
-memory_bytes_used, and optionally cpu_cores_reserved and memory_bytes_reserved.`,
-		Example: `  jiffymon advise --input usage.csv.gz --risk 2%
+It reads one node, a hub, or a CSV. That may be gzipped, and has the columns time,
+workload, cpu_cores_used and memory_bytes_used, and optionally cpu_cores_reserved
+and memory_bytes_reserved.`,
+		Example: `  jiffymon advise
+  jiffymon advise --from http://hub:14713 cronjob/billing --risk 0.5%
   jiffymon advise --input usage.csv.gz --backtest`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return c.run(strings.Join(args, "")) },
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), strings.Join(args, "")) },
 	}
 	flags, when := cmd.Flags(), config.Time(time.Now()).OrEmpty()
-	config.Var(flags, &c.input, "input", "", config.File().OrEmpty(), "CSV of samples")
-	config.Var(flags, &c.riskPercent, "risk", 1, config.Type[float64]{
-		Name: "percent", Accepts: "a percentage with its sign, from 0.01% to 50%",
-		Format: func(percent float64) string { return fmt.Sprint(percent, "%") },
-		Parse: func(text string) (float64, error) {
-			number, hasSign := strings.CutSuffix(strings.TrimSpace(text), "%")
-			if percent, _ := strconv.ParseFloat(strings.TrimSpace(number), 64); hasSign && percent >= 0.01 && percent <= 50 {
-				return percent, nil
-			}
-			return 0, config.ErrRefused
-		},
-	}, "how often a size may be too small")
-	config.Var(flags, &c.backtest, "backtest", false, config.Bool(), "replay the samples, and compare the advice with the reservations and with the rules of VPA and KRR")
-	config.Var(flags, &c.since, "since", time.Time{}, when, "leave out samples before this time")
-	config.Var(flags, &c.until, "until", time.Time{}, when, "advise for the day from this time, with only the samples before it (default: the midnight in UTC after the last)")
+	c.source.declare(flags, "hub or agent to read")
+	config.Var(flags, &c.input, "input", "", config.File().OrEmpty(), "CSV of samples, to read in place of those")
+	declareSizing(flags, &c.riskPercent, &c.opts.Prices)
+	config.Var(flags, &c.backtest, "backtest", false, config.Bool(), "replay the past, and compare the advice with the reservations and with the rules of VPA and KRR")
+	config.Var(flags, &c.query.Since, "since", time.Time{}, when, "leave out what came before this time")
+	config.Var(flags, &c.query.Until, "until", time.Time{}, when, "advise for the day or run that follows this time, from only what came before it (default: the end of the data)")
 	config.Var(flags, &c.format, "format", "table", config.Enum("table", "json", "csv"), "form of the output: table, json or csv")
 	return cmd
 }
 
-func (c *adviseCommand) run(workload string) error {
-	if c.input == "" {
-		return config.Errorf("no samples to read: want --input FILE")
+// A printout is what advise or report prints.
+type printout interface {
+	WriteJSON(io.Writer) error
+	WriteCSV(io.Writer) error
+	WriteTable(w io.Writer, width int) error
+}
+
+func writePrintout(w io.Writer, r printout, format string) error {
+	switch format {
+	case "json":
+		return r.WriteJSON(w)
+	case "csv":
+		return r.WriteCSV(w)
 	}
-	if !c.until.IsZero() && !c.until.After(c.since) {
+	return r.WriteTable(w, terminalWidth(w))
+}
+
+func (c *adviseCommand) run(ctx context.Context, workload string) error {
+	if q := c.query; !q.Until.IsZero() && !q.Until.After(q.Since) {
 		return c.Invalid("until", "want a time after that of --since")
 	}
-	file, err := os.Open(c.input)
+	if c.opts.Risk = c.riskPercent / 100; workload != "" {
+		c.opts.Wanted = func(name string) bool { return strings.Contains("/"+name+"/", "/"+strings.Trim(workload, "/")+"/") }
+	}
+	past, name, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	usage := advise.NewUsage(c.since, c.until)
-	switch err := usage.ReadCSV(file); {
+	var answer printout
+	var gaps []string
+	if c.backtest {
+		answer, err = advise.Replay(past, c.opts)
+	} else if advice, failure := advise.Advise(past, c.opts); failure != nil {
+		err = failure
+	} else if answer, gaps = onlyNamed(advice, workload), advice.Gaps(); len(advice.Workloads) == 0 && (workload != "" || c.input != "" || c.format == "table") {
+		err = advise.ErrNoWorkload
+	}
+	switch {
+	case errors.Is(err, advise.ErrNoWorkload) && workload != "":
+		return fmt.Errorf("%s has no workload %q in that time. %s", name, workload, strings.Join(append(gaps, "With no name, advise lists them."), " "))
+	case errors.Is(err, advise.ErrNoWorkload):
+		return errors.New(strings.Join(append([]string{name + " has no workload in that time."}, gaps...), " "))
+	case errors.Is(err, top.ErrNotFound):
+		return fmt.Errorf("%s keeps no summaries of workloads: it is an older release, or a hub that needs --state-dir", name)
+	case err != nil && c.input == "":
+		return c.source.explain(err)
 	case err != nil:
-		return fmt.Errorf("%s: %w", c.input, err)
-	case !usage.Has(""):
-		return fmt.Errorf("%s has no samples of that time", c.input)
-	case !usage.Has(workload):
-		return fmt.Errorf("%s has no workload %q in that time", c.input, workload)
+		return fmt.Errorf("%s: %w", name, err)
 	}
+	for i := 0; c.format == "csv" && i < len(gaps); i++ {
+		c.Log.Warn("the advice has a gap", "gap", gaps[i])
+	}
+	return writePrintout(c.stdout, answer, c.format)
+}
 
-	var result interface {
-		WriteCSV(io.Writer) error
-		WriteTable(w io.Writer, width int) error
+// onlyNamed leaves out the workloads that only have a name in theirs, if some have just that name.
+func onlyNamed(a *advise.Advice, name string) *advise.Advice {
+	if slices.ContainsFunc(a.Workloads, func(w *advise.Workload) bool { return w.Name == name }) {
+		a.Workloads = slices.DeleteFunc(a.Workloads, func(w *advise.Workload) bool { return w.Name != name })
 	}
-	if !c.backtest {
-		result = usage.Advise(c.riskPercent/100, workload)
-	} else if result, err = usage.Backtest(c.riskPercent/100, workload); err != nil {
-		return fmt.Errorf("%s: %w", c.input, err)
+	return a
+}
+
+func (c *adviseCommand) open(ctx context.Context) (past advise.Past, name string, err error) {
+	switch s := &c.source; {
+	case c.input != "" && s.from != "":
+		return past, "", c.Invalid("from", "want either that or --input")
+	case s.isFile():
+		return past, "", c.Invalid("from", "want the URL of a hub or an agent; a CSV goes to --input")
+	case c.input == "":
+		if err := s.open(c.app); err != nil {
+			return past, "", err
+		} else if s.remote != nil {
+			return advise.PastOf(usageAt(ctx, s.remote), c.query), s.name, nil
+		}
+		return advise.PastOf(usageIn(c.app, s.name), c.query), s.name, nil
 	}
-	switch c.format {
-	case "json":
-		return json.NewEncoder(c.stdout).Encode(result)
-	case "csv":
-		return result.WriteCSV(c.stdout)
+	file, err := os.Open(c.input)
+	if err != nil {
+		return past, "", err
 	}
-	return result.WriteTable(c.stdout, terminalWidth(c.stdout))
+	defer file.Close()
+	samples := advise.NewSamples(c.query)
+	if err := samples.ReadCSV(file); err != nil {
+		return past, "", fmt.Errorf("%s: %w", c.input, err)
+	}
+	return samples.Past(), c.input, nil
 }

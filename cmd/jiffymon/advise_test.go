@@ -15,14 +15,14 @@ func TestAdviseAnswersInEachFormatAndNamesMistakes(t *testing.T) {
 		status int
 		want   string
 	}{
-		{"", exitDone, "6000m?  1.0Gi 200Mi  300Mi?"},
+		{"", exitDone, "6?  1.0Gi 200Mi  300Mi?"},
 		{"api --until 2026-01-02T00:00:00Z --format json", exitDone, `"advised_cpu_cores":0.75,"advised_memory_bytes":157286400`},
-		{"--format csv --risk 2.5%", exitDone, "\napi,2,6,"},
+		{"--format csv --risk 2.5%", exitDone, "\napi,,day,1,6,"},
 		{"--risk 0.01", exitUsage, "a percentage with its sign"},
 		{"db", exitFailed, `has no workload "db"`},
-		{"--since 2026-02-01", exitFailed, "no samples of that time"},
+		{"--since 2026-02-01", exitFailed, "no workload in that time"},
 		{"--backtest", exitFailed, "more than a week"},
-		{"--input=", exitUsage, "want --input FILE"},
+		{"--from http://hub", exitUsage, "either that or --input"},
 	} {
 		got := jiffymon(t, append([]string{"advise", "--input", input}, strings.Fields(c.args)...)...)
 		if got.status != c.status || !strings.Contains(got.stdout+got.stderr, c.want) {

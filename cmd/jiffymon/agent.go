@@ -57,6 +57,7 @@ func declareAgent(flags *pflag.FlagSet, s *agent.Settings) {
 	config.Var(flags, &s.History.MaxBytes, "history-max-size", history.DefaultMaxBytes, config.Size(16<<20, 64<<30), "size that the history never exceeds")
 	config.Var(flags, &s.History.SampleAge, "history-sample-age", history.DefaultSampleAge, config.Duration(time.Hour, year), "time for which the history keeps every snapshot")
 	config.Var(flags, &s.History.MinuteAge, "history-max-age", history.DefaultMinuteAge, config.Duration(time.Hour, 10*year), "time for which it keeps each minute's means and maxima")
+	config.Var(flags, &s.PeakRiskPercent, "peak-risk", 1, riskType(), "how often the node's use may exceed its predicted peak within the hour")
 	config.Var(flags, &s.Findings, "findings", true, config.Bool(), "look for waits, kills and their causes as they happen, and log, count and serve them")
 
 	config.Var(flags, &s.Handover, "yarn-handover", "", config.Path().OrEmpty(), "file to keep for the NodeManager plug-in, which looks for /run/jiffymon/yarn-handover")

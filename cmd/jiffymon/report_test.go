@@ -48,10 +48,17 @@ func TestReportAddsUpDirectoriesAndAgents(t *testing.T) {
 	check(exitDone, `"used_vcore_hours":550}`, "--state-dir", live, "--since=3d", "--until=1d", "--format=json")
 	check(exitDone, "No container ended", "--state-dir", live, "--since=1d")
 
+	check(exitDone, `"unused_cost":75,`, "--state-dir", copied, "--price-core-hour=0.5", "--filter=user=bob", "--filter=user=a*", "--format=json")
+	check(exitDone, "No container", "--state-dir", copied, "--filter=user=ann", "--filter=label:team=web")
+
 	check(exitUsage, "want --state-dir DIR or --from URL")
 	check(exitUsage, "want each node once", "--state-dir", live, "--from", agent.url)
 	check(exitUsage, "want a time after", "--state-dir", live, "--since=1d", "--until=2d")
 	check(exitFailed, "holds no ledger", "--state-dir", t.TempDir())
 	agent.stop(t)
-	check(exitFailed, "refused", "--state-dir", copied, "--from", agent.url)
+	check(exitFailed, "refused", "--from", agent.url)
+	got := jiffymon(t, "report", "--by=user", "--state-dir", copied, "--from", agent.url)
+	if got.status != exitFailed || !strings.Contains(got.stdout, "ann   100") || !strings.Contains(got.stdout, "Missing nodes: "+strings.TrimPrefix(agent.url, "http://")) {
+		t.Errorf("with a node missing, got %+v", got)
+	}
 }

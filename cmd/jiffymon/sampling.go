@@ -42,16 +42,21 @@ func declareSampling(flags *pflag.FlagSet, s *agent.Sampling) {
 	choices.Name = "list"
 	config.ListVar(flags, &s.Runtimes, "discover", []metric.Runtime{agent.AllRuntimes}, choices,
 		"runtimes whose containers to find: all, none, or some of yarn, kubernetes, docker, podman, systemd, slurm, nomad, lxc, cgroup (all others)")
-	pattern := config.Type[discover.Pattern]{
-		Name: "pattern", Accepts: "GLOB or FIELD=GLOB, where the field is id, name, app, queue, user, runtime or cgroup",
-		Parse: discover.ParsePattern,
-	}
+	pattern := patternType()
 	config.ListVar(flags, &s.Discovery.Include, "include", nil, pattern, "of the containers found, keep only those that match, such as 'queue=prod-*' (repeatable)")
 	config.ListVar(flags, &s.Discovery.Exclude, "exclude", nil, pattern, "of the containers found, drop those that match, such as 'systemd-*' (repeatable)")
+	config.ListVar(flags, &s.Discovery.Workloads, "workload-rule", nil, config.Type[discover.WorkloadRule]{
+		Name: "name:pattern", Accepts: "NAME:PATTERN, where the pattern is " + pattern.Accepts, Parse: discover.ParseWorkloadRule,
+	}, "name the workload of the containers that match, such as 'backup:name=dump-*.service' (repeatable)")
 	declareNames(flags, &s.Names)
 	declareGPUs(flags, &s.GPUs, 5*time.Second)
-	config.Var(flags, &s.GPUs.SlurmEnvironments, "slurm-environ", false, config.Bool(),
-		"on a node with GPUs, read the environment of Slurm's jobs to learn which they have reserved")
+}
+
+func patternType() config.Type[discover.Pattern] {
+	return config.Type[discover.Pattern]{
+		Name: "pattern", Accepts: "GLOB or FIELD=GLOB, where the field is id, name, app, queue, user, workload, runtime, cgroup or label:KEY",
+		Parse: discover.ParsePattern,
+	}
 }
 
 func declareGPUs(flags *pflag.FlagSet, g *agent.GPUs, interval time.Duration) {
@@ -82,6 +87,7 @@ func declareNames(flags *pflag.FlagSet, n *agent.Names) {
 	config.ListVar(flags, &n.API.Labels, "kubernetes-labels", nil, config.Text(), "keys of the pod labels to copy from the API server")
 	config.ListVar(flags, &n.DockerSockets, "docker-socket", nil, config.Path(), "Docker socket to ask for names and images; access to it is as good as root")
 	config.ListVar(flags, &n.PodmanSockets, "podman-socket", nil, config.Path(), "Podman socket to ask for names and images; access to it is as good as its owner")
+	config.Var(flags, &n.Scontrol, "slurm-scontrol", "scontrol", config.Path().OrEmpty(), "Slurm's program to ask for the user, account, name and reservation of each new job; empty for none")
 }
 
 func declareYARN(flags *pflag.FlagSet, y *agent.YARN) {
@@ -98,13 +104,14 @@ func declareYARN(flags *pflag.FlagSet, y *agent.YARN) {
 
 	config.Var(flags, &o.URL, "yarn-url", "", orWord(config.URL(), agent.YARNNone), "web address of the NodeManager, for allocations, or none (default: Hadoop's setting)")
 	config.Var(flags, &o.PollInterval, "yarn-poll-interval", 30*time.Second, config.Duration(time.Second, time.Hour), "time between requests for the NodeManager's list of containers")
-	declareYARNAccess(flags, &y.ResourceManagers, o, "the NodeManager and ResourceManagers", "jiffymon")
+	config.ListVar(flags, &y.ResourceManagers, "yarn-rm-url", nil, orWord(config.URL(), agent.YARNNone),
+		"ResourceManager to ask for applications' names and queues, such as http://rm:8088, or none; repeat it for a standby (default: Hadoop's setting)")
+	declareYARNAccess(flags, o, "the NodeManager and ResourceManagers", "jiffymon")
 }
 
 // declareYARNAccess declares the flags that the hub has too. The default of
 // --yarn-user is user.
-func declareYARNAccess(flags *pflag.FlagSet, urls *[]string, o *yarn.Options, servers, user string) {
-	config.ListVar(flags, urls, "yarn-rm-url", nil, config.URL(), "ResourceManager to ask for applications' queues, and on a hub their names, such as http://rm:8088; repeat it for a standby")
+func declareYARNAccess(flags *pflag.FlagSet, o *yarn.Options, servers, user string) {
 	config.Var(flags, &o.CAFile, "yarn-ca-file", "", config.File().OrEmpty(), "PEM certificates to trust for "+servers+" (default: the system's)")
 	config.Var(flags, &o.User, "yarn-user", user, config.Text().OrEmpty(), "name to give "+servers+" under simple authentication")
 	config.Var(flags, &o.Keytab, "yarn-keytab", "", config.File().OrEmpty(), "keytab for a NodeManager or ResourceManager that wants Kerberos")

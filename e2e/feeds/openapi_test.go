@@ -235,6 +235,8 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 	}
 	a.call(hub, "POST /api/v1/heartbeat", encode(heartbeat), 409)
 	a.call(hub, "POST /api/v1/heartbeat", "{}", 400)
+	a.call(hub, "POST /api/v1/usage", `{"version":1,"node":"n","batches":[{"seq":1,"run":"r"}]}`, 204)
+	a.call(hub, "POST /api/v1/usage", "{}", 400)
 	a.call(hub, "GET /watcher?host=unknown", "", 404)
 	a.call(hub, "GET /api/v1/nodes?limit=10001", "", 400)
 	a.call(agent, "GET /api/v1/finished?limit=10001", "", 400)
@@ -255,7 +257,7 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 func (a *api) exercise(e endpoint, route string, operation *openapi3.Operation) {
 	a.t.Helper()
 	if !slices.Contains(operation.Tags, e.tag) {
-		if status, _, _ := e.send(a.t, route, ""); status != http.StatusNotFound {
+		if status, _, _ := e.send(a.t, route, ""); status != http.StatusNotFound && status != http.StatusMethodNotAllowed {
 			a.t.Errorf("%s is not tagged %s, and gives %d there", route, e.tag, status)
 		}
 		return

@@ -44,7 +44,7 @@ func testQueues(t *testing.T, n *node) {
 	}
 
 	hub := rig.Serve(t, rig.Command(t, append([]string{"hub"}, both...)...))
-	a := startAgent(t, n, "--heartbeat-url", hub.URL)
+	a := startAgent(t, n, "--heartbeat-url", hub.URL, "--yarn-rm-url=none")
 	await(t, hub.Process, "the hub to name the application", func() error {
 		var reply struct {
 			Apps []struct{ ID, Name, Queue, User string }

@@ -48,6 +48,8 @@ func TestHadoop(t *testing.T) {
 		t.Run("KillsOnlyWhatIsOverItsLimit", func(t *testing.T) { testMemoryCheck(t, n) })
 	})
 
+	t.Run("AdviceForMapReduce", func(t *testing.T) { testAdvice(t, c) })
+
 	t.Run("LinuxContainerExecutor", func(t *testing.T) { testLinuxContainerExecutor(t, c) })
 
 	t.Run("SecuredWithoutPlugIn", func(t *testing.T) {

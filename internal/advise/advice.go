@@ -2,90 +2,177 @@ package advise
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
+	"jiffymon/internal/usage"
+	view "jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
+// maxAdvised bounds the rows of an [Advice], at about 200 MiB.
+const maxAdvised = 250_000
+
+// Options say what to advise on.
+type Options struct {
+	// Risk is the share of days or runs with more memory than advised, and of samples with more CPU.
+	Risk float64
+	// Wanted, if set, chooses workloads by name. The others still calibrate them.
+	Wanted func(name string) bool
+	Prices usage.Prices
+}
+
+func (o *Options) wants(w *workload) bool { return o.Wanted == nil || o.Wanted(w.name) }
+
 // Advice has a size for each workload.
 type Advice struct {
-	// Risk is the share of days with more memory than advised, and of samples with more CPU.
 	Risk float64 `json:"risk"`
-	// From is when the day that the sizes are for begins.
-	From      time.Time  `json:"from"`
-	Workloads []Workload `json:"workloads"` // those that can give up the most memory first
+	Span
+	Currency  string      `json:"currency,omitempty"`
+	Workloads []*Workload `json:"-"` // those that can give up the most memory first
 }
 
 // A Workload is one's size, and the evidence for it.
 type Workload struct {
-	Name   string
-	Days   int // of the last two weeks that have samples
-	Sizing [resources]Sizing
+	Name    string
+	Runtime metric.Runtime
+	Per     Basis
+	Days    int // that have figures
+	Last    time.Time
+	// Runs counts applications, jobs or containers, or where those are very many the containers that ended.
+	Runs, Hours, Kills, ThrottledPercent metric.Value
+	Sizing                               [resources]Sizing
+	// SavedCost is what the size would have saved in those hours.
+	SavedCost metric.Value
+	// Settings are the lines that ask for the size.
+	Settings []string
+
+	setup       string
+	peakVirtual metric.Value
 }
 
-// A Sizing is the advice for one resource, in cores or bytes.
+// CPU returns the advice for that.
+func (w *Workload) CPU() *Sizing { return &w.Sizing[cpu] }
+
+// Memory returns the advice for that.
+func (w *Workload) Memory() *Sizing { return &w.Sizing[memory] }
+
+// A Sizing is the advice for one resource, in the unit of its reservation.
 type Sizing struct {
-	Advised, Reserved, Peak metric.Value // the peak is of the last two weeks
-	// Doubts are reasons not to trust it.
-	Doubts []Doubt
+	Advised, Reserved, Peak metric.Value
+	// Least is set if the need is unknown, and above it.
+	Least  metric.Value
+	Doubts usage.Doubts
+
+	limit metric.Value
+	prior prior
 }
 
 // Saved returns what the advice takes off the reservation. It is negative if more is needed.
 func (s *Sizing) Saved() metric.Value { return s.Reserved.Sub(s.Advised) }
 
-// A Doubt is a reason not to trust a size.
-type Doubt string
-
-// The doubts.
-const (
-	// Uncalibrated says that there is too little data for the risk, so the size is only cautious.
-	Uncalibrated Doubt = "uncalibrated"
-	// AtReservation says that use rose to the reservation and no further. That may be a limit.
-	AtReservation Doubt = "at_reservation"
-)
-
-// Advise returns the sizes for the day after the samples. If a name is given, it has only
-// that workload's, though all of them calibrate it.
-func (u *Usage) Advise(risk float64, name string) *Advice {
-	workloads, day := u.sorted(), u.nextDay()
-	advice := &Advice{Risk: risk, From: u.startOf(day), Workloads: []Workload{}}
-	sizes := [resources][]size{newSizer(cpu, risk, workloads).sizes(day), newSizer(memory, risk, workloads).sizes(day)}
-	for i, w := range workloads {
-		if name != "" && w.name != name {
+// Advise returns the sizes for the day or the run that follows a past.
+func Advise(past Past, o Options) (*Advice, error) {
+	advice, pool := &Advice{Risk: o.Risk, Currency: o.Prices.Currency, Workloads: []*Workload{}}, sample{most: past.sample}
+	var err error
+	advice.Span, err = past.each(true, func(w *workload) {
+		if pool.add(w); o.wants(w) && len(advice.Workloads) <= maxAdvised {
+			advice.Workloads = append(advice.Workloads, evidenceOf(w))
+		}
+	})
+	if err != nil {
+		return nil, err
+	} else if len(advice.Workloads) > maxAdvised {
+		return nil, fmt.Errorf("there are more than %d workloads: choose some by name, or with --since", maxAdvised)
+	}
+	forCPU := newSizer(cpu, PerDay, o.Risk, pool.workloads).calibrate(0)
+	forMemory := map[Basis]factors{}
+	for _, basis := range []Basis{PerDay, PerRun} {
+		forMemory[basis] = newSizer(memory, basis, o.Risk, pool.workloads).calibrate(0)
+	}
+	for _, w := range advice.Workloads {
+		// A job may be due next month, but a service that has stopped needs no size.
+		if w.Per == PerDay && !w.Runs.Available() && advice.End.Sub(w.Last) > week*24*time.Hour {
+			for r := range resources {
+				w.Sizing[r].Advised, w.Sizing[r].Doubts = metric.Absent(metric.Stale), 0
+			}
 			continue
 		}
-		out := Workload{Name: w.name}
-		for r := range resources {
-			var days int
-			out.Sizing[r], days = sizingOf(w, r, day, sizes[r][i])
-			out.Days = max(out.Days, days)
-		}
-		advice.Workloads = append(advice.Workloads, out)
+		w.CPU().settle(forCPU)
+		w.Memory().settle(forMemory[w.Per])
+		w.fit()
+		seconds := w.Hours.Mul(metric.Of(3600))
+		w.SavedCost = o.Prices.Cost(w.CPU().Saved().Mul(seconds), w.Memory().Saved().Mul(seconds), metric.Value{})
 	}
-	slices.SortStableFunc(advice.Workloads, func(a, b Workload) int {
-		x, _ := a.Sizing[memory].Saved().Float()
-		y, _ := b.Sizing[memory].Saved().Float()
-		return cmp.Compare(y, x)
+	slices.SortStableFunc(advice.Workloads, func(a, b *Workload) int {
+		saved := func(w *Workload) metric.Value { return w.Memory().Saved().Mul(w.Hours.Or(metric.Of(1))) }
+		return cmp.Or(view.Descending(a.SavedCost, b.SavedCost), view.Descending(saved(a), saved(b)), view.Descending(a.Memory().Peak, b.Memory().Peak))
 	})
-	return advice
+	return advice, nil
 }
 
-func sizingOf(w *workload, r resource, day int, size size) (s Sizing, days int) {
-	for _, past := range w.before(r, day, calibrationDays) {
-		days, s.Peak, s.Reserved = days+1, s.Peak.Max(metric.Of(past.peak)).Or(metric.Of(past.peak)), s.Reserved.Or(past.reserved)
-	}
-	if size.amount == 0 {
-		if slices.ContainsFunc(w.days, func(d dayUsage) bool { return d.usage[r].count > 0 }) {
-			s.Advised = metric.Absent(metric.Stale)
+// evidenceOf returns all of the advice that does not depend on other workloads.
+func evidenceOf(w *workload) *Workload {
+	out, days := &Workload{Name: w.name, Runtime: w.runtime, Per: w.basis}, map[int]bool{}
+	for r := range resources {
+		s := &out.Sizing[r]
+		for _, p := range slices.Backward(w.series[r]) {
+			s.Peak, s.Reserved, days[p.day] = metric.Of(p.peak).Max(s.Peak).Or(metric.Of(p.peak)), s.Reserved.Or(p.reserved), true
+			if end := usage.StartOf(p.day + 1); end.After(out.Last) {
+				out.Last = end
+			}
 		}
-		return s, days
+		s.prior = priorOf(w, r, 0)
+		if fill, _ := s.Peak.Div(s.Reserved).Float(); w.all == nil && fill >= 0.98 && fill <= 1.02 {
+			s.Doubts = usage.AtReservation // a CSV does not say what was killed or throttled
+		}
 	}
-	if s.Advised = metric.Of(size.amount); !size.calibrated {
-		s.Doubts = append(s.Doubts, Uncalibrated)
+	if out.Days = len(days); w.all != nil {
+		out.addSummary(w)
 	}
-	if fill, _ := s.Peak.Div(s.Reserved).Float(); fill >= 0.98 && fill <= 1.02 {
-		s.Doubts = append(s.Doubts, AtReservation)
+	return out
+}
+
+func (w *Workload) addSummary(from *workload) {
+	f := &from.all.Figures
+	w.Last, w.setup, w.peakVirtual = time.Unix(from.all.Last, 0).UTC(), from.all.Setup, from.latest.Figures[usage.PeakVirtual]
+	w.Hours, w.Kills, w.ThrottledPercent = f[usage.Seconds].Div(metric.Of(3600)), f[usage.Kills], f[usage.ThrottledPeriods].PercentOf(f[usage.Periods])
+	if f[usage.Periods] == metric.Of(0) {
+		w.ThrottledPercent = metric.Of(0)
 	}
-	return s, days
+	if runs := len(from.series[memory]); w.Per == PerRun && runs < maxPastRuns {
+		w.Runs = metric.Of(runs)
+	} else if from.all.Count(usage.Ended) > 0 && !usage.Exceeds(f[usage.Age], metric.Of(usage.DaySeconds)) {
+		w.Runs = f[usage.Ended]
+	}
+	c, m := w.CPU(), w.Memory()
+	c.Reserved, m.Reserved, c.limit, m.limit = f[usage.CPURequest], f[usage.MemoryRequest], f[usage.CPULimit], f[usage.MemoryLimit]
+	c.Peak, m.Peak = f[usage.PeakCPU], f[usage.PeakMemory]
+	for s, suggestion := range map[*Sizing]Suggestion{c: suggestCPU(from.latest), m: suggestMemory(from.latest)} {
+		if s.Doubts = suggestion.Doubts; s.Doubts&(usage.Throttled|usage.OOMKilled) != 0 {
+			s.Least = suggestion.Least
+		}
+		// Among many runs, one that lacks its last moments changes little.
+		if 2*from.all.Count(usage.Incomplete) <= from.all.Count(usage.Ended) {
+			s.Doubts &^= usage.LastMoments
+		}
+		if ended := from.all.Count(usage.Ended); w.Runs.Available() && ended == from.all.Count(usage.Failed) && !s.Least.Available() {
+			s.Doubts |= usage.OnlyFailures
+		}
+	}
+}
+
+// settle sets the size, before it is fitted to what can be requested.
+func (s *Sizing) settle(f factors) {
+	amount, calibrated := f.size(&s.prior)
+	if amount == 0 {
+		return
+	}
+	if s.Advised = metric.Of(amount); !calibrated {
+		s.Doubts |= usage.Uncalibrated
+	}
+	if least, isBound := s.Least.Float(); isBound {
+		s.Advised = s.Advised.Max(metric.Of(requestable(f.resource, ampleHeadroom*least)))
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"jiffymon/internal/metrictest"
+	"jiffymon/internal/usage"
 	"jiffymon/metric"
 )
 
@@ -26,8 +27,8 @@ func dayAt(n int) time.Time { return epoch.AddDate(0, 0, n) }
 
 // fleet has hourly samples of workloads of many sizes. The large ones are the most erratic,
 // so one factor for all would fail them far more often than the rest.
-func fleet(t *testing.T, workloads, days int, until time.Time) *Usage {
-	u, random := NewUsage(time.Time{}, until), rand.New(rand.NewPCG(1, 6))
+func fleet(t *testing.T, workloads, days int, until time.Time) *Samples {
+	u, random := NewSamples(usage.Query{Until: until}), rand.New(rand.NewPCG(1, 6))
 	for w := range workloads {
 		size, spread := math.Pow(200, float64(w)/float64(workloads)), 0.1
 		if w >= workloads*9/10 {
@@ -52,30 +53,52 @@ func fleet(t *testing.T, workloads, days int, until time.Time) *Usage {
 
 func TestTheStatedRiskComesTrueAlsoForTheLargest(t *testing.T) {
 	const workloads, days = 300, 40
-	u := fleet(t, workloads, days, time.Time{})
 	for _, risk := range []float64{0.02, 0.05} {
-		for r := range resources {
-			var all, largest tally
-			sizer := newSizer(r, risk, u.sorted())
-			for day := u.lastDay - 20; day <= u.lastDay; day++ {
-				for i, size := range sizer.sizes(day) {
-					if all.add(r, sizer.workloads[i].on(r, day), size.amount); i >= workloads*9/10 {
-						largest.add(r, sizer.workloads[i].on(r, day), size.amount)
-					}
-				}
-			}
-			if times, ofLargest := all.over/all.of/risk, largest.over/largest.of/risk; times > 1.4 || times < 1/1.4 || ofLargest > 2.5 {
-				t.Errorf("resource %d at %v: overruns are %.2f times that, and %.2f for the largest", r, risk, times, ofLargest)
+		all, err := Replay(fleet(t, workloads, days, time.Time{}).Past(), Options{Risk: risk})
+		largest, err2 := Replay(fleet(t, workloads, days, time.Time{}).Past(), Options{Risk: risk, Wanted: func(name string) bool { return name >= "w270" }})
+		if err != nil || err2 != nil {
+			t.Fatal(err, err2)
+		}
+		for _, i := range []int{1, 5} { // ours, of memory and of CPU
+			if times, ofLargest := number(all.Rules[i].Overrun)/100/risk, number(largest.Rules[i].Overrun)/100/risk; !(times < 1.4 && times > 1/1.4 && ofLargest < 2.5) {
+				t.Errorf("%s at %v: overruns are %.2f times that, and %.2f for the largest", all.Rules[i].Resource, risk, times, ofLargest)
 			}
 		}
 	}
 }
 
+func number(v metric.Value) float64 {
+	f, _ := v.Float()
+	return f
+}
+
+func advised(t *testing.T, past Past, risk float64) *Advice {
+	t.Helper()
+	a, err := Advise(past, Options{Risk: risk})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return a
+}
+
 func TestAdviceKnowsNothingFromItsDayOn(t *testing.T) {
-	short, long := fleet(t, 1, 20, dayAt(20)), fleet(t, 1, 30, dayAt(20))
-	a, b := short.Advise(0.2, ""), long.Advise(0.2, "")
-	if s := a.Workloads[0].Sizing; fmt.Sprint(a) != fmt.Sprint(b) || !a.From.Equal(dayAt(20)) || s[cpu].Doubts != nil || s[memory].Doubts != nil {
-		t.Errorf("got %+v and %+v", a, b)
+	a, b := advised(t, fleet(t, 1, 20, dayAt(20)).Past(), 0.2), advised(t, fleet(t, 1, 30, dayAt(20)).Past(), 0.2)
+	if s := a.Workloads[0].Sizing; s != b.Workloads[0].Sizing || !a.End.Equal(dayAt(20)) || s[cpu].Doubts != 0 || s[memory].Doubts != 0 {
+		t.Errorf("got %+v and %+v", a.Workloads[0], b.Workloads[0])
+	}
+}
+
+func TestAQuietMorningDoesNotStandForTheDay(t *testing.T) {
+	u := NewSamples(usage.Query{})
+	for hour := range 20*24 + 4 {
+		cores := 0.1
+		if hour%24 >= 12 {
+			cores = 4
+		}
+		_ = u.Add(&Sample{Time: epoch.Add(time.Duration(hour) * time.Hour), Workload: "a", CPU: metric.Of(cores)})
+	}
+	if s := advised(t, u.Past(), 0.05).Workloads[0].CPU(); !(number(s.Advised) >= 4 && number(s.Advised) < 4.2) || s.Doubts != 0 {
+		t.Errorf("got %+v", s)
 	}
 }
 
@@ -88,27 +111,30 @@ const clean = header + `2026-01-09T10:00:00Z,api,0.5,104857600,2,1073741824
 `
 
 func adviceOf(content string) (string, error) {
-	u := NewUsage(time.Time{}, time.Time{})
+	u := NewSamples(usage.Query{})
 	if err := u.ReadCSV(strings.NewReader(content)); err != nil {
 		return "", err
 	}
 	var out bytes.Buffer
-	err := u.Advise(0.01, "").WriteCSV(&out)
+	advice, err := Advise(u.Past(), Options{Risk: 0.01})
+	if err == nil {
+		err = advice.WriteCSV(&out)
+	}
 	return out.String(), err
 }
 
 func TestWithLittleDataASizeIsCautiousOrNone(t *testing.T) {
 	got, err := adviceOf(clean)
-	want := []string{"api,1,3,2,-1,2,314572800,1073741824,759169024,209715200,uncalibrated at_reservation,uncalibrated",
-		"'=blind,1,,,,,78643200,,,52428800,,uncalibrated", "gone,1,,1,,1,,1,,1,,"}
+	want := []string{"api,,day,1,3,2,-1,2,,314572800,1073741824,759169024,209715200,,,,,,,uncalibrated at_reservation,uncalibrated,",
+		"'=blind,,day,1,,,,,,78643200,,,52428800,,,,,,,,uncalibrated,", "gone,,day,1,,1,,1,,,1,,1,,,,,,,,,"}
 	if lines := strings.Split(strings.TrimSpace(got), "\n"); err != nil || !slices.Equal(lines[1:], want) {
 		t.Errorf("got %v\n%s", err, got)
 	}
-	u := NewUsage(time.Time{}, time.Time{})
+	u := NewSamples(usage.Query{})
 	if err := u.ReadCSV(strings.NewReader(clean)); err != nil {
 		t.Fatal(err)
 	}
-	if text, _ := json.Marshal(u.Advise(0.01, "gone")); !strings.Contains(string(text), `"advised_cpu_cores":"stale"`) || strings.Contains(string(text), "api") {
+	if text, _ := json.Marshal(advised(t, u.Past(), 0.01).Workloads[2]); !strings.Contains(string(text), `"advised_cpu_cores":"stale"`) || strings.Contains(string(text), "api") {
 		t.Errorf("got %s", text)
 	}
 }
@@ -153,7 +179,7 @@ func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 }
 
 func TestInputPastALimitIsRefused(t *testing.T) {
-	u := NewUsage(time.Time{}, time.Time{})
+	u := NewSamples(usage.Query{})
 	if err := u.ReadCSV(io.MultiReader(strings.NewReader(header+`2026-01-02,"a`), metrictest.Endless("x\n"))); err == nil || !strings.Contains(err.Error(), "longer than 1 MiB") {
 		t.Errorf("an open quote: %v", err)
 	}
@@ -167,9 +193,9 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 }
 
 func TestABacktestScoresEachRuleOnTheSameDays(t *testing.T) {
-	u := NewUsage(time.Time{}, time.Time{})
+	u := NewSamples(usage.Query{})
 	for day := range 11 {
-		if _, err := u.Backtest(0.01, ""); day <= 7 && !errors.Is(err, ErrTooShort) {
+		if _, err := Replay(u.Past(), Options{Risk: 0.01}); day > 0 && day <= 7 && !errors.Is(err, ErrTooShort) {
 			t.Errorf("%d days: %v", day, err)
 		}
 		peak := 1000 * mib
@@ -178,13 +204,13 @@ func TestABacktestScoresEachRuleOnTheSameDays(t *testing.T) {
 		}
 		_ = u.Add(&Sample{Time: dayAt(day), Workload: "a", CPU: metric.Of(1), Memory: metric.Of(peak), ReservedMemory: metric.Of(4000 * mib)})
 	}
-	b, err := u.Backtest(0.01, "")
+	b, err := Replay(u.Past(), Options{Risk: 0.01})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i, want := range []Score{
-		{"reserved", "memory", 4, metric.Of(0), metric.Of(0), metric.Of(4000 * mib), metric.Of(68.75)},
-		{"advise", "memory", 4, metric.Of(25), metric.Of(10), metric.Of(1500 * mib), metric.Of(25)},
+		{"reserved", "memory", PerDay, 4, metric.Of(0), metric.Of(0), metric.Of(4000 * mib), metric.Of(68.75)},
+		{"advise", "memory", PerDay, 4, metric.Of(25), metric.Of(16), metric.Of(1200 * mib), metric.Of(12.5)},
 	} {
 		if b.Rules[i] != want {
 			t.Errorf("got %+v, want %+v", b.Rules[i], want)

@@ -42,7 +42,7 @@ const (
 )
 
 // ReadCSV adds the samples of a file, which may be gzipped. A time without a zone is local.
-func (u *Usage) ReadCSV(file io.Reader) error {
+func (s *Samples) ReadCSV(file io.Reader) error {
 	in := bufio.NewReaderSize(file, headerWithin)
 	if magic, _ := in.Peek(4); bytes.HasPrefix(magic, []byte("\x1f\x8b")) {
 		unzipped, err := gzip.NewReader(in)
@@ -83,7 +83,7 @@ func (u *Usage) ReadCSV(file io.Reader) error {
 			line, _ := rows.FieldPos(0)
 			return fmt.Errorf("line %d: %w", t.line+line, err)
 		}
-		if err := u.Add(&sample); err != nil {
+		if err := s.Add(&sample); err != nil {
 			return err
 		}
 	}

@@ -1,79 +1,147 @@
 package advise
 
-import "math"
+import (
+	"math"
 
-// This file says what a workload's own past suggests of a day.
+	"jiffymon/internal/usage"
+	"jiffymon/metric"
+)
+
+// This file says what a workload's own past suggests of a period.
 
 const (
 	mib  = 1 << 20
 	week = 7
 	// A forecast needs more than leastDays of the last week. A first day is seldom a whole one.
 	leastDays = 1.5
+	// A job's needs leastRuns, and goes by the last recentRuns.
+	leastRuns, recentRuns = 5, 24
+	leastMemorySpread     = 25 * mib
 )
 
-// A forecast is a day's likely use, and the unit in which it may be off.
+// A forecast is a period's likely use, and the unit in which it may be off. With too
+// short a past it is zero.
 type forecast struct {
 	base, scale float64
-	mean        float64 // of the last week, by which workloads are large or small
+	mean        float64 // of the recent periods, by which workloads are large or small
 }
 
-// forecastOf uses only the days before one. It reports false if those are too few.
-func forecastOf(w *workload, r resource, day int) (f forecast, ok bool) {
+// A prior is all that a size needs of a workload's past.
+type prior struct {
+	forecast
+	cautious float64 // the size if there is no calibration; 0 with no recent figures
+	most     float64
+}
+
+func (w *workload) recent(r resource) int {
+	if w.basisOf(r) == PerRun {
+		return recentRuns
+	}
+	return week
+}
+
+// priorOf uses only the periods before one, as all in this file do.
+func priorOf(w *workload, r resource, number int) prior {
+	var peak float64
+	var reserved metric.Value
+	var samples usage.Blend
+	periods := 0
+	for _, p := range w.series[r].before(number, w.recent(r)) {
+		periods, peak, reserved = periods+1, max(peak, p.peak), reserved.Or(p.reserved)
+		samples.Add(p.histogram, 1)
+	}
+	if periods == 0 {
+		return prior{}
+	}
+	need, margin := peak, headroom
+	if r == cpu {
+		need = min(peak, samples.Quantile(0.95))
+	}
+	// A job has had all its runs before, and its CPU has only the days.
+	if periods < leastRuns && (w.basis != PerRun || r == memory || len(w.series[memory]) < leastRuns) {
+		margin = ampleHeadroom
+	}
+	// Only its own use is a reason to give a workload more than it has.
+	most := math.Inf(1)
+	if has, _ := reserved.Float(); has > 0 {
+		most = max(has, ampleHeadroom*peak)
+	}
+	return prior{forecastOf(w, r, number), requestable(r, margin*need), most}
+}
+
+func forecastOf(w *workload, r resource, number int) (f forecast) {
 	var count, fullest float64
-	for _, s := range w.before(r, day, week) {
-		count, fullest, f.mean = count+s.count, max(fullest, s.count), f.mean+s.sum
+	for _, p := range w.series[r].before(number, w.recent(r)) {
+		count, fullest, f.mean = count+p.count, max(fullest, p.count), f.mean+p.sum
 	}
-	if count <= leastDays*fullest {
-		return f, false
+	switch f.mean /= count; {
+	case count <= leastDays*fullest, w.basisOf(r) == PerRun && count < leastRuns:
+		return forecast{}
+	case r == cpu:
+		f.base, f.scale = forecastCPU(w.series[r], number)
+	case w.basis == PerRun:
+		f.base, f.scale = forecastRun(w.series[r], number, f.mean)
+	default:
+		f.base, f.scale = forecastMemory(w.series[r], number)
 	}
-	if f.mean /= count; r == cpu {
-		f.base, f.scale = forecastCPU(w, day)
-	} else {
-		f.base, f.scale = forecastMemory(w, day)
-	}
-	return f, true
+	return f
 }
 
-func forecastCPU(w *workload, day int) (base, scale float64) {
-	var latest, all blend
-	for _, s := range w.before(cpu, day, week) {
-		if all.add(s.histogram, 1); latest.total == 0 {
-			latest.add(s.histogram, 1)
+func forecastCPU(days series, day int) (base, scale float64) {
+	var latest, all usage.Blend
+	first := true
+	for _, p := range days.before(day, week) {
+		if all.Add(p.histogram, 1); first {
+			latest.Add(p.histogram, 1)
 		}
+		first = false
 	}
 	const leastSpread = 0.025 // cores
-	return 0.75*latest.quantile(0.95) + 0.25*all.quantile(0.95), math.Sqrt(all.quantile(0.99) - all.quantile(0.5) + leastSpread)
+	return 0.75*latest.Quantile(0.95) + 0.25*all.Quantile(0.95), math.Sqrt(all.Quantile(0.99) - all.Quantile(0.5) + leastSpread)
 }
 
 // forecastMemory goes by daily peaks. Its weights were chosen on a month of the Bitbrains trace.
-func forecastMemory(w *workload, day int) (base, scale float64) {
-	const halfLife, recentDays, leastSpread = 2, 3, 25 * mib
+func forecastMemory(days series, day int) (base, scale float64) {
+	const halfLife, recentDays = 2, 3
 	var weights, sum, squares, highest float64
 	seen := 0
-	for age, s := range w.before(memory, day, 4*week) {
+	for age, p := range days.before(day, 4*week) {
 		weight := math.Exp2(-float64(age) / halfLife)
-		weights, sum, squares = weights+weight, sum+weight*s.peak, squares+weight*s.peak*s.peak
+		weights, sum, squares = weights+weight, sum+weight*p.peak, squares+weight*p.peak*p.peak
 		if seen++; seen <= recentDays {
-			highest = max(highest, s.peak)
+			highest = max(highest, p.peak)
 		}
 	}
 	mean := sum / weights
 	base = 0.9*highest + 0.1*mean
-	if weekAgo := w.on(memory, day-week); weekAgo != nil {
+	if weekAgo := days.on(day - week); weekAgo != nil {
 		base = 0.7*base + 0.3*weekAgo.peak
 	}
-	// A large workload's peaks vary by more bytes, and by a smaller share.
-	return base, mib * math.Pow((math.Sqrt(max(0, squares/weights-mean*mean))+leastSpread)/mib, 0.8)
+	return base, memoryScale(squares/weights - mean*mean)
 }
 
-// overrun returns how often a day's use was above a size, and how often it could have been. Memory
-// fails at its peak, so it counts by the day. CPU is only slowed, so it counts by the sample.
-func overrun(r resource, s *summary, size float64) (over, of float64) {
-	if r == cpu {
-		over, _ = s.histogram.above(size)
-		return over, s.count
+// forecastRun starts from the highest recent run, since one run in a day or a week is often the heavy one.
+func forecastRun(runs series, number int, mean float64) (base, scale float64) {
+	var squares, count float64
+	for _, p := range runs.before(number, recentRuns) {
+		base, squares, count = max(base, p.peak), squares+(p.peak-mean)*(p.peak-mean), count+1
 	}
-	if s.peak > size {
+	return base, memoryScale(squares / count)
+}
+
+// memoryScale allows for a large workload's peaks varying by more bytes, and by a smaller share.
+func memoryScale(variance float64) float64 {
+	return mib * math.Pow((math.Sqrt(max(0, variance))+leastMemorySpread)/mib, 0.8)
+}
+
+// overrun returns how often a period's use was above a size, and how often it could have been. Memory
+// fails at its peak, so it counts by the period. CPU is only slowed, so it counts by the sample.
+func overrun(r resource, p *period, size float64) (over, of float64) {
+	if r == cpu {
+		over, _ = p.histogram.Above(size)
+		return over, p.count
+	}
+	if p.peak > size {
 		return 1, 1
 	}
 	return 0, 1

@@ -1,15 +1,20 @@
 package advise
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"jiffymon/internal/respond"
+	"jiffymon/internal/usage"
 	view "jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
@@ -24,14 +29,16 @@ type figure struct {
 func (w *Workload) figures() (all []figure) {
 	for r, suffix := range [resources]string{"_cpu_cores", "_memory_bytes"} {
 		s := &w.Sizing[r]
-		all = append(all, figure{"advised" + suffix, s.Advised}, figure{"reserved" + suffix, s.Reserved}, figure{"saved" + suffix, s.Saved()}, figure{"peak" + suffix, s.Peak})
+		all = append(all, figure{"advised" + suffix, s.Advised}, figure{"reserved" + suffix, s.Reserved}, figure{"saved" + suffix, s.Saved()},
+			figure{"peak" + suffix, s.Peak}, figure{"least" + suffix, s.Least})
 	}
-	return all
+	return append(all, figure{"runs", w.Runs}, figure{"container_hours", w.Hours}, figure{"oom_kills", w.Kills},
+		figure{"cpu_throttled_percent", w.ThrottledPercent}, figure{"saved_cost", w.SavedCost})
 }
 
 // MarshalJSON gives the figures as a snapshot does: a number or null for each key, and the reason for each null.
-func (w Workload) MarshalJSON() ([]byte, error) {
-	figures, reasons, doubts := map[string]metric.Value{}, map[string]metric.Reason{}, map[string][]Doubt{}
+func (w *Workload) MarshalJSON() ([]byte, error) {
+	figures, reasons, doubts := map[string]metric.Value{}, map[string]metric.Reason{}, map[string][]string{}
 	for _, f := range w.figures() {
 		figures[f.key] = f.value
 		if reason, absent := f.value.Reason(); absent {
@@ -39,37 +46,48 @@ func (w Workload) MarshalJSON() ([]byte, error) {
 		}
 	}
 	for r, key := range [resources]string{"advised_cpu_cores", "advised_memory_bytes"} {
-		if w.Sizing[r].Doubts != nil {
-			doubts[key] = w.Sizing[r].Doubts
+		if d := w.Sizing[r].Doubts; d != 0 {
+			doubts[key] = d.Keys()
 		}
 	}
 	return json.Marshal(struct {
 		Name        string                   `json:"name"`
+		Runtime     metric.Runtime           `json:"runtime,omitempty"`
+		Per         Basis                    `json:"per"`
 		Days        int                      `json:"days"`
 		Metrics     map[string]metric.Value  `json:"metrics"`
 		Unavailable map[string]metric.Reason `json:"unavailable"`
-		Doubts      map[string][]Doubt       `json:"doubts"`
-	}{w.Name, w.Days, figures, reasons, doubts})
+		Doubts      map[string][]string      `json:"doubts"`
+		Settings    string                   `json:"settings"`
+	}{w.Name, w.Runtime, w.Per, w.Days, figures, reasons, doubts, strings.Join(w.Settings, "\n")})
+}
+
+// WriteJSON writes one object, and holds the encoding of only one workload at a time.
+func (a *Advice) WriteJSON(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	err := respond.List(out, a, "workloads", slices.Values(a.Workloads), (*Workload).MarshalJSON)
+	return cmp.Or(err, out.WriteByte('\n'), out.Flush())
 }
 
 // WriteCSV writes a row for each workload.
 func (a *Advice) WriteCSV(w io.Writer) error {
-	titles := []string{"name", "days"}
+	out, titles := csv.NewWriter(w), []string{"name", "runtime", "per", "days"}
 	for _, f := range new(Workload).figures() {
 		titles = append(titles, f.key)
 	}
-	rows := [][]string{append(titles, "cpu_doubts", "memory_doubts")}
+	_ = out.Write(append(titles, "cpu_doubts", "memory_doubts", "settings")) // Error repeats any failure
 	for _, workload := range a.Workloads {
-		row := []string{view.CSVText(workload.Name), strconv.Itoa(workload.Days)}
+		row := []string{view.CSVText(workload.Name), view.CSVText(string(workload.Runtime)), string(workload.Per), strconv.Itoa(workload.Days)}
 		for _, f := range workload.figures() {
 			row = append(row, view.CSVValue(f.value))
 		}
 		for _, s := range workload.Sizing {
-			row = append(row, strings.Trim(fmt.Sprint(s.Doubts), "[]"))
+			row = append(row, strings.Join(s.Doubts.Keys(), " "))
 		}
-		rows = append(rows, row)
+		_ = out.Write(append(row, view.CSVText(strings.Join(workload.Settings, "\n"))))
 	}
-	return csv.NewWriter(w).WriteAll(rows)
+	out.Flush()
+	return out.Error()
 }
 
 func columns(first string, rest ...string) *view.Table {
@@ -80,52 +98,129 @@ func columns(first string, rest ...string) *view.Table {
 	return view.New(all...)
 }
 
-// request writes a size exactly, as Kubernetes takes it.
-func request(r resource, size metric.Value) string {
-	amount, ok := size.Float()
-	switch {
-	case !ok:
-		return view.Dash
-	case r == cpu:
-		return fmt.Sprintf("%.0fm", amount*1000)
+// cell writes a size exactly, as Kubernetes takes it.
+func (s *Sizing) cell(r resource) string {
+	text := fmt.Sprint(mebibytes(s.Advised), "Mi")
+	if m := millicores(s.Advised); r == cpu && m%1000 == 0 {
+		text = fmt.Sprint(m / 1000)
+	} else if r == cpu {
+		text = fmt.Sprint(m, "m")
 	}
-	return fmt.Sprintf("%.0fMi", amount/mib)
+	switch {
+	case !s.Advised.Available():
+		return view.Dash
+	case s.Least.Available():
+		return text + "!"
+	case s.Doubts != 0:
+		return text + "?"
+	}
+	return text
 }
+
+func (w *Workload) evidence() string {
+	if runs, ok := w.Runs.Float(); ok {
+		return plural(int(runs), "run")
+	}
+	return plural(w.Days, "day")
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// maxDetailed is the most workloads whose settings a table shows.
+const maxDetailed = 10
 
 // WriteTable writes the advice for people, within width where it can.
 func (a *Advice) WriteTable(w io.Writer, width int) error {
-	t := columns("WORKLOAD", "DAYS", "CORES", "PEAK", "ADVISED", "MEMORY", "PEAK", "ADVISED")
-	var reserved, advised [resources]metric.Total
-	var doubts []Doubt
-	for _, workload := range a.Workloads {
-		row := []string{workload.Name, strconv.Itoa(workload.Days)}
+	titles := []string{"SEEN", "CPU", "PEAK", "ADVISED", "MEMORY", "PEAK", "ADVISED"}
+	hasCosts := slices.ContainsFunc(a.Workloads, func(w *Workload) bool { return w.SavedCost.Available() })
+	if hasCosts {
+		titles = append(titles, "SAVES")
+	}
+	t := columns("WORKLOAD", titles...)
+	var details []string
+	for i, workload := range a.Workloads {
+		row := []string{workload.Name, workload.evidence()}
 		for r := range resources {
-			s, mark := &workload.Sizing[r], ""
-			if s.Doubts != nil {
-				mark, doubts = "?", append(doubts, s.Doubts...)
-			}
-			row = append(row, view.Format(s.Reserved, units[r]), view.Format(s.Peak, units[r]), request(r, s.Advised)+mark)
-			if s.Saved().Available() {
+			s := &workload.Sizing[r]
+			row = append(row, view.Format(s.Reserved, units[r]), view.Format(s.Peak, units[r]), s.cell(r))
+		}
+		if hasCosts {
+			row = append(row, view.Money(workload.SavedCost))
+		}
+		if t.Add(row...); i < maxDetailed && workload.Settings != nil {
+			details = append(append(details, ""), workload.details()...)
+		}
+	}
+	return writeLines(w, append(t.Lines(width), details...), a.notes(hasCosts))
+}
+
+// details returns the settings, below a comment with the evidence.
+func (w *Workload) details() []string {
+	facts := w.evidence()
+	if kills, _ := w.Kills.Float(); kills > 0 {
+		facts += ", " + plural(int(kills), "OOM kill")
+	}
+	if percent, _ := w.ThrottledPercent.Float(); percent >= 1 {
+		facts += fmt.Sprintf(", throttled in %.0f%% of its periods", percent)
+	}
+	return append([]string{"# " + view.Printable(w.Name) + ": " + facts}, w.Settings...)
+}
+
+func (a *Advice) notes(hasCosts bool) []string {
+	notes := []string{fmt.Sprintf("For the next day or run, at a risk of %.4g%%: that share of them will need more memory, and of samples more CPU. "+
+		"CPU and MEMORY are what one container has reserved.", 100*a.Risk)}
+	var reserved, advised [resources]metric.Total
+	var doubts usage.Doubts
+	for _, w := range a.Workloads {
+		for r, s := range w.Sizing {
+			if doubts |= s.Doubts; s.Saved().Available() {
 				reserved[r].Add(s.Reserved)
 				advised[r].Add(s.Advised)
 			}
 		}
-		t.Add(row...)
 	}
-	notes := []string{fmt.Sprintf("For the day from %s, at a risk of %g%%: that share of days will need more memory, and of samples more CPU. "+
-		"CORES and MEMORY are what one replica has reserved. DAYS and PEAK are of the last two weeks.", a.From.Local().Format("2006-01-02 15:04 MST"), 100*a.Risk)}
-	for r, noun := range [resources]string{"cores", "of memory"} {
+	for r, noun := range [resources]string{"CPU", "memory"} {
 		if reserved[r].Whole() != metric.Of(0) {
-			notes = append(notes, fmt.Sprintf("The advice reserves %s %s in place of %s.", view.Format(advised[r].Whole(), units[r]), noun, view.Format(reserved[r].Whole(), units[r])))
+			notes = append(notes, fmt.Sprintf("For one container of each, the advice reserves %s of %s in place of %s.",
+				view.Format(advised[r].Whole(), units[r]), noun, view.Format(reserved[r].Whole(), units[r])))
 		}
 	}
-	if slices.Contains(doubts, Uncalibrated) {
-		notes = append(notes, "A ? can mean that there are too few days or workloads for that risk. The size is then the last week's peak and half as much again.")
+	if hasCosts {
+		notes = append(notes, strings.TrimSuffix("SAVES is what the size would have saved in the time that was seen, in "+a.Currency, ", in ")+".")
 	}
-	if slices.Contains(doubts, AtReservation) {
-		notes = append(notes, "A ? can mean that use stopped at the reservation. If that is a limit, the need is higher than the samples show.")
+	if len(a.Workloads) > maxDetailed && a.Workloads[maxDetailed].Settings != nil {
+		notes = append(notes, "Name a workload to see its settings.")
 	}
-	return writeLines(w, t.Lines(width), notes)
+	if doubts != 0 {
+		notes = append(notes, "A ? marks a size that is in doubt, and a ! one that is half as much again as what was not enough. JSON and CSV say which of these applies:")
+	}
+	for _, text := range doubts.All() {
+		notes = append(notes, "  "+text)
+	}
+	return append(notes, a.Gaps()...)
+}
+
+// Gaps returns a sentence for each kind of thing that a past lacks.
+func (s *Span) Gaps() (notes []string) {
+	for _, runtime := range slices.Sorted(maps.Keys(s.Unnamed)) {
+		if source, ok := nameSources[runtime]; ok {
+			notes = append(notes, fmt.Sprintf("Some %s containers have no workload, and so no advice. Agents learn it from %s; jiffymon check says whether they can.", runtime, source))
+		}
+	}
+	if missing := usage.DescribeMissing(s.Missing); missing != "" {
+		notes = append(notes, missing)
+	}
+	return notes
+}
+
+var nameSources = map[metric.Runtime]string{
+	metric.YARN: "the ResourceManager (--yarn-rm-url)", metric.Slurm: "scontrol", metric.Kubernetes: "the API server or the kubelet's log links",
+	metric.Docker: "--docker-socket", metric.Podman: "--podman-socket",
 }
 
 func writeLines(w io.Writer, lines, notes []string) error {
@@ -137,11 +232,14 @@ func writeLines(w io.Writer, lines, notes []string) error {
 	return err
 }
 
+// WriteJSON writes one object.
+func (b *Backtest) WriteJSON(w io.Writer) error { return json.NewEncoder(w).Encode(b) }
+
 // WriteCSV writes a row for each rule and resource.
 func (b *Backtest) WriteCSV(w io.Writer) error {
-	rows := [][]string{{"resource", "rule", "workload_days", "overrun_percent", "unmet_percent", "reserved", "unused_percent"}}
+	rows := [][]string{{"resource", "rule", "per", "periods", "overrun_percent", "unmet_percent", "reserved", "unused_percent"}}
 	for _, s := range b.Rules {
-		rows = append(rows, []string{s.Resource, s.Rule, strconv.Itoa(s.Days), view.CSVValue(s.Overrun), view.CSVValue(s.Unmet), view.CSVValue(s.Size), view.CSVValue(s.Unused)})
+		rows = append(rows, []string{s.Resource, s.Rule, string(s.Per), strconv.Itoa(s.Periods), view.CSVValue(s.Overrun), view.CSVValue(s.Unmet), view.CSVValue(s.Size), view.CSVValue(s.Unused)})
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }
@@ -153,11 +251,14 @@ func (b *Backtest) WriteTable(w io.Writer, width int) error {
 		resource, unit := "Memory", units[memory]
 		if s.Resource == "cpu" {
 			resource, unit = "CPU", units[cpu]
+		} else if s.Per == PerRun {
+			resource = "A run's memory"
 		}
-		rule := map[string]string{"reserved": "as reserved", "advise": fmt.Sprintf("advised at %g%%", 100*b.Risk), "vpa": "by VPA's rule", "krr": "by KRR's rule"}[s.Rule]
+		rule := map[string]string{"reserved": "as reserved", "advise": fmt.Sprintf("advised at %.4g%%", 100*b.Risk), "vpa": "by VPA's rule", "krr": "by KRR's rule"}[s.Rule]
 		t.Add(resource+" "+rule, view.WithPercentSign(s.Overrun), view.WithPercentSign(s.Unmet), view.Format(s.Size, unit), view.WithPercentSign(s.Unused))
 	}
-	return writeLines(w, t.Lines(width), []string{fmt.Sprintf("Each day from %s to %s was sized from the days before it. "+
-		"OVERRUN is the share of days with more memory than the size, or of samples with more CPU. UNMET is the use above the size, as a share of all use. "+
-		"RESERVES is the sum of the sizes on an average day.", b.From.Local().Format(time.DateOnly), b.Until.Local().Format(time.DateOnly))})
+	notes := []string{fmt.Sprintf("Each day or run of %s, from %s to %s, was sized from those before it. "+
+		"OVERRUN is the share of them with more memory than the size, or of samples with more CPU. UNMET is the use above the size, as a share of all use. "+
+		"RESERVES is the sum of the sizes on an average day, or the size of an average run.", plural(b.Workloads, "workload"), b.From.Format(time.DateOnly), b.Until.Format(time.DateOnly))}
+	return writeLines(w, t.Lines(width), append(notes, (&Span{Missing: b.Missing}).Gaps()...))
 }

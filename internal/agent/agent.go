@@ -13,9 +13,11 @@ import (
 	"jiffymon/internal/budget"
 	"jiffymon/internal/history"
 	"jiffymon/internal/ledger"
+	"jiffymon/internal/predict"
 	"jiffymon/internal/sdnotify"
 	"jiffymon/internal/server"
 	"jiffymon/internal/task"
+	"jiffymon/internal/usage"
 	"jiffymon/internal/view/web"
 	"jiffymon/internal/why"
 	"jiffymon/publish"
@@ -32,13 +34,14 @@ type Settings struct {
 	TokenFile            string
 	AllowUnauthenticated bool
 
-	Ledger       ledger.Options
-	History      History
-	Findings     bool
-	Handover     string // the file for the NodeManager plug-in
-	Heartbeat    publish.HeartbeatOptions
-	HeartbeatTLS TLSFiles
-	OTLP         publish.OTLPOptions
+	Ledger          ledger.Options
+	History         History
+	Findings        bool
+	PeakRiskPercent float64
+	Handover        string // the file for the NodeManager plug-in
+	Heartbeat       publish.HeartbeatOptions
+	HeartbeatTLS    TLSFiles
+	OTLP            publish.OTLPOptions
 }
 
 type agent struct {
@@ -47,6 +50,8 @@ type agent struct {
 	group   *task.Group
 	sampler *Sampler
 	history history.Source // nil if none is recorded
+	usage   *usage.Recorder
+	peaks   *predict.Node
 }
 
 // Run samples and publishes until ctx ends or a part fails.
@@ -66,6 +71,8 @@ func (a *agent) start(ctx context.Context) error {
 		return err
 	}
 	a.Sampling.Monitor.BusiestProcesses = a.Findings || a.records()
+	a.peaks = predict.NewNode(a.PeakRiskPercent / 100)
+	a.Sampling.Monitor.Predict = a.peaks.Add
 	if a.sampler, err = newSampler(a.group, a.env, a.Sampling); err != nil {
 		return err
 	}
@@ -73,7 +80,7 @@ func (a *agent) start(ctx context.Context) error {
 		budget.FavourMemory()
 	}
 	// Each output may add its own metrics to a.Handler.Collectors.
-	for _, start := range []func() error{a.startLedger, a.startFindings, a.startHandover, a.startHeartbeats, a.startOTLP} {
+	for _, start := range []func() error{a.startLedger, a.keepPeaks, a.startFindings, a.startHandover, a.startHeartbeats, a.startOTLP} {
 		if err := start(); err != nil {
 			return err
 		}
@@ -83,6 +90,7 @@ func (a *agent) start(ctx context.Context) error {
 	if err := a.listen(access, serve); err != nil {
 		return err
 	}
+	a.recordUsage()
 	a.sampler.start(ctx, a.group)
 	return nil
 }
@@ -146,6 +154,7 @@ func (a *agent) listen(access *server.Access, serve server.ServeFunc) error {
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
 	why.AddRoutes(mux, a.history, a.env.Log)
+	a.addUsageRoutes(mux)
 	mux.Handle("GET /{$}", web.Page())
 	listener, err := net.Listen("tcp", a.Listen)
 	if err != nil {

@@ -19,10 +19,9 @@ const (
 
 // GPUs holds the settings of GPU sampling.
 type GPUs struct {
-	Vendors           []metric.Vendor
-	Interval          time.Duration
-	Helper            string
-	SlurmEnvironments bool
+	Vendors  []metric.Vendor
+	Interval time.Duration
+	Helper   string
 }
 
 // Open returns a reader of the GPUs, and makes it the source of a monitor's options.
@@ -37,7 +36,7 @@ func (g *GPUs) Open(env *Env, m *monitor.Options, detach bool) (*gpu.Reader, err
 	reader := gpu.NewReader(gpu.Options{
 		ProcRoot: m.ProcRoot, SysRoot: m.SysRoot, Vendors: vendors, Helper: g.Helper, Detach: detach, Logger: env.Log,
 	})
-	m.GPUs = collect.GPUs{Source: reader, Interval: g.Interval, SlurmEnvironments: g.SlurmEnvironments}
+	m.GPUs = collect.GPUs{Source: reader, Interval: g.Interval}
 	return reader, nil
 }
 

@@ -7,9 +7,7 @@ import (
 
 	"jiffymon/internal/diagnose"
 	"jiffymon/internal/history"
-	"jiffymon/internal/ledger"
 	"jiffymon/internal/task"
-	"jiffymon/metric"
 )
 
 // History holds the settings of the recording.
@@ -38,17 +36,6 @@ func (a *agent) startHistory() (*history.Recorder, error) {
 		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: prefix + "dropped_writes_total", Help: "Writes of the history that were lost, because the disk was full, failed or was too slow."},
 			func() float64 { return float64(r.Stats().DroppedParts) }))
 	return r, nil
-}
-
-// A recordedLedger tells the history of each record too.
-type recordedLedger struct {
-	*ledger.Ledger
-	recorder *history.Recorder
-}
-
-func (l recordedLedger) Finished(rec metric.Record) {
-	l.recorder.Finished(&rec)
-	l.Ledger.Finished(rec)
 }
 
 // startFindings looks for trouble in each snapshot. It comes before the heartbeats, which carry what it finds.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime/debug"
 
+	"jiffymon/internal/archive"
 	"jiffymon/internal/config"
 	"jiffymon/internal/credential"
 	"jiffymon/internal/hub"
@@ -21,6 +22,7 @@ import (
 // HubSettings holds the settings of a hub.
 type HubSettings struct {
 	Options              hub.Options
+	Archive              archive.Options
 	Listen, FeedsListen  string
 	TokenFile            string
 	TLS                  TLSFiles // its CAFile verifies clients
@@ -56,6 +58,9 @@ func (s *HubSettings) start(env *Env, g *task.Group) error {
 		return env.Invalid("listen", "beyond loopback anyone could report for any node: set --token-file, --tls-client-ca-file or --allow-unauthenticated")
 	}
 	s.Options.Page, s.Options.Version, s.Options.Logger = web.Page(), env.Version, env.Log
+	if err := s.startArchive(env, g); err != nil {
+		return err
+	}
 	h := hub.New(s.Options)
 
 	listener, err := net.ListenTCP("tcp", address)
@@ -75,6 +80,21 @@ func (s *HubSettings) start(env *Env, g *task.Group) error {
 	env.Log.Info("listening", listening...)
 	g.Go(h.Run)
 	g.Go(func(ctx context.Context) { sdnotify.Run(ctx, env.Log, h.Alive) })
+	return nil
+}
+
+func (s *HubSettings) startArchive(env *Env, g *task.Group) error {
+	s.Archive.Logger = env.Log
+	a, err := archive.Open(s.Archive)
+	if err != nil && s.Archive.Dir == "" {
+		env.Log.Warn("keeping no summaries of workloads, so report and advise cannot ask this hub: give it --state-dir", "error", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	s.Options.Archive = a
+	g.AtExit(a.Close)
+	g.Go(a.Run)
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"jiffymon/internal/history"
 	"jiffymon/internal/ledger"
 	"jiffymon/internal/lifecycle"
+	"jiffymon/metric"
 )
 
 // startLedger keeps the records of finished containers, and the checkpoint that
@@ -16,8 +17,18 @@ func (a *agent) startLedger() error {
 	if a.Ledger.Dir == "" {
 		ring := &ledger.Ring{}
 		a.Handler.Finished = ring
-		return a.sampler.Monitor.SetStore(ring)
+		if err := a.startUsage(); err != nil {
+			return err
+		}
+		return a.sampler.Monitor.SetStore(followedStore{ring, a.usage.Finished})
 	}
+	if err := a.openStateDir(); err != nil {
+		return fmt.Errorf("state directory %s: %w", a.Ledger.Dir, err)
+	}
+	return nil
+}
+
+func (a *agent) openStateDir() error {
 	var recorder *history.Recorder
 	a.Ledger.Logger = a.env.Log
 	if a.records() {
@@ -25,23 +36,40 @@ func (a *agent) startLedger() error {
 	}
 	l, err := ledger.Open(a.Ledger)
 	if err != nil {
-		return fmt.Errorf("state directory %s: %w", a.Ledger.Dir, err)
+		return err
 	}
 	a.group.AtExit(l.Close) // runs after the monitor's last checkpoint
-	var store lifecycle.Store = l
+	if err := a.startUsage(); err != nil {
+		return err
+	}
+	store := followedStore{l, a.usage.Finished}
 	if a.records() {
 		if recorder, err = a.startHistory(); err != nil {
-			return fmt.Errorf("state directory %s: %w", a.Ledger.Dir, err)
+			return err
 		}
-		store = recordedLedger{l, recorder}
+		store = followedStore{store, recorder.Finished}
 	}
-	if err := a.sampler.Monitor.SetStore(store); err != nil {
-		return fmt.Errorf("state directory %s: %w", a.Ledger.Dir, err)
+	if err := a.sampler.Monitor.SetStore(struct {
+		lifecycle.Store
+		lifecycle.Checkpointer
+	}{store, l}); err != nil {
+		return err
 	}
 	l.Start()
 	a.Handler.Finished = l
 	a.Handler.Collectors = append(a.Handler.Collectors, ledgerCollectors(l)...)
 	return nil
+}
+
+// A followedStore tells another part of each record too.
+type followedStore struct {
+	lifecycle.Store
+	follow func(*metric.Record)
+}
+
+func (s followedStore) Finished(rec metric.Record) {
+	s.follow(&rec)
+	s.Store.Finished(rec)
 }
 
 func ledgerCollectors(l *ledger.Ledger) []prometheus.Collector {

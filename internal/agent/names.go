@@ -24,6 +24,13 @@ type Names struct {
 	LogDir                       string
 	API                          names.APIOptions
 	DockerSockets, PodmanSockets []string
+	Scontrol                     string // empty for none
+}
+
+// A NameSource is one that a sampler uses.
+type NameSource struct {
+	names.Source
+	Asked bool // by the operator, and not by default
 }
 
 func (s *Sampler) configureNames() error {
@@ -32,9 +39,18 @@ func (s *Sampler) configureNames() error {
 		if _, err := config.Dir().Parse(n.LogDir); err != nil && s.env.Given("kubernetes-log-dir") {
 			return s.env.Invalid("kubernetes-log-dir", "want a directory that exists")
 		}
-		s.addNames(names.LogLinks(n.LogDir, s.env.Log))
+		s.addNames(names.LogLinks(n.LogDir, s.env.Log), s.env.Given("kubernetes-log-dir"))
 	}
-	return cmp.Or(s.addAPIServer(n.API), s.addSockets(metric.Docker, n.DockerSockets), s.addSockets(metric.Podman, n.PodmanSockets))
+	if n.Scontrol != "" && s.Settings.Discovers(metric.Slurm) {
+		s.addNames(names.Slurm(n.Scontrol, s.Settings.Monitor.NodeName, s.env.Log), s.env.Given("slurm-scontrol"))
+	}
+	if err := cmp.Or(s.addAPIServer(n.API), s.addSockets(metric.Docker, n.DockerSockets), s.addSockets(metric.Podman, n.PodmanSockets)); err != nil {
+		return err
+	}
+	d := &s.Settings.Discovery
+	commands, err := names.NewCommands(d.ProcRoot, d.CgroupRoot)
+	d.Decorators, d.Background = append(d.Decorators, commands), append(d.Background, commands.Run)
+	return err
 }
 
 func (s *Sampler) addSockets(runtime metric.Runtime, paths []string) error {
@@ -43,7 +59,7 @@ func (s *Sampler) addSockets(runtime metric.Runtime, paths []string) error {
 		if path = strings.TrimPrefix(path, "unix://"); strings.Contains(path, "://") {
 			return s.env.Invalid(string(runtime)+"-socket", "want the path of a Unix socket")
 		}
-		s.addNames(names.Socket(runtime, path, s.env.Log))
+		s.addNames(names.Socket(runtime, path, s.env.Log), true)
 	}
 	return nil
 }
@@ -80,13 +96,13 @@ func (s *Sampler) addAPIServer(api names.APIOptions) error {
 		api.NodeName = strings.ToLower(api.NodeName) // as the kubelet does with the host name
 	}
 	if s.Settings.Discovers(metric.Kubernetes) {
-		s.addNames(names.APIServer(api))
+		s.addNames(names.APIServer(api), true)
 	}
 	return nil
 }
 
-func (s *Sampler) addNames(source names.Source) {
-	s.NameSources = append(s.NameSources, source)
+func (s *Sampler) addNames(source names.Source, asked bool) {
+	s.NameSources = append(s.NameSources, NameSource{source, asked})
 	s.Settings.Discovery.Decorators = append(s.Settings.Discovery.Decorators, source)
 	s.Settings.Discovery.Background = append(s.Settings.Discovery.Background, source.Run)
 }

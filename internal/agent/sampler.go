@@ -12,7 +12,6 @@ import (
 	"jiffymon/internal/bpf"
 	"jiffymon/internal/config"
 	"jiffymon/internal/discover"
-	"jiffymon/internal/discover/names"
 	"jiffymon/internal/gpu"
 	"jiffymon/internal/task"
 	"jiffymon/internal/yarn"
@@ -58,7 +57,7 @@ type Sampler struct {
 	GPUs        *gpu.Reader
 	EBPF        *bpf.Programs // nil if EBPFErr is not
 	EBPFErr     error
-	NameSources []names.Source
+	NameSources []NameSource
 	// Snapshots is a subscription that predates the first snapshot. It is closed
 	// when sampling stops.
 	Snapshots <-chan *metric.Snapshot

@@ -14,7 +14,7 @@ import (
 	"jiffymon/metric"
 )
 
-// YARNNone is the value of --yarn-conf and --yarn-url that switches them off.
+// YARNNone is the value of --yarn-conf, --yarn-url and --yarn-rm-url that switches them off.
 const YARNNone = "none"
 
 // atMostUserName matches a URL with no query but user.name. A hub needs that for
@@ -66,12 +66,20 @@ func (s *Sampler) configureYARN() (err error) {
 	if !s.Settings.Discovers(metric.YARN) && slices.ContainsFunc(discover.Runtimes(), s.Settings.Discovers) {
 		s.Settings.Discovery.Matchers = append(s.Settings.Discovery.Matchers, yarn.SkipCgroup)
 	}
-	if len(y.ResourceManagers) > 0 && s.Settings.Discovers(metric.YARN) {
-		queues, err := yarn.NewQueues(y.ResourceManagers, o)
-		if err != nil {
-			return config.Errorf("%w", err)
-		}
-		s.addNames(queues)
+	managers := slices.DeleteFunc(slices.Clone(y.ResourceManagers), func(url string) bool { return url == "" })
+	if len(managers) == 0 {
+		managers = s.YARN.ResourceManagers()
+	}
+	if len(managers) == 0 || slices.Contains(managers, YARNNone) || !s.Settings.Discovers(metric.YARN) {
+		return nil
+	}
+	switch apps, err := yarn.NewApps(managers, o); {
+	case err == nil:
+		s.addNames(apps, len(y.ResourceManagers) > 0)
+	case len(y.ResourceManagers) > 0:
+		return config.Errorf("%w", err)
+	default:
+		s.env.Log.Warn("not asking the ResourceManager, so YARN's containers have no workload", "error", err)
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"jiffymon/internal/agent"
@@ -68,12 +67,10 @@ func checkAll(ctx context.Context, env *agent.Env, settings *agent.Settings, sam
 func (n *Node) checkNames(ctx context.Context, sampler *agent.Sampler) {
 	n.section("Names")
 	for _, source := range sampler.NameSources {
-		// The kubelet's log links are the only source that is on by default.
-		asked := n.Given("kubernetes-log-dir") || !strings.HasPrefix(source.String(), "log links")
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		if err := source.Check(ctx); err != nil {
-			n.problem(asked, fmt.Sprintf("no names from the %s: %v", source, err), "let this user reach and read it; figures do not depend on it")
-		} else if asked {
+			n.problem(source.Asked, fmt.Sprintf("no names from the %s: %v", source, err), "let this user reach and read it; figures do not depend on it")
+		} else if source.Asked {
 			n.ok("names come from the %s", source)
 		}
 		cancel()

@@ -66,10 +66,8 @@ func (n *Node) gpuAllocation(runtime metric.Runtime, reason metric.Reason) diagn
 		return diagnosis{cause: "it reserves none"}
 	case len(n.Snapshot.GPUs) == 0:
 		return n.diagnoseGPU(reason)
-	case runtime == metric.Slurm && reason == metric.Denied:
-		return diagnosis{"a job's GPUs are in its environment, which is open only to its own user", "grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"}
 	case runtime == metric.Slurm:
-		return diagnosis{"its environment has not been read, or shows only a shard of a GPU", "set --slurm-environ"}
+		return diagnosis{"Slurm has not said which GPUs the job has, or it has only a shard of one", "let this user run scontrol show job"}
 	case runtime == metric.YARN:
 		return diagnosis{"the NodeManager has not said which GPUs it has assigned", "let --yarn-conf show yarn.io/gpu among its resource plugins, and --yarn-url reach it"}
 	case runtime == metric.Kubernetes:

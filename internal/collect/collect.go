@@ -20,7 +20,6 @@ func All(host Host) []Runner {
 		newDisks(host),
 		newYARN(host),
 		newGPUs(host),
-		newSlurm(host),
 	}
 	if host.LookInside {
 		all = append(all, newProcesses(host))

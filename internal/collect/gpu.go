@@ -14,8 +14,6 @@ import (
 type GPUs struct {
 	Source   interface{ Read() gpu.Reading } // nil for none
 	Interval time.Duration                   // SlowPace if zero
-	// SlurmEnvironments allows a look at the environments of Slurm's jobs, for their reservations.
-	SlurmEnvironments bool
 }
 
 const (

@@ -43,6 +43,9 @@ func (u *Memory) StartCgroup(mark metric.Value, fromZero bool) {
 // high-water mark in it is known to be fresh.
 func (u *Memory) AddCgroup(m *cgroup.Memory, markRead bool) { u.Need.add(m, markRead) }
 
+// LatestNeed returns what the last reading of the cgroup showed of its need, peaks between samples included.
+func (u *Memory) LatestNeed() metric.Value { return u.Need.latest }
+
 // Summarise sets a record's figures that come from samples of memory.
 func (u *Memory) Summarise(f *metric.LifetimeMetrics) {
 	f.MemoryPeakFootprintBytes, f.MemoryMeanBytes = u.Peak, u.Peak

@@ -22,6 +22,8 @@ type memoryNeed struct {
 	Max  metric.Value `json:"max"`  // what the mark does not rule out
 	Mark metric.Value `json:"mark"` // at its last reading
 
+	latest metric.Value // what the last sample showed of the need
+
 	// The mark is read less often than usage. These cover the samples since.
 	leastCache, mostCache metric.Value
 	touched               metric.Value // the most that the page counters allow between two samples
@@ -37,7 +39,8 @@ func (n *memoryNeed) add(m *cgroup.Memory, markRead bool) {
 	if !cache.Available() {
 		return
 	}
-	n.Peak = Higher(held.Add(m.Swap).Or(held), n.Peak)
+	n.latest = metric.Value{}
+	n.raise(held.Add(m.Swap).Or(held))
 	if !n.leastCache.Available() {
 		n.leastCache = metric.Of(0) // nothing is known of the time before
 	}
@@ -75,7 +78,7 @@ func (n *memoryNeed) applyMark(m *cgroup.Memory, cache metric.Value) {
 	unexplained := m.Peak.Sub(n.mostCache)
 	deleted := overAQuarter(n.mostCache.Sub(cache), unexplained) && n.touched.Available()
 	if m.Peak != n.Mark && !deleted {
-		n.Peak = Higher(unexplained, n.Peak)
+		n.raise(unexplained)
 	}
 
 	// Reclaim means that usage was at the limit, so whatever is not cache now was
@@ -83,7 +86,7 @@ func (n *memoryNeed) applyMark(m *cgroup.Memory, cache metric.Value) {
 	fill, _ := m.Peak.Div(m.Limit).Float()
 	reachedLimit := fill > 0.95
 	if displaced := m.Peak.Sub(n.cacheLeft); reachedLimit || overAQuarter(n.evicted, displaced) {
-		n.Peak = Higher(displaced, n.Peak)
+		n.raise(displaced)
 	}
 
 	// At the limit, a peak evicts cache that may be back by the next sample.
@@ -92,7 +95,12 @@ func (n *memoryNeed) applyMark(m *cgroup.Memory, cache metric.Value) {
 		ceiling = m.Peak
 	}
 	// The page counters give no ceiling, since they miss some huge pages.
-	n.Peak, n.Max = Higher(n.Peak, n.touched.Min(ceiling)), Higher(ceiling, n.Max)
+	n.raise(n.touched.Min(ceiling))
+	n.Max = Higher(ceiling, n.Max)
+}
+
+func (n *memoryNeed) raise(need metric.Value) {
+	n.Peak, n.latest = Higher(need, n.Peak), Higher(need, n.latest)
 }
 
 func overAQuarter(part, whole metric.Value) bool {

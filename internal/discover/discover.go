@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"jiffymon/cgroup"
+	"jiffymon/internal/workload"
 	"jiffymon/monitor"
 	"jiffymon/procfs"
 )
@@ -28,6 +29,8 @@ type Discoverer struct {
 	polls     []poll
 	removed   chan map[string]time.Time // nil unless removals are reported
 	topLevel  *topLevel                 // nil unless FirstPass fell back on it
+
+	workloads map[workload.Parts]string // names that have been worked out
 
 	filtered bool            // Include or Exclude took something out of the last inventory
 	problems map[string]bool // by log message

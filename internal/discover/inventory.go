@@ -30,9 +30,10 @@ func (d *Discoverer) assemble() *monitor.Inventory {
 	for _, decorator := range d.opts.Decorators {
 		decorator.Decorate(inventory)
 	}
-	workloads := d.sandboxes.filter(inventory.Targets, now)
-	inventory.Targets = d.opts.filter(workloads, named)
-	d.filtered = len(inventory.Targets) < len(workloads)
+	containers := d.sandboxes.filter(inventory.Targets, now)
+	d.nameWorkloads(containers)
+	inventory.Targets = d.opts.filter(containers, named)
+	d.filtered = len(inventory.Targets) < len(containers)
 	slices.SortFunc(inventory.Targets, func(a, b monitor.Target) int { return strings.Compare(a.ID, b.ID) })
 	setParents(inventory.Targets)
 	return inventory

@@ -8,7 +8,8 @@
 //  2. The cgroups that a glob or a [Matcher] picks from the cgroup tree, and the
 //     cgroups that hold any remaining processes.
 //  3. What each [Decorator] adds: names, allocations and YARN's process trees.
-//  4. Pause containers, and those that the operator excludes, are removed.
+//  4. Each container's workload.
+//  5. Pause containers, and those that the operator excludes, are removed.
 //
 // The package only reads.
 package discover
@@ -47,6 +48,8 @@ type Options struct {
 	// A container is kept if it matches a pattern of Include, or Include is empty,
 	// and matches none of Exclude. PIDs and Globs are not filtered.
 	Include, Exclude []Pattern
+	// Workloads are tried in order, before the names that runtimes give.
+	Workloads []WorkloadRule
 
 	// TopLevel lists the machine's top-level process trees as containers, if
 	// nothing is named and the first pass finds nothing running.

@@ -39,7 +39,7 @@ type role uint8
 const (
 	starting role = iota
 	sandbox
-	workload
+	notSandbox
 )
 
 type podMember struct {
@@ -72,14 +72,14 @@ func (s *sandboxes) filter(targets []monitor.Target, now time.Time) []monitor.Ta
 	return kept
 }
 
-// admit records that t exists, and reports whether it is known to be a workload.
+// admit records that t exists, and reports whether it is known to be no sandbox.
 func (s *sandboxes) admit(t *monitor.Target, m *podMember, now time.Time) bool {
 	if m == nil {
 		m = &podMember{target: *t, since: now}
 	}
 	// The kubelet names every container but the sandbox, even one that runs "pause".
 	if t.Runtime == metric.Kubernetes && t.Name != "" {
-		m.role, m.final = workload, true
+		m.role, m.final = notSandbox, true
 	}
 	if s.members[t.ID] = m; !m.final && !now.Before(m.next) {
 		s.check(m, now)
@@ -87,20 +87,20 @@ func (s *sandboxes) admit(t *monitor.Target, m *podMember, now time.Time) bool {
 	if !m.final {
 		s.open = append(s.open, m)
 	}
-	if m.role != workload {
+	if m.role != notSandbox {
 		return false
 	}
 	t.Fresh, m.target.Fresh = t.Fresh || m.target.Fresh, false
 	return true
 }
 
-// review makes the checks that are due, and reports whether any found a workload.
+// review makes the checks that are due, and reports whether any found a container that is no sandbox.
 func (s *sandboxes) review(now time.Time) (found bool) {
 	s.open = slices.DeleteFunc(s.open, func(m *podMember) bool {
 		if !now.Before(m.next) {
 			s.check(m, now)
 		}
-		found = found || m.role == workload
+		found = found || m.role == notSandbox
 		return m.final
 	})
 	return found
@@ -122,7 +122,7 @@ func (s *sandboxes) check(m *podMember, now time.Time) {
 	if !known && s.reader.timedOut.Load() != timedOut && m.target.Fresh && age < slowReadsTimeout {
 		return
 	}
-	if known || role != workload {
+	if known || role != notSandbox {
 		m.hidden = time.Time{}
 	} else if m.hidden = cmp.Or(m.hidden, now); m.target.Fresh && now.Sub(m.hidden) < joinTimeout {
 		return
@@ -133,35 +133,35 @@ func (s *sandboxes) check(m *podMember, now time.Time) {
 	switch {
 	case m.role == sandbox:
 		m.final = !m.target.Fresh || age >= sandboxConfirmAge
-	case m.role == workload:
+	case m.role == notSandbox:
 		m.final = true
 	case age >= startTimeout: // CRI-O's sandbox stays empty, and should get no record
-		m.role, m.final, m.target.Fresh = workload, true, false
+		m.role, m.final, m.target.Fresh = notSandbox, true, false
 	}
 }
 
-// roleOf judges a cgroup by its processes. If they are hidden, it guesses workload,
+// roleOf judges a cgroup by its processes. If they are hidden, it guesses that it is no sandbox,
 // so that the container is listed.
 func (s *sandboxes) roleOf(path string) (_ role, known bool) {
 	const runtimeStages = 3 // runc forks twice on its way into a container
 	pids := s.reader.pids(path)
 	switch {
 	case len(pids) > runtimeStages:
-		return workload, true
+		return notSandbox, true
 	case len(pids) == 0 && s.reader.occupancy(path) == empty:
 		return starting, false
 	case len(pids) == 0 && len(s.reader.pids(path)) == 0: // hidden; the second read rules out a process that has just started
-		return workload, false
+		return notSandbox, false
 	}
 	for _, pid := range pids {
 		switch name := s.reader.name(pid); {
 		case name == "" && slices.Contains(s.reader.pids(path), pid): // hidden, not ended
-			return workload, false
+			return notSandbox, false
 		case name == "" || isRuntime(name):
 		case len(pids) == 1 && (name == "pause" || name == "catatonit"):
 			return sandbox, true
 		default:
-			return workload, true
+			return notSandbox, true
 		}
 	}
 	return starting, false

@@ -129,7 +129,7 @@ func TestNewContainerIsNotJudgedByReadsThatGotNoAnswer(t *testing.T) {
 	for _, c := range []struct {
 		answersAfter time.Duration
 		want         role
-	}{{time.Second, sandbox}, {2 * slowReadsTimeout, workload}} {
+	}{{time.Second, sandbox}, {2 * slowReadsTimeout, notSandbox}} {
 		m := &podMember{target: monitor.Target{CgroupPath: path, Fresh: true}, since: now}
 		for age := time.Duration(0); !m.final; age += time.Second {
 			f.reader.pending[path] = age < c.answersAfter
@@ -148,7 +148,7 @@ func TestProcessThatHasJoinedOnlySomeHierarchiesIsNoWorkloadYet(t *testing.T) {
 	if f.sandboxes.check(m, now); m.role != starting {
 		t.Errorf("at first it has role %d", m.role)
 	}
-	if f.sandboxes.check(m, now.Add(joinTimeout)); m.role != workload {
+	if f.sandboxes.check(m, now.Add(joinTimeout)); m.role != notSandbox {
 		t.Errorf("hidden for good, it has role %d", m.role)
 	}
 }

@@ -196,7 +196,7 @@ func containers() anyTable {
 			}{plain: (*plain)(c), CountersStart: &c.CountersStart}
 		},
 		sameFacts: func(a, b *metric.Container) bool {
-			return a.ID == b.ID && a.Runtime == b.Runtime && a.Name == b.Name && a.App == b.App && a.Queue == b.Queue && a.User == b.User &&
+			return a.ID == b.ID && a.Runtime == b.Runtime && a.Name == b.Name && a.App == b.App && a.Queue == b.Queue && a.User == b.User && a.Workload == b.Workload &&
 				a.Parent == b.Parent && a.Parents == b.Parents && a.Cgroup == b.Cgroup && a.PID == b.PID && sameLabels(a.Labels, b.Labels) &&
 				a.Source == b.Source && a.LimitCgroups == b.LimitCgroups && a.CPUs == b.CPUs && a.CountersStart.Equal(b.CountersStart)
 		},

@@ -40,6 +40,14 @@ func (h *Hub) requireAgent(next route) route {
 	})
 }
 
+// mayReportFor is for a request that requireAgent has admitted.
+func (h *Hub) mayReportFor(r *http.Request, node string) *refusal {
+	if h.opts.ClientAuthorities != nil && !namesNode(r.TLS.VerifiedChains[0][0], node) {
+		return refuse(wrongNode, "the client certificate is not made out to the node %.80q", node)
+	}
+	return nil
+}
+
 func (h *Hub) accepts(token string) bool {
 	return h.opts.Tokens != nil && credential.Matches(token, h.opts.Tokens())
 }

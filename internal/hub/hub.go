@@ -1,6 +1,6 @@
 // Package hub receives the heartbeats of agents, and serves the cluster's load
-// to people, Prometheus and schedulers. It holds soft state only and touches
-// no file.
+// to people, Prometheus and schedulers. That is soft state. What workloads
+// have used is kept by package archive.
 //
 // Heartbeats change a store, under a lock, at a cost that does not depend on
 // the size of the cluster. Twice a second the store is copied into an immutable,
@@ -19,7 +19,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"jiffymon/internal/archive"
 	"jiffymon/internal/task"
+	"jiffymon/internal/usage"
 	"jiffymon/metric"
 )
 
@@ -40,6 +42,7 @@ type Options struct {
 	StaleAfter, ForgetAfter time.Duration
 	// The extender's filter refuses a node whose use is above one of these.
 	FilterCPUPercent, FilterMemoryPercent float64
+	ScoreBy                               Scoring
 
 	// Tokens, if set, returns the bearer tokens that are accepted.
 	Tokens func() []string
@@ -52,6 +55,8 @@ type Options struct {
 
 	// ResourceManagers belong to one YARN cluster, and are tried in turn.
 	ResourceManagers []ResourceManager
+	// Archive, if set, gets the summaries of workloads. The caller runs it.
+	Archive *archive.Archive
 	// Page, if set, is served at /.
 	Page    http.Handler
 	Version string
@@ -68,9 +73,9 @@ type Hub struct {
 	charges  charges
 	findings findings
 
-	heartbeatBodies, extenderBodies bodyReader
-	decoders                        chan *decoder // the idle decoders
-	parsingPod                      sync.Mutex    // a pod can take ten times its size while it is parsed
+	heartbeatBodies, extenderBodies, uploadBodies bodyReader
+	decoders                                      chan *decoder // the idle decoders
+	parsingPod                                    sync.Mutex    // a pod can take ten times its size while it is parsed
 
 	heartbeats *prometheus.CounterVec
 	yarnPolls  *prometheus.CounterVec
@@ -86,6 +91,7 @@ func New(opts Options) *Hub {
 		opts: opts, store: newStore(opts.StaleAfter, opts.ForgetAfter),
 		heartbeatBodies: bodyReader{limit: metric.MaxHeartbeatBytes, budget: heartbeatBodyBytes},
 		extenderBodies:  bodyReader{limit: maxExtenderBytes, budget: extenderBodyBytes},
+		uploadBodies:    bodyReader{limit: usage.MaxUploadBytes, budget: 2 * uploadsInFlight * usage.MaxUploadBytes},
 		charges:         charges{byNode: map[string]charge{}},
 		decoders:        make(chan *decoder, heartbeatDecoders),
 	}

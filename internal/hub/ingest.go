@@ -28,11 +28,12 @@ func (h *Hub) receive(w http.ResponseWriter, r *http.Request) *refusal {
 		if refused != nil {
 			return refused
 		}
-		if h.opts.ClientAuthorities != nil && !namesNode(r.TLS.VerifiedChains[0][0], heartbeat.Node.Name) {
-			return refuse(wrongNode, "the client certificate is not made out to the node %.80q", heartbeat.Node.Name)
+		if refused = h.mayReportFor(r, heartbeat.Node.Name); refused != nil {
+			return refused
 		}
 		if refused = h.store.apply(heartbeat, h.arrival(time.Now())); refused == nil {
 			h.findings.add(heartbeat, time.Now())
+			h.inviteUpload(w, heartbeat.Node.Name)
 		}
 		return refused
 	})

@@ -31,6 +31,7 @@ const (
 	heartbeatsInFlight = 256
 	// heartbeatDecoders is how many heartbeats are decoded at once.
 	heartbeatDecoders = 4
+	uploadsInFlight   = 4
 	readsInFlight     = 4 // on each route
 	// largeReadsInFlight is for a route whose answer holds 10 MiB or more until it is sent.
 	largeReadsInFlight = 2

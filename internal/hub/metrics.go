@@ -27,6 +27,7 @@ const maxQueueSeries = 5000
 var clusterKeys = []string{
 	"cpu_logical_cores", "cpu_per_core_percent", "memory_total_bytes", "memory_used_bytes", "vcores", "containers",
 	"containers_cpu_per_core_percent", "containers_cpu_vcores", "containers_cpu_missing", "containers_memory_bytes", "containers_memory_missing",
+	"cpu_reserved_cores", "memory_reserved_bytes", "cpu_reclaimable_cores", "memory_reclaimable_bytes",
 	"gpus", "gpu_percent", "gpu_memory_used_bytes", "gpu_memory_total_bytes", "gpus_missing",
 }
 

@@ -27,6 +27,10 @@ func (h *Hub) Handler() http.Handler {
 	mux.Handle("GET /api/v1/queues", read(readsInFlight, serveList(h, func(v *view) *table[*queueRow] { return v.queues })))
 	mux.Handle("GET /api/v1/findings", read(largeReadsInFlight, h.listFindings))
 	mux.Handle("GET /metrics", read(largeReadsInFlight, routeOf(h.metricsHandler())))
+	if h.opts.Archive != nil {
+		mux.Handle("POST /api/v1/usage", h.requireAgent(limit(uploadsInFlight, h.receiveUsage)))
+		mux.Handle("GET /api/v1/usage", read(largeReadsInFlight, h.serveUsage))
+	}
 	if h.opts.Page != nil {
 		mux.Handle("GET /{$}", read(readsInFlight, routeOf(h.opts.Page)))
 	}

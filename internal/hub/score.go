@@ -25,6 +25,25 @@ const (
 	chargeLifetime = 10 * chargeHalfLife
 )
 
+// A Scoring says what the extender ranks nodes by.
+type Scoring string
+
+// The scorings. The zero Scoring is ByUse.
+const (
+	ByUse           Scoring = "use"
+	ByPredictedPeak Scoring = "predicted-peak"
+)
+
+// loadOf returns percentages of a node. One that has no prediction yet goes by its use.
+func (s Scoring) loadOf(n *nodeRow) (cpu, memory metric.Value) {
+	cpu, memory = n.use()
+	if m := &n.Metrics; s == ByPredictedPeak {
+		cpu = cpu.Max(m.CPUPredictedPeakCores.PercentOf(m.CPULogicalCores)).Or(cpu)
+		memory = memory.Max(m.MemoryPredictedPeakBytes.PercentOf(m.MemoryTotalBytes)).Or(memory)
+	}
+	return cpu, memory
+}
+
 // charges holds, by node, the use that is expected of pods that were probably
 // placed there and are not yet measured. Only the extender takes its lock.
 type charges struct {
@@ -88,7 +107,7 @@ func (h *Hub) score(args *extenderArgs, now time.Time) []hostPriority {
 		}
 		scores[i].Score = minScore
 		expected := h.charges.byNode[name].decayedTo(now)
-		cpu, memory := n.use()
+		cpu, memory := h.opts.ScoreBy.loadOf(n)
 		cpu, memory = cpu.Add(metric.Of(expected.cpu)), memory.Add(metric.Of(expected.memory))
 		load, ok := loadPercent(cpu, memory).Float()
 		if !ok {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"jiffymon/internal/store"
@@ -74,4 +75,17 @@ func (l *Ledger) writeCheckpoint(log *recordLog, encode func() ([]byte, error)) 
 		l.recent.advance(log.Next())
 	}
 	return nil
+}
+
+// ReadCheckpoint returns the state that the agent of a directory last gave to
+// [Ledger.Checkpoint], or nil if there is none. It takes no lock.
+func ReadCheckpoint(dir string) ([]byte, error) {
+	file, err := store.ReadFile(dir, checkpointName, DefaultMaxCheckpointBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	_, state, err := parseCheckpoint(file)
+	return state, err
 }

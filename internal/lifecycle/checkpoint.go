@@ -93,3 +93,13 @@ func decodeCheckpoint(data []byte) (c checkpoint, err error) {
 	}
 	return c, nil
 }
+
+// RunningIn returns the records so far of the containers that ran when a checkpoint was taken.
+func RunningIn(data []byte) ([]metric.Record, error) {
+	c, err := decodeCheckpoint(data)
+	records := make([]metric.Record, len(c.Containers))
+	for i := range c.Containers {
+		records[i] = c.Containers[i].Record
+	}
+	return records, err
+}

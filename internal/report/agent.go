@@ -54,3 +54,12 @@ func Agent(ctx context.Context, api API) Source {
 		}
 	}
 }
+
+// Running returns the records so far of an agent's running containers.
+func Running(ctx context.Context, api API) ([]metric.Record, error) {
+	var answer struct {
+		Running []metric.Record `json:"running"`
+	}
+	err := api.Get(ctx, "running", nil, &answer)
+	return answer.Running, err
+}

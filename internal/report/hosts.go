@@ -2,7 +2,6 @@ package report
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"jiffymon/metric"
@@ -19,11 +18,16 @@ const lookAheadBytes = 16 << 20
 type run struct {
 	id string
 	span
-	*group
+	*group           // nil if it is filtered out
 	hosted resources // those of its figures that include another record's
 }
 
-func (r *run) size() int { return r.group.size() + len(r.id) + 256 }
+func (r *run) size() int {
+	if r.group == nil {
+		return len(r.id) + 256
+	}
+	return r.group.size() + len(r.id) + 256
+}
 
 type span struct{ start, end time.Time }
 
@@ -43,15 +47,6 @@ func hostsOf(rec *metric.Record) [2]hostKey {
 		return [2]hostKey{{rec.Parent, cpu}, {rec.Parent, memory}}
 	}
 	return [2]hostKey{{rec.Parents.CPU, cpu}, {rec.Parents.Memory, memory}}
-}
-
-// insidePod reports whether a record is of something that a pod's container
-// started, such as a build's Docker. The pod's record is the one to count, since
-// it has the application and the reservation. It may come days later, so the
-// path has to decide.
-func insidePod(rec *metric.Record) bool {
-	above, _, found := strings.Cut(rec.Cgroup, rec.Parent)
-	return found && strings.Contains(above, "kubepods")
 }
 
 // A hostFinder takes the records of one ledger in order, and calls emit for each

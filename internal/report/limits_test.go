@@ -60,7 +60,7 @@ func TestMemoryIsBoundedHoweverManyGroups(t *testing.T) {
 		const apps = 200_000
 		r := New(Options{By: ByApp}) // with no disk
 		defer r.Close()
-		if err := r.Add(manyJobs(apps, 1, "")); err != nil {
+		if err := r.Add(manyJobs(apps, 1, ""), nil); err != nil {
 			t.Fatal(err)
 		}
 		next := apps + 1 // the header
@@ -91,7 +91,7 @@ func TestATemporaryFileChangesNoOutput(t *testing.T) {
 		dir := t.TempDir()
 		roomy, r := New(Options{By: by}), cramped(t, Options{By: by, ScratchDirs: []string{filepath.Join(dir, "absent"), dir}})
 		for _, source := range []Source{manyJobs(apps, 2, "-界"), sourceOf(known()...)} {
-			if err := errors.Join(roomy.Add(source), r.Add(source)); err != nil {
+			if err := errors.Join(roomy.Add(source, nil), r.Add(source, nil)); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -117,7 +117,7 @@ func TestATemporaryFileChangesNoOutput(t *testing.T) {
 
 func TestWithNowhereToWriteThereIsAnErrorAndNoPartialReport(t *testing.T) {
 	r := cramped(t, Options{By: ByApp, ScratchDirs: []string{filepath.Join(t.TempDir(), "absent")}})
-	if err := r.Add(manyJobs(300, 1, "")); !errors.Is(err, errNoScratch) || !errors.Is(err, os.ErrNotExist) {
+	if err := r.Add(manyJobs(300, 1, ""), nil); !errors.Is(err, ErrNoScratch) || !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -127,7 +127,7 @@ func TestLongNamesFitTheSameMemory(t *testing.T) {
 		const apps = 4000 // whose names take 120 MB
 		r := New(Options{By: ByApp})
 		defer r.Close()
-		if err := r.Add(manyJobs(apps, 1, strings.Repeat("x", 30_000))); err != nil {
+		if err := r.Add(manyJobs(apps, 1, strings.Repeat("x", 30_000)), nil); err != nil {
 			t.Fatal(err)
 		}
 		lines := 0

@@ -135,7 +135,7 @@ stream() { truncate -s 500M $1; dd if=$1 of=/dev/null bs=30M status=none; cat $1
 			if mark, _ := rec.Metrics.MemoryPeakBytes.Float(); mark < 200*mib {
 				t.Skipf("the kernel's mark is %.0f: it keeps none, or the files are not on a disk", mark)
 			}
-			g := groupOf(&rec, ByContainer)
+			g := groupsOf(t, reportOf(t, Options{By: ByContainer}, rec))[0]
 			suggested, _ := g.value(suggestedMemory).Float()
 			t.Logf("mark %s, need %s, at most %s: %s", formatBytes(rec.Metrics.MemoryPeakBytes), formatBytes(g.value(peakMemory)), formatBytes(g.value(maxMemory)), g.suggestion())
 			if size := int(suggested) / mib; size < c.least || size > c.most {
@@ -201,7 +201,7 @@ func TestARealJobThatIsThrottledGetsNoSizeOfCPU(t *testing.T) {
 			live.Set(path, "cpu.cfs_quota_us", "10000")
 		}
 	})
-	if g := groupOf(&rec, ByContainer); g.value(suggestedCPU).Available() || !slices.Contains(g.cpuDoubts.keys(), "throttled") {
+	if g := groupsOf(t, reportOf(t, Options{By: ByContainer}, rec))[0]; g.value(suggestedCPU).Available() || !slices.Contains(g.cpuDoubts.Keys(), "throttled") {
 		t.Errorf("got %s from %+v", g.suggestion(), rec.Metrics)
 	}
 }

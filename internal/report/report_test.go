@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"jiffymon/internal/advise"
 	"jiffymon/internal/metrictest"
 	"jiffymon/metric"
 )
@@ -59,7 +60,7 @@ func reportOf(t *testing.T, opts Options, records ...metric.Record) *Report {
 	t.Helper()
 	r := New(opts)
 	t.Cleanup(r.Close)
-	if err := r.Add(sourceOf(records...)); err != nil {
+	if err := r.Add(sourceOf(records...), nil); err != nil {
 		t.Fatal(err)
 	}
 	return r
@@ -114,20 +115,20 @@ func known() []metric.Record {
 func TestFiguresAreThoseWorkedOutByHand(t *testing.T) {
 	r := reportOf(t, Options{By: ByApp}, known()...)
 	_, got, _ := strings.Cut(written(t, r.WriteCSV), "\n")
-	if want := `b,yarn,etl,,2,0,1,40,12,30,96,24,72,0,3,3221225472,3,3892314112,1,0,1,0,0,0,0,0,0,0,0,2.5,3221225472,0,0,,,,,,0,0,0
-a,yarn,etl,,2,1,0,6,1.5,4.5,12,3,9,2,3,3221225472,3,12884901888,0,0,0,0,0,0,0,0,0,0,0,2.5,,0,1,incomplete,oom_killed incomplete,,,,0,0,0
-,,,,1,0,1,,,,,,,,,,,,1,1,1,1,1,1,1,1,1,1,1,,,1,1,no_figures,no_figures,,,,0,0,0
+	if want := `b,yarn,etl,,2,0,1,40,12,30,96,24,72,0,3,3221225472,3,3892314112,1,0,1,0,0,0,0,0,0,0,0,2.5,3221225472,0,0,,,,,,0,0,0,0
+a,yarn,etl,,2,1,0,6,1.5,4.5,12,3,9,2,3,3221225472,3,12884901888,0,0,0,0,0,0,0,0,0,0,0,2.5,,0,1,incomplete,oom_killed incomplete,,,,0,0,0,0
+,,,,1,0,1,,,,,,,,,,,,1,1,1,1,1,1,1,1,1,1,1,,,1,1,no_figures,no_figures,,,,0,0,0,0
 `; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 
 	got = tableOf(t, r)
-	for _, want := range []string{`APP     RUNS VCORE-H   USED GIB-H   USED         PEAK OOM       SUGGEST
-b          2  40.00+  12.00 96.00  24.00   3.00/3.0Gi   0    3.00/3.6Gi
-a          2    6.00   1.50 12.00   3.00   3.00/3.0Gi   2 3.00?/12.0Gi?
-(none)     1       -      -     -      -          -/-   -           -/-
-(total)    5  46.00+ 13.50+  108+ 27.00+ 3.00+/3.0Gi+  2+
-`, "Records: 5. Incomplete: 1. With no allocation of CPU or of memory: 2.", rule} {
+	for _, want := range []string{`APP     RUNS VCORE-H   USED GIB-H   USED         PEAK OOM  UNUSED       SUGGEST
+b          2  40.00+  12.00 96.00  24.00   3.00/3.0Gi   0 75%/75%    3.00/3.6Gi
+a          2    6.00   1.50 12.00   3.00   3.00/3.0Gi   2 75%/75% 3.00?/12.0Gi?
+(none)     1       -      -     -      -          -/-   -     -/-           -/-
+(total)    5  46.00+ 13.50+  108+ 27.00+ 3.00+/3.0Gi+  2+ 75%/75%
+`, "Records: 5. Incomplete: 1. With no allocation of CPU or of memory: 2.", advise.Rule} {
 		if !strings.Contains(got, want) {
 			t.Errorf("got\n%swant in it\n%s", got, want)
 		}
@@ -156,7 +157,7 @@ func TestHoursOfShortJobsStayApart(t *testing.T) {
 
 func TestIdleContainerIsSuggestedTheSmallestSize(t *testing.T) {
 	zero := metric.Of(0)
-	f := groupOf(&metric.Record{Metrics: metric.LifetimeMetrics{CPUSeconds: zero, CPUVCoreSeconds: zero, CPUP95Percent: zero, MemoryPeakBytes: zero}}, ByApp).values
+	f := groupsOf(t, reportOf(t, Options{By: ByApp}, metric.Record{Metrics: metric.LifetimeMetrics{CPUSeconds: zero, CPUVCoreSeconds: zero, CPUP95Percent: zero, MemoryPeakBytes: zero}}))[0].values
 	if f[suggestedCPU] != metric.Of(0.1) || f[suggestedMemory] != metric.Of(64<<20) {
 		t.Errorf("got %v", f)
 	}
@@ -235,7 +236,7 @@ func TestOnlyTheRunsThatHeldAContainerAreHosts(t *testing.T) {
 
 func TestLedgerThatIsGivenTwiceIsRefused(t *testing.T) {
 	r := reportOf(t, Options{By: ByApp}, known()...)
-	if err := r.Add(sourceOf(known()...)); !errors.Is(err, ErrSameLedger) || r.total.records != len(known()) {
+	if err := r.Add(sourceOf(known()...), nil); !errors.Is(err, ErrSameLedger) || r.total.records != len(known()) {
 		t.Errorf("got %v and %d records", err, r.total.records)
 	}
 }
@@ -281,12 +282,12 @@ func TestAgentIsReadPageByPage(t *testing.T) {
 			page = append(page, fmt.Sprintf(`{"seq":%d}`, seq))
 		}
 		return []byte(`{"finished":[` + strings.Join(page, ",") + `]}`)
-	})))
+	})), nil)
 	if err != nil || r.total.records != total {
 		t.Errorf("got %d records and %v", r.total.records, err)
 	}
 	for body, want := range map[string]string{`{"nodes":[]}`: "not that of an agent", `{"finished":[{"seq":2},{"seq":2}]}`: "record 2 after record 2"} {
-		if err := New(Options{}).Add(Agent(t.Context(), answers(func(int) []byte { return []byte(body) }))); err == nil || !strings.Contains(err.Error(), want) {
+		if err := New(Options{}).Add(Agent(t.Context(), answers(func(int) []byte { return []byte(body) })), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", body, err)
 		}
 	}
@@ -301,7 +302,7 @@ func FuzzAgentAnswer(f *testing.F) {
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		r := New(Options{By: ByContainer})
-		if r.Add(Agent(t.Context(), answers(func(int) []byte { return body }))) != nil {
+		if r.Add(Agent(t.Context(), answers(func(int) []byte { return body })), nil) != nil {
 			return
 		}
 		if _, err := csv.NewReader(strings.NewReader(written(t, r.WriteCSV))).ReadAll(); err != nil {
@@ -358,5 +359,21 @@ func TestIdleGPUHoursComeFirst(t *testing.T) {
 	}
 	if table := tableOf(t, r); !strings.Contains(table, "GPU-H") {
 		t.Errorf("no GPU-H in\n%s", table)
+	}
+}
+
+func TestARunningContainerCountsOnceAndRowsFollowWorkloadsAndLabels(t *testing.T) {
+	pod := func(name, team string) metric.Record {
+		return job(name, name, 1, func(r *metric.Record) {
+			r.Runtime, r.Name, r.Labels = metric.Kubernetes, "main", map[string]string{"team": team}
+		})
+	}
+	ended := []metric.Record{pod("bill-29978100-qwrtz", "pay"), pod("bill-29978101-x2x4z", "pay")}
+	running := []metric.Record{ended[1], pod("web-0", "shop")} // the first has ended since it was listed
+	for by, want := range map[Grouping]string{ByWorkload: "etl/cronjob/bill/main:2 etl/statefulset/web/main:0", "label:team": "pay:2 shop:0"} {
+		r := New(Options{By: by})
+		if err := r.Add(sourceOf(ended...), running); err != nil || rows(t, r) != want || r.total.running != 1 || r.total.values[reservedCPU] != metric.Of(12) {
+			t.Errorf("by %s: got %v\n%s", by, err, tableOf(t, r))
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 
+	"jiffymon/internal/usage"
 	"jiffymon/metric"
 )
 
@@ -92,10 +93,11 @@ func createTemporary(dirs []string) (*os.File, error) {
 		}
 		refusals = append(refusals, err)
 	}
-	return nil, errors.Join(append([]error{errNoScratch}, refusals...)...)
+	return nil, errors.Join(append([]error{ErrNoScratch}, refusals...)...)
 }
 
-var errNoScratch = errors.New("this many rows need a temporary file: set TMPDIR to a writable directory, or ask for fewer with --by or --since")
+// ErrNoScratch is the error for rows that fit neither in memory nor in a file.
+var ErrNoScratch = errors.New("this many rows need a temporary file: set TMPDIR to a writable directory, or ask for fewer with --by or --since")
 
 // write stores the groups that fill puts, as one batch.
 func (s *spool) write(fill func(put func(*group) error) error) (batch, error) {
@@ -135,7 +137,7 @@ func (g *group) encode(b []byte) []byte {
 	for _, text := range g.texts() {
 		b = append(binary.AppendUvarint(b, uint64(len(*text))), *text...)
 	}
-	for _, n := range [...]int{g.records, g.incomplete, g.unallocated, int(g.cpuDoubts), int(g.memoryDoubts)} {
+	for _, n := range [...]int{g.records, g.running, g.incomplete, g.unallocated, int(g.cpuDoubts), int(g.memoryDoubts)} {
 		b = binary.AppendUvarint(b, uint64(n))
 	}
 	for f, v := range g.values {
@@ -163,8 +165,8 @@ func (g *group) decode(in *bufio.Reader) (err error) {
 			*text = string(b)
 		}
 	}
-	g.records, g.incomplete, g.unallocated = int(next()), int(next()), int(next())
-	g.cpuDoubts, g.memoryDoubts = doubts(next()), doubts(next())
+	g.records, g.running, g.incomplete, g.unallocated = int(next()), int(next()), int(next()), int(next())
+	g.cpuDoubts, g.memoryDoubts = usage.Doubts(next()), usage.Doubts(next())
 	for f := range g.values {
 		g.known[f], g.missing[f] = int(next()), int(next())
 		if reason := next(); reason > 0 {

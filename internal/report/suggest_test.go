@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"jiffymon/internal/usage"
 	"jiffymon/metric"
 )
 
@@ -34,9 +35,9 @@ func verdictOf(t *testing.T, f figure, records ...metric.Record) verdict {
 	if number := g.Metrics[key]; strings.Join(g.Doubts[key], " ") != v.doubts || number.Available() != (v.value != "") || number.Available() && number.String() != v.value {
 		t.Errorf("JSON has %+v, and CSV %+v", g, v)
 	}
-	for _, known := range doubtTexts {
-		if slices.Contains(g.Doubts[key], known.key) && !strings.Contains(text, known.text) {
-			t.Errorf("the table does not explain %s:\n%s", known.key, text)
+	for doubt, meaning := range (^usage.Doubts(0)).All() {
+		if slices.Contains(g.Doubts[key], doubt) && !strings.Contains(text, meaning) {
+			t.Errorf("the table does not explain %s:\n%s", doubt, text)
 		}
 	}
 	return v
@@ -94,6 +95,10 @@ func TestMemorySuggestionSaysWhatIsKnown(t *testing.T) {
 		"a process tree":           {metric.FromProcfs, m{MemoryPeakFootprintBytes: of(1), MemoryPeakBytes: of(300)}, verdict{"402653184", "unseen_peak", "384Mi?"}},
 		"killed at its limit": {
 			metric.FromCgroup, m{MemoryNeedBytes: of(256), MemoryNeedMaxBytes: of(256), MemoryLimitBytes: of(256), OOMKills: metric.Of(1)}, verdict{"402653184", "oom_killed", "384Mi?"},
+		},
+
+		"killed far below its limit": {
+			metric.FromCgroup, m{MemoryNeedBytes: of(256), MemoryNeedMaxBytes: of(256), MemoryPeakBytes: of(256), MemoryLimitBytes: of(64_000), OOMKills: metric.Of(1)}, verdict{"402653184", "oom_killed", "384Mi?"},
 		},
 
 		// Records from before memory_need_bytes.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"jiffymon/internal/advise"
+	"jiffymon/internal/usage"
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
@@ -15,15 +17,19 @@ import (
 // WriteTable writes the report for people, within width where it can. A width
 // of 0 shortens no name.
 func (r *Report) WriteTable(w io.Writer, width int) error {
-	if r.total.records == 0 {
-		return writeLines(w, append([]string{"No container ended in this time."}, r.hostsNote()...))
+	if r.lastEnd.IsZero() && r.total.records == 0 {
+		return writeLines(w, append([]string{"No container ended in this time, and none that counts is running."}, r.gaps()...))
 	}
-	columns := []table.Column{{Title: strings.ToUpper(string(r.opts.By)), MinWidth: 12}}
+	columns := []table.Column{{Title: strings.ToUpper(cmp.Or(r.opts.By.Label(), string(r.opts.By))), MinWidth: 12}}
 	titles := []string{"RUNS", "VCORE-H", "USED", "GIB-H", "USED"}
 	if r.hasGPUs() {
 		titles = append(titles, "GPU-H", "USED", "IDLE")
 	}
-	for _, title := range append(titles, "PEAK", "OOM", "SUGGEST") {
+	titles = append(titles, "PEAK", "OOM", "UNUSED")
+	if r.opts.Prices.Set() {
+		titles = append(titles, "COST", "WASTED")
+	}
+	for _, title := range append(titles, "SUGGEST") {
 		columns = append(columns, table.Column{Title: title, Right: true})
 	}
 	// The rows may be too many to keep, so they are read twice.
@@ -46,12 +52,27 @@ func (r *Report) tableRows(visit func(cells []string) error) error {
 	groups := 0
 	err = rows.each(func(g *group) error {
 		groups++
-		return visit(append(g.cells(g.displayName(), r.hasGPUs()), g.suggestion()))
+		return visit(append(r.cells(g, g.displayName()), g.suggestion()))
 	})
 	if err != nil || groups == 1 {
 		return err
 	}
-	return visit(append(r.total.cells("(total)", r.hasGPUs()), " ")) // no size is suggested for all
+	return visit(append(r.cells(&r.total, "(total)"), " ")) // no size is suggested for all
+}
+
+// cells returns a row of the table, up to its suggestion.
+func (r *Report) cells(g *group, title string) []string {
+	share := func(unused, reserved figure) string {
+		if percent, ok := g.values[unused].PercentOf(g.values[reserved]).Float(); ok {
+			return fmt.Sprintf("%.0f%%", max(0, percent))
+		}
+		return table.Dash
+	}
+	row := append(g.cells(title, r.hasGPUs()), share(unusedCPU, reservedCPU)+"/"+share(unusedMemory, reservedMemory))
+	if costs := g.costs(r.opts.Prices); r.opts.Prices.Set() {
+		row = append(row, table.Money(costs[0]), table.Money(costs[2]))
+	}
+	return row
 }
 
 func (r *Report) hasGPUs() bool { return r.total.known[usedGPU]+r.total.missing[usedGPU] > 0 }
@@ -66,49 +87,70 @@ func (r *Report) notes() []string {
 	const minute = "2006-01-02 15:04"
 	lines := []string{
 		"",
-		fmt.Sprintf("Ended from %s to %s.", r.firstEnd.Local().Format(minute), r.lastEnd.Local().Format(minute+" MST")),
-		fmt.Sprintf("Records: %d. Incomplete: %d. With no allocation of CPU or of memory: %d.", r.total.records, r.total.incomplete, r.total.unallocated),
+		fmt.Sprintf("Ended or last seen from %s to %s.", r.firstEnd.Local().Format(minute), r.lastEnd.Local().Format(minute+" MST")),
+		fmt.Sprintf("Records: %d. Incomplete: %d. With no allocation of CPU or of memory: %d.", r.total.records+r.total.running, r.total.incomplete, r.total.unallocated),
 	}
-	lines = append(lines, r.hostsNote()...)
+	if c := &r.coverage; c.Hub {
+		lines = []string{"", fmt.Sprintf("From %s to %s, on %d nodes.", c.Since.Local().Format(minute), r.lastEnd.Local().Format(minute+" MST"), c.Nodes),
+			"A hub has whole days of UTC. RUNS counts only the containers that ended."}
+	}
+	if r.total.running > 0 {
+		lines = append(lines, fmt.Sprintf("Still running, and counted from their start: %d.", r.total.running))
+	}
+	if r.earlier > 0 {
+		lines = append(lines, fmt.Sprintf("Of those, %d began before --since. A hub's report divides them by the day.", r.earlier))
+	}
+	lines = append(lines, r.gaps()...)
+	if p := r.opts.Prices; p.Set() {
+		lines = append(lines, strings.TrimSuffix("COST is that of what was reserved, and WASTED of what went unused, in "+p.Currency, ", in ")+".")
+	}
 	if r.hasGPUs() {
 		lines = append(lines, "GPU-H is the GPU-hours reserved, and IDLE those that were seen to go unused.")
 	}
 	lines = append(lines,
-		"VCORE-H and GIB-H are the hours reserved. PEAK and SUGGEST are vcores/memory.",
-		"A + marks a figure that some records lack, and a - one that all do.", rule)
-	all := r.total.cpuDoubts | r.total.memoryDoubts
-	explain := func(heading string, d doubts) {
+		"VCORE-H and GIB-H are the hours reserved. PEAK, UNUSED and SUGGEST are",
+		"vcores/memory. A + marks a figure that some records lack, and - one that all do.", r.rule())
+	explain := func(heading string, d usage.Doubts) {
 		if d != 0 {
 			lines = append(lines, heading)
 		}
-		for _, known := range doubtTexts {
-			if d&known.doubt != 0 {
-				lines = append(lines, "  "+known.text)
-			}
+		for _, text := range d.All() {
+			lines = append(lines, "  "+text)
 		}
 	}
-	explain("A > marks a need that is unknown, and above the figure shown:", all&needUnknown)
-	explain("A ? marks a size that is in doubt. JSON and CSV say which of these applies:", all&^needUnknown)
+	explain("A > marks a need that is unknown, and above the figure shown:", r.doubts&usage.NeedUnknown)
+	explain("A ? marks a size that is in doubt. JSON and CSV say which of these applies:", r.doubts&^usage.NeedUnknown)
 	return lines
 }
 
-func (r *Report) hostsNote() []string {
-	if r.hosts == 0 {
-		return nil
+func (r *Report) rule() string {
+	if r.advice == nil {
+		return advise.Rule
 	}
-	return []string{fmt.Sprintf("Records whose CPU or memory is left out, as it includes other containers': %d.", r.hosts)}
+	return fmt.Sprintf("The suggested size is that of jiffymon advise, at a risk of %.4g%%.", 100*r.advice.Risk)
+}
+
+// gaps says what the sums leave out.
+func (r *Report) gaps() (lines []string) {
+	if r.hosts > 0 {
+		lines = append(lines, fmt.Sprintf("Records whose CPU or memory is left out, as it includes other containers': %d.", r.hosts))
+	}
+	if missing := usage.DescribeMissing(r.coverage.Missing); missing != "" {
+		lines = append(lines, table.Wrap(missing, table.DefaultWidth)...)
+	}
+	return lines
 }
 
 func (g *group) displayName() string {
-	if g.runtime == string(metric.Kubernetes) && g.queue != "" {
+	if g.runtime == string(metric.Kubernetes) && g.queue != "" && g.title == "" {
 		return g.queue + "/" + g.name
 	}
 	return cmp.Or(g.title, g.name, "(none)")
 }
 
-// cells returns a row of the table, up to its suggestion.
+// cells returns the start of a row.
 func (g *group) cells(title string, withGPUs bool) []string {
-	row, hours := []string{title, strconv.Itoa(g.records)}, []figure{reservedCPU, usedCPU, reservedMemory, usedMemory}
+	row, hours := []string{title, strconv.Itoa(g.records + g.running)}, []figure{reservedCPU, usedCPU, reservedMemory, usedMemory}
 	if withGPUs {
 		hours = append(hours, reservedGPU, usedGPU, idleGPU)
 	}
@@ -122,7 +164,7 @@ func (g *group) cells(title string, withGPUs bool) []string {
 func (g *group) suggestion() string {
 	size := func(f, floor figure, format func(metric.Value) string) string {
 		switch d := g.doubts(f); {
-		case d&needUnknown != 0 && g.values[floor].Available():
+		case d&usage.NeedUnknown != 0 && g.values[floor].Available():
 			return ">" + format(g.values[floor])
 		case d != 0 && g.value(f).Available():
 			return format(g.value(f)) + "?"

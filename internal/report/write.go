@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"jiffymon/internal/usage"
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
@@ -24,18 +25,21 @@ func (r *Report) WriteJSON(w io.Writer) error {
 		return err
 	}
 	head, err := json.Marshal(struct {
-		Version  int       `json:"version"`
-		By       Grouping  `json:"by"`
-		Since    time.Time `json:"since,omitzero"`
-		Until    time.Time `json:"until,omitzero"`
-		FirstEnd time.Time `json:"first_end,omitzero"`
-		LastEnd  time.Time `json:"last_end,omitzero"`
-		Hosts    int       `json:"hosts_omitted"`
-		Rule     string    `json:"rule"`
-		Total    jsonSums  `json:"total"`
+		Version  int                 `json:"version"`
+		By       Grouping            `json:"by"`
+		Since    time.Time           `json:"since,omitzero"`
+		Until    time.Time           `json:"until,omitzero"`
+		FirstEnd time.Time           `json:"first_end,omitzero"`
+		LastEnd  time.Time           `json:"last_end,omitzero"`
+		Hosts    int                 `json:"hosts_omitted"`
+		Rule     string              `json:"rule"`
+		Currency string              `json:"currency,omitempty"`
+		Nodes    int                 `json:"nodes"`
+		Missing  []usage.MissingNode `json:"missing_nodes,omitempty"`
+		Total    jsonSums            `json:"total"`
 	}{
-		jsonVersion, r.opts.By, r.opts.Since.UTC(), r.opts.Until.UTC(), r.firstEnd.UTC(), r.lastEnd.UTC(),
-		r.hosts, strings.ReplaceAll(rule, "\n", " "), r.total.jsonSums(),
+		jsonVersion, r.opts.By, cmp.Or(r.coverage.Since, r.opts.Since).UTC(), cmp.Or(r.coverage.Until, r.opts.Until).UTC(), r.firstEnd.UTC(), r.lastEnd.UTC(),
+		r.hosts, strings.ReplaceAll(r.rule(), "\n", " "), r.opts.Prices.Currency, r.coverage.Nodes, r.coverage.Missing, r.total.jsonSums(r.opts.Prices),
 	})
 	if err != nil {
 		return err
@@ -45,7 +49,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	out.WriteString(`,"groups":[`)
 	separator := "\n"
 	if err := rows.each(func(g *group) error {
-		line, err := json.Marshal(jsonGroup{g.name, g.runtime, g.queue, g.node, g.jsonSums()})
+		line, err := json.Marshal(jsonGroup{g.name, g.runtime, g.queue, g.node, g.jsonSums(r.opts.Prices)})
 		if err != nil {
 			return err
 		}
@@ -70,6 +74,7 @@ type jsonGroup struct {
 
 type jsonSums struct {
 	Records     int                     `json:"records"`
+	Running     int                     `json:"running"`
 	Incomplete  int                     `json:"incomplete"`
 	Unallocated int                     `json:"unallocated"`
 	Metrics     map[string]metric.Value `json:"metrics"`
@@ -78,8 +83,8 @@ type jsonSums struct {
 	Doubts      map[string][]string     `json:"doubts"`
 }
 
-func (g *group) jsonSums() jsonSums {
-	s := jsonSums{g.records, g.incomplete, g.unallocated, map[string]metric.Value{}, map[string]string{}, map[string]int{}, map[string][]string{}}
+func (g *group) jsonSums(prices usage.Prices) jsonSums {
+	s := jsonSums{g.records + g.running, g.running, g.incomplete, g.unallocated, map[string]metric.Value{}, map[string]string{}, map[string]int{}, map[string][]string{}}
 	for f := range figureCount {
 		key, v := figureKeys[f], g.value(f)
 		s.Metrics[key] = v
@@ -90,7 +95,15 @@ func (g *group) jsonSums() jsonSums {
 			s.Missing[key] = g.missing[f]
 		}
 		if d := g.doubts(f); d != 0 {
-			s.Doubts[key] = d.keys()
+			s.Doubts[key] = d.Keys()
+		}
+	}
+	for i, cost := range g.costs(prices) {
+		if prices.Set() {
+			s.Metrics[costKeys[i]] = cost
+		}
+		if reason, absent := cost.Reason(); absent && prices.Set() {
+			s.Unavailable[costKeys[i]] = reason.String()
 		}
 	}
 	return s
@@ -102,13 +115,13 @@ type csvColumn struct {
 }
 
 // csvColumns lists the columns. New ones go last, since readers count them.
-func csvColumns() []csvColumn {
+func csvColumns(prices usage.Prices) []csvColumn {
 	columns := []csvColumn{
 		{"name", func(g *group) string { return table.CSVText(g.name) }},
 		{"runtime", func(g *group) string { return table.CSVText(g.runtime) }},
 		{"queue", func(g *group) string { return table.CSVText(g.queue) }},
 		{"node", func(g *group) string { return table.CSVText(g.node) }},
-		{"records", func(g *group) string { return strconv.Itoa(g.records) }},
+		{"records", func(g *group) string { return strconv.Itoa(g.records + g.running) }},
 		{"incomplete", func(g *group) string { return strconv.Itoa(g.incomplete) }},
 		{"unallocated", func(g *group) string { return strconv.Itoa(g.unallocated) }},
 	}
@@ -123,9 +136,13 @@ func csvColumns() []csvColumn {
 	addFigures(0, minCPU)
 	addFigures(minCPU, reservedGPU)
 	for _, f := range [...]figure{suggestedCPU, suggestedMemory} {
-		columns = append(columns, csvColumn{figureKeys[f] + "_doubts", func(g *group) string { return strings.Join(g.doubts(f).keys(), " ") }})
+		columns = append(columns, csvColumn{figureKeys[f] + "_doubts", func(g *group) string { return strings.Join(g.doubts(f).Keys(), " ") }})
 	}
 	addFigures(reservedGPU, figureCount)
+	columns = append(columns, csvColumn{"running", func(g *group) string { return strconv.Itoa(g.running) }})
+	for i := 0; prices.Set() && i < len(costKeys); i++ {
+		columns = append(columns, csvColumn{costKeys[i], func(g *group) string { return table.CSVValue(g.costs(prices)[i]) }})
+	}
 	return columns
 }
 
@@ -136,7 +153,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	out, columns := csv.NewWriter(w), csvColumns()
+	out, columns := csv.NewWriter(w), csvColumns(r.opts.Prices)
 	row := make([]string, len(columns))
 	for i, column := range columns {
 		row[i] = column.title

@@ -41,6 +41,22 @@ func (p deadlineWriter) Write(b []byte) (int, error) {
 	return p.w.Write(b)
 }
 
+// InTurn lets a route work on so many requests at once. Another waits a few seconds, and is then refused.
+func InTurn(inFlight int, serve http.HandlerFunc) http.HandlerFunc {
+	slots := make(chan struct{}, inFlight)
+	return func(w http.ResponseWriter, r *http.Request) {
+		Within(w, StallTimeout)
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+			serve(w, r)
+		case <-time.After(StallTimeout / 2):
+			w.Header().Set("Retry-After", "1")
+			Error(w, http.StatusServiceUnavailable, fmt.Sprint("too many requests in flight: the limit is ", inFlight))
+		}
+	}
+}
+
 // Error sends a refusal.
 func Error(w http.ResponseWriter, status int, message string) {
 	JSON(w, status, map[string]string{"error": message})

@@ -25,21 +25,52 @@ func DiskUnwritable(err error) bool { return DiskFull(err) || errors.Is(err, sys
 
 // ReadFile returns a file that [Log.WriteFile] wrote, unless it is over limit bytes.
 func (l *Log[T]) ReadFile(name string, limit int64) ([]byte, error) {
-	info, err := l.dir.Lstat(name)
+	return readFile(l.dir, name, limit)
+}
+
+// ReadFile is [Log.ReadFile] for a directory that need not be locked.
+func ReadFile(dir, name string, limit int64) ([]byte, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return readFile(root, name, limit)
+}
+
+func readFile(dir *os.Root, name string, limit int64) ([]byte, error) {
+	info, err := dir.Lstat(name)
 	if err != nil {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() || info.Size() > limit {
 		return nil, fmt.Errorf("it is not a regular file of at most %d bytes", limit)
 	}
-	return l.dir.ReadFile(name)
+	return dir.ReadFile(name)
 }
 
 // WriteFile replaces a file in the log's directory with the joined parts. After
 // a crash the file has either its old content or all of the new.
 func (l *Log[T]) WriteFile(name string, parts ...[]byte) error {
-	_ = l.dir.Remove(scratchName) // left by a crash; if this fails, so does OpenFile
-	file, err := l.dir.OpenFile(scratchName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err := replace(l.dir, name, scratchName, parts...); err != nil {
+		return err
+	}
+	return l.lock.Sync()
+}
+
+// WriteFile is [Log.WriteFile] for a goroutine other than the log's.
+func WriteFile(dir, name string, data []byte) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return replace(root, name, name+".tmp", data)
+}
+
+func replace(dir *os.Root, name, scratch string, parts ...[]byte) error {
+	_ = dir.Remove(scratch) // left by a crash; if this fails, so does OpenFile
+	file, err := dir.OpenFile(scratch, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
 	}
@@ -52,13 +83,12 @@ func (l *Log[T]) WriteFile(name string, parts ...[]byte) error {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = l.dir.Rename(scratchName, name)
+		err = dir.Rename(scratch, name)
 	}
 	if err != nil {
-		_ = l.dir.Remove(scratchName) // only to give the space back
-		return err
+		_ = dir.Remove(scratch) // only to give the space back
 	}
-	return l.lock.Sync()
+	return err
 }
 
 // extend truncates a segment to its known size, appends lines and syncs.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"jiffymon/metric"
 )
@@ -106,13 +107,27 @@ func decodeCapacity(data []byte) (allocation, error) {
 	return allocation{vcores: reply.NodeInfo.VCores.Value, memoryBytes: reply.NodeInfo.MemoryMB.Mul(metric.Of(mebibyte))}, nil
 }
 
-// decodeQueue reads the ResourceManager's reply about an application's queue.
-func decodeQueue(data []byte) (string, error) {
-	var reply struct{ Queue *word }
-	if err := json.Unmarshal(data, &reply); err != nil || reply.Queue == nil {
-		return "", cmp.Or(err, errors.New("it has no queue"))
+// decodeApplication reads the ResourceManager's reply about an application, or about its queue.
+func decodeApplication(data []byte) (application, error) {
+	var reply struct {
+		Queue *word
+		App   struct {
+			Queue                 *word
+			Name, ApplicationTags word
+		}
 	}
-	return metric.Clean(string(*reply.Queue)), nil
+	err := json.Unmarshal(data, &reply)
+	queue := cmp.Or(reply.Queue, reply.App.Queue)
+	if err != nil || queue == nil {
+		return application{}, cmp.Or(err, errors.New("it has no queue"))
+	}
+	a := application{queue: metric.Clean(string(*queue)), name: metric.Clean(string(reply.App.Name))}
+	for tag := range strings.SplitSeq(string(reply.App.ApplicationTags), ",") {
+		if name, ok := strings.CutPrefix(tag, metric.LabelWorkload+"="); ok {
+			a.workload = metric.Clean(name)
+		}
+	}
+	return a, nil
 }
 
 // decodeState reads whether a ResourceManager is ACTIVE, STANDBY, INITIALIZING

@@ -63,8 +63,8 @@ func FuzzReply(f *testing.F) {
 	f.Add([]byte(`{"nodeInfo":{"totalVCoresAllocatedContainers":"8","totalPmemAllocatedContainersMB":8192}}`))
 	f.Add([]byte(`{"queue":"root.etl","clusterInfo":{"haState":"STANDBY"}}`))
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		if queue, _ := decodeQueue(reply); !metric.Printable(queue) {
-			t.Fatalf("accepted the queue %q", queue)
+		if queue, _ := decodeApplication(reply); !metric.Printable(queue.queue) || !metric.Printable(queue.name) {
+			t.Fatalf("accepted the queue %+v", queue)
 		}
 		if state, _ := decodeState(reply); !metric.Printable(state) {
 			t.Fatalf("accepted the state %q", state)

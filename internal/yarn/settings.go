@@ -40,6 +40,7 @@ const (
 	keyHTTPSAddress    = "yarn.nodemanager.webapp.https.address"
 	keyPlugins         = "yarn.nodemanager.resource-plugins"
 	keyBindHost        = "yarn.nodemanager.bind-host"
+	keyMinimumMemory   = "yarn.scheduler.minimum-allocation-mb"
 )
 
 // Origins of settings, besides a flag and FILE:LINE.
@@ -61,11 +62,14 @@ type Setting struct {
 // settings is the result of applying the options over Hadoop's files.
 type settings struct {
 	monitor.YARN
-	cgroupDir   string // the containers' parent, as the NodeManager names it
-	localDirs   []string
-	url         string
-	assignsGPUs bool
-	list        map[string]Setting
+	cgroupDir    string // the containers' parent, as the NodeManager names it
+	localDirs    []string
+	url          string
+	managers     []string // the ResourceManagers that the files name
+	memoryStep   string   // in MiB; empty for Hadoop's default
+	virtualRatio string   // empty unless it is enforced
+	assignsGPUs  bool
+	list         map[string]Setting
 }
 
 func (s *settings) note(name string, value any, origin string) {
@@ -133,6 +137,9 @@ func (p *properties) settings(o *Options) (*settings, error) {
 	s.readHierarchy(o, p)
 	s.readLocalDirs(o, p)
 	s.readURL(o, p)
+	if o.ConfDir != "" {
+		s.readScheduler(p)
+	}
 	s.assignsGPUs = strings.Contains(p.defined[keyPlugins].value, gpuPlugin)
 	return s, p.err
 }
@@ -287,6 +294,33 @@ func (s *settings) readURL(o *Options, p *properties) {
 		s.url = address
 	}
 	s.note(key, cmp.Or(s.url, "any free port, so not asked"), p.origin(key))
+}
+
+// readScheduler reads what only names and advice need, so it refuses nothing.
+func (s *settings) readScheduler(p *properties) {
+	defer func(err error) { p.err = err }(p.err)
+	if p.origin(keyMinimumMemory) != "" && p.integer(keyMinimumMemory) > 0 {
+		s.memoryStep = strconv.Itoa(p.integer(keyMinimumMemory))
+	}
+	if ratio, _ := s.VirtualRatio.Float(); !strings.EqualFold(p.text("yarn.nodemanager.vmem-check-enabled"), "false") {
+		s.virtualRatio = strconv.FormatFloat(ratio, 'f', -1, 32)
+	}
+	const prefix = "yarn.resourcemanager."
+	scheme, key, port := "http", prefix+"webapp.address", "8088"
+	if strings.EqualFold(p.text(keyHTTPPolicy), "HTTPS_ONLY") {
+		scheme, key, port = "https", prefix+"webapp.https.address", "8090"
+	}
+	ids := []string{""}
+	if p.isTrue(prefix + "ha.enabled") {
+		ids = strings.Split(p.text(prefix+"ha.rm-ids"), ",")
+	}
+	for _, id := range ids {
+		suffix := strings.TrimSuffix("."+trim(id), ".")
+		address := scheme + "://" + cmp.Or(p.text(key+suffix), net.JoinHostPort(p.text(prefix+"hostname"+suffix), port))
+		if u, err := url.Parse(address); err == nil && !isWildcard(u.Hostname()) && address == scheme+"://"+u.Host {
+			s.managers = append(s.managers, address)
+		}
+	}
 }
 
 func isWildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }

@@ -88,7 +88,7 @@ func TestBothManagersAreKnownByACommonName(t *testing.T) {
 
 		files := nodetest.NewTree(t, nodetest.Files{"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))})
 		o := Options{URL: server.URL, CAFile: filepath.Join(files.Root, "ca.pem")}
-		queues, err := NewQueues([]string{server.URL}, *complete(o))
+		queues, err := NewApps([]string{server.URL}, *complete(o))
 		if err != nil {
 			t.Fatal(err)
 		}

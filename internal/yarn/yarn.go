@@ -1,7 +1,7 @@
 // Package yarn tells discovery about a node's YARN containers. It reads
 // Hadoop's configuration, finds containers by their pid files and cgroups, and
-// asks the NodeManager what each was allocated and the ResourceManager which
-// queue it is in.
+// asks the NodeManager what each was allocated and the ResourceManager for its
+// application's name and queue.
 //
 // It only reads. Under nmPrivate, where tokens and key stores lie, it opens
 // nothing but directories, pid files and exit-code files, and follows no link.
@@ -130,7 +130,11 @@ func (n *Node) Decorate(inventory *monitor.Inventory) {
 		n.gpus.decorate(inventory)
 	}
 	first := true
-	for _, t := range inventory.Targets {
+	for i := range inventory.Targets {
+		t := &inventory.Targets[i]
+		if t.Runtime == metric.YARN {
+			t.Label(metric.LabelMemoryStep, n.settings.memoryStep, metric.LabelVirtualRatio, n.settings.virtualRatio)
+		}
 		if t.Runtime == metric.YARN && t.CgroupPath != "" && (first || n.parent != n.settings.Cgroup) {
 			n.parent, first = path.Dir(t.CgroupPath), false
 		}
@@ -156,6 +160,9 @@ func (n *Node) liveCapacity() (live allocation) {
 	}
 	return live
 }
+
+// ResourceManagers returns the web addresses that Hadoop's files give.
+func (n *Node) ResourceManagers() []string { return n.settings.managers }
 
 // Settings returns the settings in force.
 func (n *Node) Settings() []Setting {

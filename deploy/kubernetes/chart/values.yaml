@@ -112,6 +112,11 @@ hub:
   # cannot send. Any pod can then read the nodes' load and sway their scores.
   feeds: false
   clusterIP: "" # a fixed address, for a scheduler that cannot use cluster DNS
+  # The spec of a PersistentVolumeClaim for the summaries of workloads, such as
+  # {accessModes: [ReadWriteOnce], resources: {requests: {storage: 4Gi}}}. Without
+  # one, a new pod gets them again from the agents, and lacks those of nodes that
+  # have gone. Kubernetes lets you change this only after you delete the StatefulSet.
+  stateClaim: {}
   extraArgs: []
   # The memory limit fits the largest cluster that a hub takes.
   resources:

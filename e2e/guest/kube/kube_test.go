@@ -103,6 +103,7 @@ func testChart(t *testing.T, agent, chart string) {
 		}
 	})
 	t.Run("HubHearsTheAgent", testHubHearsTheAgent)
+	t.Run("AdviceForACronJob", testAdvice)
 	t.Run("SchedulerAcceptsItsConfiguration", testSchedulerConfiguration)
 	t.Run("ReinstallAndUpgrade", func(t *testing.T) { testReinstallAndUpgrade(t, chart, len(records)) })
 }

@@ -63,19 +63,24 @@ check_slurm() {
 		SelectType=select/cons_tres
 		SelectTypeParameters=CR_CPU_Memory
 		SlurmdParameters=config_overrides
-		NodeName=guest NodeAddr=127.0.0.1 CPUs=1 RealMemory=512
+		GresTypes=gpu
+		NodeName=guest NodeAddr=127.0.0.1 CPUs=1 RealMemory=512 Gres=gpu:2
 		PartitionName=all Nodes=guest Default=YES
 	CONFIG
 	echo ConstrainRAMSpace=yes >/etc/slurm/cgroup.conf
+	echo 'Name=gpu File=/dev/tty[50-51]' >/etc/slurm/gres.conf # Slurm only counts them
 	ip address replace 127.0.0.2/8 dev lo # Slurm resolves nothing on a host that has only 127.0.0.1
 	systemctl start munge slurmctld slurmd
 	eventually slurm_is_idle
 	echo "$job" >/run/job.sh
-	id=job_$(sbatch --parsable --chdir /tmp --output /dev/null --mem 64M --wrap 'srun sh /run/job.sh')
-	follows slurm "$id" ".app == \"$id\"" scancel "${id#job_}"
+	id=job_$(sbatch --parsable --chdir /tmp --output /dev/null --mem 64M --gres gpu:2 --account physics --job-name 'sim 2026-01-31' --wrap 'srun sh /run/job.sh')
+	follows slurm "$id" "[.app, .user, .queue, .workload] == [\"$id\", \"root\", \"all\", \"root/physics/sim\"] and
+		(.metrics | [.allocated_vcores, .allocated_memory_bytes, .allocated_gpus]) == [1, 64 * 1024 * 1024, 2]" scancel "${id#job_}"
+	eventually jiffymon advise root/physics/sim
+	expect "lines of advice" "$(jiffymon advise root/physics/sim | grep -c '^#SBATCH --\(mem=[0-9]*M\|cpus-per-task=1\)$')" 2
 	id=job_$(sbatch --parsable --chdir /tmp --output /dev/null --mem 64M --wrap 'srun true; exit 7')
 	eventually recorded "$id"
-	expect "the script's exit code" "$(finished | jq -c --arg id "$id" 'select(.id == $id) | [.complete, .metrics.exit_code]')" '[true,7]'
+	expect "the script's exit code" "$(finished | jq -c --arg id "$id" 'select(.id == $id) | [.complete, .metrics.exit_code, .workload, .metrics.allocated_memory_bytes]')" '[true,7,"root/wrap",67108864]'
 	systemctl stop slurmd # first, or it waits for the controller
 	systemctl stop slurmctld munge
 }

@@ -45,7 +45,7 @@ func TestCapturedPodList(t *testing.T) {
 	got := decorated(a, metric.Kubernetes, "8755f90a7ad2ffd3e056822f8be11b920cb674ffe65f9a2881c54f19cdd0c99e")
 	labels := map[string]string{
 		"image": "localhost/load:1", "pod_uid": "d55401a0-fd8e-4f87-b890-f9db97e49417", "qos": "burstable",
-		"cpu_limit": "200m", "memory_limit": "128Mi", "app": "load",
+		"cpu_limit": "200m", "memory_limit": "128Mi", "app": "load", "pod_owner": "daemonset/load",
 	}
 	if got.Name != "load" || got.App != "load-c84hl" || got.Queue != "default" || !maps.Equal(got.Labels, labels) ||
 		got.AllocatedVCores != metric.Of(0.05) || got.AllocatedMemoryBytes != metric.Of(32<<20) {

@@ -1,5 +1,6 @@
 // Package names learns what containers are called, from the kubelet's log
-// links, the Kubernetes API server and the Docker or Podman socket.
+// links, the Kubernetes API server, the Docker or Podman socket, Slurm's
+// controller and command lines.
 //
 // Each [Source] does its I/O in the background and answers from memory, so one
 // that hangs or fails delays names and nothing else. Every outside string is
@@ -36,9 +37,18 @@ type Source interface {
 
 // An entry is what a source knows of one container. It is never changed.
 type entry struct {
-	name, app, queue     string
-	labels               map[string]string
-	vcores, memory, gpus metric.Value
+	name, app, queue, user string
+	labels                 map[string]string
+	vcores, memory, gpus   metric.Value
+}
+
+// cleanLabels makes a map of keys and values, less those that are empty.
+func cleanLabels(pairs ...string) map[string]string {
+	var id metric.Identity
+	for pair := range slices.Chunk(pairs, 2) {
+		id.Label(pair[0], metric.Clean(pair[1]))
+	}
+	return id.Labels
 }
 
 const (
@@ -124,7 +134,7 @@ func (s *slot) expectsName() bool { return s.entry == nil && time.Since(s.appear
 
 func (s *slot) apply(t *monitor.Target) {
 	e := s.entry
-	t.Name, t.App, t.Queue = cmp.Or(e.name, t.Name), cmp.Or(e.app, t.App), cmp.Or(e.queue, t.Queue)
+	t.Name, t.App, t.Queue, t.User = cmp.Or(e.name, t.Name), cmp.Or(e.app, t.App), cmp.Or(e.queue, t.Queue), cmp.Or(e.user, t.User)
 	t.AllocatedVCores, t.AllocatedMemoryBytes = cmp.Or(e.vcores, t.AllocatedVCores), cmp.Or(e.memory, t.AllocatedMemoryBytes)
 	t.AllocatedGPUs = cmp.Or(e.gpus, t.AllocatedGPUs)
 	if len(e.labels) == 0 {

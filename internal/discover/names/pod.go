@@ -10,13 +10,8 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"jiffymon/internal/workload"
 	"jiffymon/metric"
-)
-
-// Keys of the labels that only the API server can give.
-const (
-	labelCPULimit    = "cpu_limit"
-	labelMemoryLimit = "memory_limit"
 )
 
 // CheckLabels returns an error if pod labels with these keys would collide with
@@ -24,7 +19,8 @@ const (
 func CheckLabels(keys []string) error {
 	taken := map[string]string{}
 	for _, ours := range []string{
-		metric.LabelImage, metric.LabelPodUID, metric.LabelQoS, metric.LabelDesiredCPU, metric.LabelDesiredMemory, labelCPULimit, labelMemoryLimit,
+		metric.LabelImage, metric.LabelPodUID, metric.LabelQoS, metric.LabelDesiredCPU, metric.LabelDesiredMemory, metric.LabelCPULimit, metric.LabelMemoryLimit,
+		metric.LabelPodOwner, metric.LabelJVMHeap,
 	} {
 		taken[ours] = "jiffymon's own " + ours
 	}
@@ -49,6 +45,7 @@ type pod struct {
 	Metadata struct {
 		Name, Namespace, UID, ResourceVersion string
 		Labels                                json.RawMessage
+		OwnerReferences                       shortList[ownerReference]
 	}
 	Spec struct {
 		Containers, InitContainers, EphemeralContainers shortList[containerSpec]
@@ -61,6 +58,11 @@ type pod struct {
 		Resources                                                            resources
 		AllocatedResources                                                   resourceList
 	}
+}
+
+type ownerReference struct {
+	Kind, Name string
+	Controller bool
 }
 
 type containerSpec struct {
@@ -95,6 +97,7 @@ func (p *pod) entries(allowed []string) map[string]*entry {
 	cores, desiredCores := p.reservations(cpu, current, desired)
 	size, desiredSize := p.reservations(memory, current, desired)
 	app, queue, podLabels := metric.Clean(p.Metadata.Name), metric.Clean(p.Metadata.Namespace), p.labels(allowed)
+	podLabels[metric.LabelPodOwner] = metric.Clean(p.owner())
 
 	entries := map[string]*entry{}
 	for _, status := range statuses {
@@ -105,7 +108,7 @@ func (p *pod) entries(allowed []string) map[string]*entry {
 		e := &entry{name: metric.Clean(name), app: app, queue: queue, vcores: cores[name], memory: size[name], gpus: desired[name].gpus(), labels: maps.Clone(podLabels)}
 		for key, value := range map[string]string{
 			metric.LabelImage: images[name], metric.LabelPodUID: p.Metadata.UID, metric.LabelQoS: strings.ToLower(p.Status.QOSClass),
-			labelCPULimit: current[name].Limits.CPU, labelMemoryLimit: current[name].Limits.Memory,
+			metric.LabelCPULimit: current[name].Limits.CPU, metric.LabelMemoryLimit: current[name].Limits.Memory,
 			metric.LabelDesiredCPU:    pending(cores[name], desiredCores[name]),
 			metric.LabelDesiredMemory: pending(size[name], desiredSize[name]),
 		} {
@@ -122,6 +125,20 @@ func (p *pod) entries(allowed []string) map[string]*entry {
 	return entries
 }
 
+func (p *pod) owner() string {
+	const hash = "pod-template-hash"
+	name := p.Metadata.Name
+	for _, o := range p.Metadata.OwnerReferences {
+		switch {
+		case o.Controller && o.Kind == "Node": // a static pod, which has its node's name at the end
+			name = strings.TrimSuffix(name, "-"+o.Name)
+		case o.Controller:
+			return workload.PodOwner(o.Kind, o.Name, p.labels([]string{hash})[hash])
+		}
+	}
+	return workload.PodOwner("pod", name, "")
+}
+
 // pending returns the text of a desired request that is not yet in force.
 func pending(current, desired metric.Value) string {
 	if desired == current {
@@ -130,13 +147,13 @@ func pending(current, desired metric.Value) string {
 	return desired.String()
 }
 
-// labels returns the pod's labels that have one of the allowed keys. It decodes
-// one at a time, since nothing limits how many a pod has.
+// labels returns the pod's labels that have one of the allowed keys or name its
+// workload. It decodes one at a time, since nothing limits how many a pod has.
 func (p *pod) labels(allowed []string) map[string]string {
 	kept := map[string]string{}
 	_ = jx.DecodeBytes(p.Metadata.Labels).Obj(func(d *jx.Decoder, key string) error { // a pod need not have labels
 		value, err := d.Str()
-		if err == nil && slices.Contains(allowed, key) {
+		if err == nil && (key == metric.LabelWorkload || slices.Contains(allowed, key)) {
 			kept[metric.Clean(key)] = metric.Clean(value)
 		}
 		return err

@@ -104,7 +104,7 @@ func TestReservations(t *testing.T) {
 
 func TestOnlyContainerHasThePodsRequests(t *testing.T) {
 	e := entriesByName(t, `{"spec":{"resources":{"requests":{"cpu":"4","memory":"8Gi"}},"containers":[{"name":"a","resources":{}}]}}`)["a"]
-	if e.vcores != metric.Of(4) || e.memory != metric.Of(8<<30) || len(e.labels) != 0 {
+	if e.vcores != metric.Of(4) || e.memory != metric.Of(8<<30) || e.labels[metric.LabelDesiredCPU]+e.labels[metric.LabelDesiredMemory] != "" {
 		t.Errorf("got %+v", e)
 	}
 }

@@ -93,6 +93,10 @@ func parseContainers(body io.Reader, ids []string, index map[string]*entry) erro
 			Image  string
 			Labels struct {
 				NomadAllocation string `json:"com.hashicorp.nomad.alloc_id"` // set by Nomad's Docker driver
+				Project         string `json:"com.docker.compose.project"`
+				Service         string `json:"com.docker.compose.service"`
+				SwarmService    string `json:"com.docker.swarm.service.name"`
+				Workload        string `json:"jiffymon/workload"`
 			}
 		}
 		if err := list.next(&c); err != nil || !slices.Contains(ids, c.ID) {
@@ -105,9 +109,8 @@ func parseContainers(body io.Reader, ids []string, index map[string]*entry) erro
 				e.name = metric.Clean(name)
 			}
 		}
-		if c.Image != "" {
-			e.labels = map[string]string{metric.LabelImage: metric.Clean(c.Image)}
-		}
+		e.labels = cleanLabels(metric.LabelImage, c.Image, metric.LabelWorkload, c.Labels.Workload,
+			metric.LabelComposeProject, c.Labels.Project, metric.LabelComposeService, cmp.Or(c.Labels.Service, c.Labels.SwarmService))
 		index[c.ID] = e
 		return nil
 	})

@@ -55,6 +55,18 @@ func Format(v metric.Value, unit metric.Unit) string {
 }
 
 // formatFixed rounds to a number of decimals, but never down to nothing.
+// Money gives two decimals, or four for less than a tenth.
+func Money(v metric.Value) string {
+	f, ok := v.Float()
+	switch {
+	case !ok:
+		return Dash
+	case f != 0 && math.Abs(f) < 0.1:
+		return strconv.FormatFloat(f, 'f', 4, 64)
+	}
+	return strconv.FormatFloat(f, 'f', 2, 64)
+}
+
 func formatFixed(f float64, decimals int) string {
 	if step := math.Pow10(-decimals); f > 0 && f <= step/2 {
 		return "<" + strconv.FormatFloat(step, 'f', decimals, 64)

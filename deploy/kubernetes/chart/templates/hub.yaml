@@ -41,7 +41,6 @@ spec:
   ports:
     - {name: http, port: 14713, targetPort: http}
 ---
-# A StatefulSet only for the stable names: the hub stores nothing.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -76,6 +75,7 @@ spec:
             - hub
             - --listen=:14713
             - --token-file=/etc/jiffymon/hub/token
+            - --state-dir=/var/lib/jiffymon-hub
             {{- if $hub.feeds }}
             - --feeds-listen=:14714
             {{- end }}
@@ -104,6 +104,15 @@ spec:
             - name: token
               mountPath: /etc/jiffymon/hub
               readOnly: true
+            - {name: state, mountPath: /var/lib/jiffymon-hub}
       volumes:
         {{- include "jiffymon.tokenVolume" . | nindent 8 }}
+  {{- with $hub.stateClaim }}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        {{- toYaml . | nindent 8 }}
+  {{- else }}
+        - {name: state, emptyDir: {}}
+  {{- end }}
 {{- end }}

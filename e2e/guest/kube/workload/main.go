@@ -14,6 +14,7 @@ import (
 func main() {
 	delay := flag.Duration("delay", 0, "time to wait before anything else")
 	memory := flag.Int("memory", 0, "`MiB` to fill and hold")
+	spike := flag.Int("spike", 0, "further `MiB` to fill and free at once")
 	burn := flag.Duration("burn", 0, "CPU time to use at once")
 	share := flag.Float64("share", 0, "cores to use from then on")
 	life := flag.Duration("life", time.Hour, "time after which to exit, once memory and burn are done")
@@ -27,6 +28,7 @@ func main() {
 	for i := 0; i < len(held); i += os.Getpagesize() {
 		held[i] = 1
 	}
+	touchAndFree(*spike << 20)
 	spin(*burn)
 
 	const period = time.Second / 2
@@ -43,6 +45,16 @@ func main() {
 		case <-end:
 			return
 		}
+	}
+}
+
+func touchAndFree(bytes int) {
+	if bytes == 0 {
+		return
+	}
+	pages, err := syscall.Mmap(-1, 0, bytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON|syscall.MAP_POPULATE)
+	if err != nil || syscall.Munmap(pages) != nil {
+		panic(err)
 	}
 }
 

@@ -32,8 +32,9 @@ const (
 	recheckAge   = 30 * time.Second
 )
 
-// Queues adds each container's queue, which only the ResourceManager knows.
-type Queues struct {
+// Apps adds each container's queue and its application's name, which only the
+// ResourceManager knows.
+type Apps struct {
 	managers []*Client // the active one and its standbys, in any order
 	urls     []string  // theirs, without the query
 
@@ -42,20 +43,22 @@ type Queues struct {
 	failed string // the application that a round last failed on
 
 	wake   chan struct{}
-	wanted atomic.Pointer[[]string]         // the applications on the node
-	known  atomic.Pointer[map[string]queue] // by application; never changed once stored
+	wanted atomic.Pointer[[]string]               // the applications on the node
+	known  atomic.Pointer[map[string]application] // by application; never changed once stored
 	health health
 }
 
-type queue struct {
-	name  string // empty if the ResourceManager has no such application
-	asked time.Time
+// An application is an answer. All but asked is empty if the ResourceManager has no such one.
+type application struct {
+	queue, name string
+	workload    string // from a tag
+	asked       time.Time
 }
 
-// NewQueues returns the Queues of the ResourceManagers at some web addresses.
+// NewApps returns the Apps of the ResourceManagers at some web addresses.
 // It takes its credentials from the options.
-func NewQueues(urls []string, o Options) (*Queues, error) {
-	q := &Queues{wake: make(chan struct{}, 1)}
+func NewApps(urls []string, o Options) (*Apps, error) {
+	q := &Apps{wake: make(chan struct{}, 1)}
 	for _, url := range urls {
 		manager, err := newClient(resourceManager, url, &o)
 		if err != nil {
@@ -65,14 +68,14 @@ func NewQueues(urls []string, o Options) (*Queues, error) {
 	}
 	q.health.log = o.Logger.With("source", "ResourceManager REST")
 	q.wanted.Store(new([]string))
-	q.known.Store(&map[string]queue{})
+	q.known.Store(&map[string]application{})
 	return q, nil
 }
 
-func (q *Queues) String() string { return "ResourceManager at " + strings.Join(q.urls, " or ") }
+func (q *Apps) String() string { return "ResourceManager at " + strings.Join(q.urls, " or ") }
 
 // Check returns nil if a ResourceManager answers that it is the active one.
-func (q *Queues) Check(ctx context.Context) (failures error) {
+func (q *Apps) Check(ctx context.Context) (failures error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// All at once, so that one which is switched off does not use up the time.
@@ -90,8 +93,8 @@ func (q *Queues) Check(ctx context.Context) (failures error) {
 	return failures
 }
 
-// Decorate adds the queues that are known, and wakes Run to ask for the rest.
-func (q *Queues) Decorate(inventory *monitor.Inventory) {
+// Decorate adds the answers that are known, and wakes Run to ask for the rest.
+func (q *Apps) Decorate(inventory *monitor.Inventory) {
 	var apps []string
 	for i := range inventory.Targets {
 		if t := &inventory.Targets[i]; t.Runtime == metric.YARN {
@@ -106,14 +109,15 @@ func (q *Queues) Decorate(inventory *monitor.Inventory) {
 }
 
 // Complete implements [monitor.Lookup]. No record waits for a ResourceManager that fails.
-func (q *Queues) Complete(t *monitor.Target) (done bool) {
+func (q *Apps) Complete(t *monitor.Target) (done bool) {
 	answer, asked := (*q.known.Load())[t.App]
-	t.Queue = answer.name
+	t.Queue = answer.queue
+	t.Label(metric.LabelAppName, answer.name, metric.LabelWorkload, answer.workload)
 	return asked || q.health.latest() != nil
 }
 
 // Run asks about applications until ctx ends.
-func (q *Queues) Run(ctx context.Context, changed func()) {
+func (q *Apps) Run(ctx context.Context, changed func()) {
 	for gap, recheck := retryGap, time.Tick(recheckEvery); ctx.Err() == nil; {
 		var apps []string
 		select {
@@ -142,7 +146,7 @@ func (q *Queues) Run(ctx context.Context, changed func()) {
 
 // unknown returns the applications for the next round. The one that last failed
 // comes last, or it could keep the others waiting for ever.
-func (q *Queues) unknown() (apps []string) {
+func (q *Apps) unknown() (apps []string) {
 	known, wanted := *q.known.Load(), *q.wanted.Load()
 	first := slices.Index(wanted, q.failed) + 1
 	for _, app := range slices.Concat(wanted[first:], wanted[:first]) {
@@ -154,28 +158,29 @@ func (q *Queues) unknown() (apps []string) {
 }
 
 // outdated returns the application to ask about again, if there is one.
-func (q *Queues) outdated() (apps []string) {
+func (q *Apps) outdated() (apps []string) {
 	known, oldest := *q.known.Load(), time.Now().Add(-recheckAge)
 	for _, app := range *q.wanted.Load() {
-		if answer := known[app]; answer.name != "" && answer.asked.Before(oldest) {
+		if answer := known[app]; answer.queue != "" && answer.asked.Before(oldest) {
 			apps, oldest = []string{app}, answer.asked
 		}
 	}
 	return apps
 }
 
-func (q *Queues) round(ctx context.Context, apps []string) error {
+func (q *Apps) round(ctx context.Context, apps []string) error {
 	known, wanted := maps.Clone(*q.known.Load()), *q.wanted.Load()
 	defer q.known.Store(&known)
-	maps.DeleteFunc(known, func(app string, old queue) bool {
+	maps.DeleteFunc(known, func(app string, old application) bool {
 		_, running := slices.BinarySearch(wanted, app)
 		return !running && time.Since(old.asked) > keepQueue
 	})
 	for _, app := range apps {
-		name, err := q.ask(ctx, app)
+		old, asked := known[app]
+		answer, err := q.ask(ctx, app, old)
 		// After a failure the old answer stands. Its time is renewed so that others go first.
-		if old, asked := known[app]; asked || err == nil {
-			known[app] = queue{cmp.Or(name, old.name), time.Now()}
+		if asked || err == nil {
+			known[app] = application{cmp.Or(answer.queue, old.queue), cmp.Or(old.name, answer.name), cmp.Or(old.workload, answer.workload), time.Now()}
 		}
 		if err != nil {
 			q.failed = app
@@ -186,10 +191,14 @@ func (q *Queues) round(ctx context.Context, apps []string) error {
 }
 
 // ask tries each ResourceManager in turn. A standby answers with a redirect.
-func (q *Queues) ask(ctx context.Context, app string) (_ string, failures error) {
+func (q *Apps) ask(ctx context.Context, app string, old application) (_ application, failures error) {
+	resource := "apps/" + app
+	if old.queue != "" { // only that can change, and it costs the ResourceManager less
+		resource += "/queue"
+	}
 	for range q.managers {
 		manager := q.managers[q.active]
-		name, err := fetch(ctx, manager, "apps/"+app+"/queue", decodeQueue)
+		answer, err := fetch(ctx, manager, resource, decodeApplication)
 		// Any cgroup's name can yield an id, so an unknown application is no failure.
 		// But the same status comes from a server that is no ResourceManager, and from
 		// one that is starting, so check which this is.
@@ -197,11 +206,11 @@ func (q *Queues) ask(ctx context.Context, app string) (_ string, failures error)
 			err = checkActive(ctx, manager)
 		}
 		if err == nil {
-			return name, nil
+			return answer, nil
 		}
 		failures, q.active = join(failures, err), (q.active+1)%len(q.managers)
 	}
-	return "", failures
+	return application{}, failures
 }
 
 func checkActive(ctx context.Context, manager *Client) error {

@@ -64,9 +64,9 @@ func (f *fakeManagers) failOver(host string) (requests []string) {
 	return requests
 }
 
-func newFakeQueues(t *testing.T, log io.Writer, urls ...string) (*Queues, *fakeManagers) {
+func newFakeQueues(t *testing.T, log io.Writer, urls ...string) (*Apps, *fakeManagers) {
 	t.Helper()
-	q, err := NewQueues(urls, Options{User: "us", Logger: slog.New(slog.NewTextHandler(log, nil))})
+	q, err := NewApps(urls, Options{User: "us", Logger: slog.New(slog.NewTextHandler(log, nil))})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +78,7 @@ func newFakeQueues(t *testing.T, log io.Writer, urls ...string) (*Queues, *fakeM
 }
 
 // queuesAfter runs a container of each application for a while.
-func queuesAfter(q *Queues, wait time.Duration, apps ...string) (names []string) {
+func queuesAfter(q *Apps, wait time.Duration, apps ...string) (names []string) {
 	var inventory monitor.Inventory
 	for _, app := range apps {
 		inventory.Targets = append(inventory.Targets, monitor.Target{Identity: metric.Identity{Runtime: metric.YARN, App: app}})
@@ -194,7 +194,7 @@ func TestWhatIsNoActiveResourceManagerIsReported(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			checked := q.Check(ctx)
 			cancel()
-			if _, asked := q.ask(t.Context(), "x"); !strings.Contains(fmt.Sprint(checked), want) || (asked == nil) != (checked == nil) {
+			if _, asked := q.ask(t.Context(), "x", application{}); !strings.Contains(fmt.Sprint(checked), want) || (asked == nil) != (checked == nil) {
 				t.Errorf("%s: got %v and %v, want %s", urls, checked, asked, want)
 			}
 		}
