@@ -78,6 +78,15 @@ need_conda() {
 	export PATH=$dir/bin:$PATH
 }
 
+# need_web_tools installs the console's libraries and checkers beside it, at the versions of its lock file.
+need_web_tools() {
+	local dir=$repo/internal/view/web
+	[ ! "$dir/node_modules/.package-lock.json" -nt "$dir/package-lock.json" ] || return 0
+	command -v npm >/dev/null || need_apt npm
+	say "installing the console's tools"
+	npm ci --prefix "$dir" --ignore-scripts --no-audit --no-fund >&2
+}
+
 # isolated COMMAND... runs a command in a new network namespace that has only
 # loopback, where nothing can be reached and every port is free. Download
 # first: Go's modules too.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints every Go module and every shell script.
+# Lints every Go module, the console and every shell script.
 . "$(dirname "$0")/lib.sh"
 cd "$repo"
 
@@ -23,6 +23,9 @@ done
 say "lint the GPU helper, which needs cgo"
 command -v cc >/dev/null || need_apt gcc libc6-dev
 CGO_ENABLED=1 CGO_CFLAGS="-O2 -Wno-deprecated-declarations" golangci-lint run ./cmd/jiffymon-nvml ./internal/gpu/nvidia
+
+say "the console"
+internal/view/web/check.sh
 
 say "shellcheck"
 {

@@ -17,6 +17,11 @@ const (
 	MaxHeartbeatApps = 1000
 	// MaxHeartbeatFindings is the most findings that a heartbeat lists.
 	MaxHeartbeatFindings = 32
+
+	// WantsSnapshotHeader is in a hub's answer to a heartbeat while someone looks at that
+	// node. The agent then posts its snapshot, if that has at most MaxRelayedBytes.
+	WantsSnapshotHeader = "Jiffymon-Wants-Snapshot"
+	MaxRelayedBytes     = 8 << 20
 )
 
 // A Heartbeat is what an agent tells a scheduler about its node.

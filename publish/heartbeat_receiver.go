@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"jiffymon/internal/credential"
@@ -39,10 +40,10 @@ const (
 // A receiver is one URL that heartbeats go to. Only its own goroutine uses it.
 type receiver struct {
 	*HeartbeatSender
-	url, name string // the name lacks the query, which may hold a key
-	usageURL  string
-	client    *httpclient.Client
-	logger    *slog.Logger
+	url, name               string // the name lacks the query, which may hold a key
+	usageURL, containersURL string
+	client                  *httpclient.Client
+	logger                  *slog.Logger
 
 	seq         uint64
 	backoff     int     // intervals to wait after the next failure
@@ -58,7 +59,7 @@ type outcome struct {
 func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 	r := &receiver{
 		HeartbeatSender: s, url: u.String(), name: u.Scheme + "://" + u.Host + u.EscapedPath(), backoff: 1,
-		usageURL: u.JoinPath("../usage").String(), client: s.newClient(nil),
+		usageURL: u.JoinPath("../usage").String(), containersURL: u.JoinPath("../containers").String(), client: s.newClient(nil),
 	}
 	r.logger = s.opts.Logger.With("receiver", r.name)
 	for _, result := range []string{heartbeatAccepted, heartbeatRefused, heartbeatUnreachable} {
@@ -92,6 +93,9 @@ func (r *receiver) send(ctx context.Context, s *metric.Snapshot) time.Duration {
 	body, err := r.encode(s, r.seq)
 	if err == nil {
 		answer, err = r.post(ctx, r.url, body)
+	}
+	if err == nil && answer.header.Get(metric.WantsSnapshotHeader) != "" {
+		r.relay(ctx, s)
 	}
 	if position := answer.header.Get(usage.PositionHeader); err == nil && position != "" && r.opts.Summaries != nil {
 		r.upload(ctx, s.Node.Name, position)
@@ -135,6 +139,22 @@ func (r *receiver) upload(ctx context.Context, node, position string) {
 		r.logger.Warn("cannot send the summaries of workloads", "error", metric.Clean(err.Error()))
 	}
 	r.uploadFails = fails
+}
+
+// relay posts what /api/v1/snapshot serves to anyone. If that fails, the hub tells its reader.
+func (r *receiver) relay(ctx context.Context, s *metric.Snapshot) {
+	const leastContainerBytes = 1 << 10
+	open := *s
+	open.Processes = nil
+	var body bytes.Buffer
+	if len(s.Containers)*leastContainerBytes > metric.MaxRelayedBytes || WriteJSON(&body, &open) != nil || body.Len() > metric.MaxRelayedBytes {
+		return
+	}
+	separator := "?"
+	if strings.Contains(r.containersURL, "?") {
+		separator = "&"
+	}
+	_, _ = r.post(ctx, r.containersURL+separator+"node="+url.QueryEscape(s.Node.Name), body.Bytes())
 }
 
 // An answer is zero if there was none.

@@ -6,6 +6,7 @@
 . "$(dirname "$0")/../../.ci/lib.sh"
 cd "$repo/e2e"
 
+need_web_tools # for the checker of accessibility
 need_apt chromium fonts-dejavu-core tmux
 command -v jstack >/dev/null || need_apt default-jdk-headless
 go list -deps -test ./views/... >/dev/null # downloads the modules

@@ -37,6 +37,7 @@ type Advice struct {
 type Workload struct {
 	Name    string
 	Runtime metric.Runtime
+	Queue   string // the latest
 	Per     Basis
 	Days    int // that have figures
 	Last    time.Time
@@ -61,6 +62,8 @@ func (w *Workload) Memory() *Sizing { return &w.Sizing[memory] }
 // A Sizing is the advice for one resource, in the unit of its reservation.
 type Sizing struct {
 	Advised, Reserved, Peak metric.Value
+	// Unused is what was reserved and not used in all those hours, in core-hours or GiB-hours.
+	Unused metric.Value
 	// Least is set if the need is unknown, and above it.
 	Least  metric.Value
 	Doubts usage.Doubts
@@ -114,7 +117,7 @@ func Advise(past Past, o Options) (*Advice, error) {
 
 // evidenceOf returns all of the advice that does not depend on other workloads.
 func evidenceOf(w *workload) *Workload {
-	out, days := &Workload{Name: w.name, Runtime: w.runtime, Per: w.basis}, map[int]bool{}
+	out, days := &Workload{Name: w.name, Runtime: w.runtime, Queue: w.queue, Per: w.basis}, map[int]bool{}
 	for r := range resources {
 		s := &out.Sizing[r]
 		for _, p := range slices.Backward(w.series[r]) {
@@ -148,6 +151,7 @@ func (w *Workload) addSummary(from *workload) {
 	}
 	c, m := w.CPU(), w.Memory()
 	c.Reserved, m.Reserved, c.limit, m.limit = f[usage.CPURequest], f[usage.MemoryRequest], f[usage.CPULimit], f[usage.MemoryLimit]
+	c.Unused, m.Unused = f[usage.UnusedCPU].Div(metric.Of(3600)), f[usage.UnusedMemory].Div(metric.Of(3600.0*1024*mib))
 	c.Peak, m.Peak = f[usage.PeakCPU], f[usage.PeakMemory]
 	for s, suggestion := range map[*Sizing]Suggestion{c: suggestCPU(from.latest), m: suggestMemory(from.latest)} {
 		if s.Doubts = suggestion.Doubts; s.Doubts&(usage.Throttled|usage.OOMKilled) != 0 {

@@ -125,8 +125,8 @@ func adviceOf(content string) (string, error) {
 
 func TestWithLittleDataASizeIsCautiousOrNone(t *testing.T) {
 	got, err := adviceOf(clean)
-	want := []string{"api,,day,1,3,2,-1,2,,314572800,1073741824,759169024,209715200,,,,,,,uncalibrated at_reservation,uncalibrated,",
-		"'=blind,,day,1,,,,,,78643200,,,52428800,,,,,,,,uncalibrated,", "gone,,day,1,,1,,1,,,1,,1,,,,,,,,,"}
+	want := []string{"api,,day,1,3,2,-1,2,,314572800,1073741824,759169024,209715200,,,,,,,,,uncalibrated at_reservation,uncalibrated,",
+		"'=blind,,day,1,,,,,,78643200,,,52428800,,,,,,,,,,uncalibrated,", "gone,,day,1,,1,,1,,,1,,1,,,,,,,,,,,"}
 	if lines := strings.Split(strings.TrimSpace(got), "\n"); err != nil || !slices.Equal(lines[1:], want) {
 		t.Errorf("got %v\n%s", err, got)
 	}

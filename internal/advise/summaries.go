@@ -24,13 +24,15 @@ const (
 func PastOf(source usage.Source, q usage.Query) Past {
 	return Past{sample: maxSample, each: func(forAdvice bool, visit func(*workload)) (Span, error) {
 		span := Span{Unnamed: map[metric.Runtime]float64{}}
-		var key usage.Key
+		var key usage.Key // the one with the latest entry
+		var latest int64
 		days := map[int]*usage.Summary{}
 		flush := func() {
 			if len(days) > 0 {
 				visit(workloadOf(key, days, forAdvice))
 				clear(days)
 			}
+			latest = 0
 		}
 		coverage, err := source(q, func(e *usage.Entry) error {
 			if last := time.Unix(e.Last, 0).UTC(); last.After(span.End) {
@@ -39,7 +41,10 @@ func PastOf(source usage.Source, q usage.Query) Past {
 			if e.Workload != key.Workload || e.Runtime != key.Runtime {
 				flush()
 			}
-			switch key = e.Key; {
+			if e.Last >= latest {
+				key, latest = e.Key, e.Last
+			}
+			switch {
 			case e.Workload == "":
 				seconds, _ := e.Figures[usage.Seconds].Or(metric.Of(0)).Float()
 				span.Unnamed[e.Runtime] += seconds / 3600
@@ -57,7 +62,7 @@ func PastOf(source usage.Source, q usage.Query) Past {
 }
 
 func workloadOf(key usage.Key, days map[int]*usage.Summary, forAdvice bool) *workload {
-	w := &workload{name: key.Workload, runtime: key.Runtime, basis: PerDay, all: new(usage.Summary), latest: new(usage.Summary)}
+	w := &workload{name: key.Workload, runtime: key.Runtime, queue: key.Queue, basis: PerDay, all: new(usage.Summary), latest: new(usage.Summary)}
 	numbers := slices.Sorted(maps.Keys(days))
 	var runs []usage.Run
 	hasAllRuns := true

@@ -39,6 +39,7 @@ const (
 type workload struct {
 	name    string
 	runtime metric.Runtime // empty for a CSV's
+	queue   string
 	basis   Basis
 	series  [resources]series
 	// all sums up its days, and latest only the last few, which say whether it is held back now.

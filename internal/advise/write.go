@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"jiffymon/internal/respond"
@@ -21,27 +22,49 @@ import (
 
 var units = [resources]metric.Unit{metric.Cores, metric.Bytes}
 
+// A figure is one of a workload in JSON and CSV.
 type figure struct {
-	key   string
-	value metric.Value
+	key string
+	of  func(*Workload) metric.Value
 }
 
-func (w *Workload) figures() (all []figure) {
+var figures = sync.OnceValue(func() (all []figure) {
 	for r, suffix := range [resources]string{"_cpu_cores", "_memory_bytes"} {
-		s := &w.Sizing[r]
-		all = append(all, figure{"advised" + suffix, s.Advised}, figure{"reserved" + suffix, s.Reserved}, figure{"saved" + suffix, s.Saved()},
-			figure{"peak" + suffix, s.Peak}, figure{"least" + suffix, s.Least})
+		add := func(key string, of func(*Sizing) metric.Value) {
+			all = append(all, figure{key, func(w *Workload) metric.Value { return of(&w.Sizing[r]) }})
+		}
+		add("advised"+suffix, func(s *Sizing) metric.Value { return s.Advised })
+		add("reserved"+suffix, func(s *Sizing) metric.Value { return s.Reserved })
+		add("saved"+suffix, (*Sizing).Saved)
+		add("peak"+suffix, func(s *Sizing) metric.Value { return s.Peak })
+		add("least"+suffix, func(s *Sizing) metric.Value { return s.Least })
 	}
-	return append(all, figure{"runs", w.Runs}, figure{"container_hours", w.Hours}, figure{"oom_kills", w.Kills},
-		figure{"cpu_throttled_percent", w.ThrottledPercent}, figure{"saved_cost", w.SavedCost})
+	return append(all,
+		figure{"runs", func(w *Workload) metric.Value { return w.Runs }},
+		figure{"container_hours", func(w *Workload) metric.Value { return w.Hours }},
+		figure{"unused_vcore_hours", func(w *Workload) metric.Value { return w.CPU().Unused }},
+		figure{"unused_gib_hours", func(w *Workload) metric.Value { return w.Memory().Unused }},
+		figure{"oom_kills", func(w *Workload) metric.Value { return w.Kills }},
+		figure{"cpu_throttled_percent", func(w *Workload) metric.Value { return w.ThrottledPercent }},
+		figure{"saved_cost", func(w *Workload) metric.Value { return w.SavedCost }})
+})
+
+// Figure returns the one that has a key in JSON.
+func (w *Workload) Figure(key string) (_ metric.Value, known bool) {
+	for _, f := range figures() {
+		if f.key == key {
+			return f.of(w), true
+		}
+	}
+	return metric.Value{}, false
 }
 
 // MarshalJSON gives the figures as a snapshot does: a number or null for each key, and the reason for each null.
 func (w *Workload) MarshalJSON() ([]byte, error) {
-	figures, reasons, doubts := map[string]metric.Value{}, map[string]metric.Reason{}, map[string][]string{}
-	for _, f := range w.figures() {
-		figures[f.key] = f.value
-		if reason, absent := f.value.Reason(); absent {
+	values, reasons, doubts := map[string]metric.Value{}, map[string]metric.Reason{}, map[string][]string{}
+	for _, f := range figures() {
+		values[f.key] = f.of(w)
+		if reason, absent := f.of(w).Reason(); absent {
 			reasons[f.key] = reason
 		}
 	}
@@ -53,13 +76,14 @@ func (w *Workload) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		Name        string                   `json:"name"`
 		Runtime     metric.Runtime           `json:"runtime,omitempty"`
+		Queue       string                   `json:"queue,omitempty"`
 		Per         Basis                    `json:"per"`
 		Days        int                      `json:"days"`
 		Metrics     map[string]metric.Value  `json:"metrics"`
 		Unavailable map[string]metric.Reason `json:"unavailable"`
 		Doubts      map[string][]string      `json:"doubts"`
 		Settings    string                   `json:"settings"`
-	}{w.Name, w.Runtime, w.Per, w.Days, figures, reasons, doubts, strings.Join(w.Settings, "\n")})
+	}{w.Name, w.Runtime, w.Queue, w.Per, w.Days, values, reasons, doubts, strings.Join(w.Settings, "\n")})
 }
 
 // WriteJSON writes one object, and holds the encoding of only one workload at a time.
@@ -72,14 +96,14 @@ func (a *Advice) WriteJSON(w io.Writer) error {
 // WriteCSV writes a row for each workload.
 func (a *Advice) WriteCSV(w io.Writer) error {
 	out, titles := csv.NewWriter(w), []string{"name", "runtime", "per", "days"}
-	for _, f := range new(Workload).figures() {
+	for _, f := range figures() {
 		titles = append(titles, f.key)
 	}
 	_ = out.Write(append(titles, "cpu_doubts", "memory_doubts", "settings")) // Error repeats any failure
 	for _, workload := range a.Workloads {
 		row := []string{view.CSVText(workload.Name), view.CSVText(string(workload.Runtime)), string(workload.Per), strconv.Itoa(workload.Days)}
-		for _, f := range workload.figures() {
-			row = append(row, view.CSVValue(f.value))
+		for _, f := range figures() {
+			row = append(row, view.CSVValue(f.of(workload)))
 		}
 		for _, s := range workload.Sizing {
 			row = append(row, strings.Join(s.Doubts.Keys(), " "))

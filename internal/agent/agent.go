@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"jiffymon/internal/budget"
+	"jiffymon/internal/console"
 	"jiffymon/internal/history"
 	"jiffymon/internal/ledger"
 	"jiffymon/internal/predict"
@@ -51,6 +52,7 @@ type agent struct {
 	sampler *Sampler
 	history history.Source // nil if none is recorded
 	usage   *usage.Recorder
+	ledger  console.Ledger
 	peaks   *predict.Node
 }
 
@@ -155,7 +157,12 @@ func (a *agent) listen(access *server.Access, serve server.ServeFunc) error {
 	mux.Handle("/", handler)
 	why.AddRoutes(mux, a.history, a.env.Log)
 	a.addUsageRoutes(mux)
-	mux.Handle("GET /{$}", web.Page())
+	mux.Handle("GET /api/v1/timeline", console.TimelineRoute(a.history, a.env.Log))
+	mux.Handle("GET /api/v1/ended", console.EndedRoute(a.ledger, a.env.Log))
+	mux.Handle("GET /api/v1/advice", console.AdviceRoute(a.summaries(), a.env.Log))
+	page := web.Page(web.Agent)
+	mux.Handle("GET /{$}", page)
+	mux.Handle("GET /ui/{file}", page)
 	listener, err := net.Listen("tcp", a.Listen)
 	if err != nil {
 		return fmt.Errorf("%w (--listen sets the address)", err)

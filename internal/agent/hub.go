@@ -57,7 +57,7 @@ func (s *HubSettings) start(env *Env, g *task.Group) error {
 	if s.Options.LocalOnly && !address.IP.IsLoopback() {
 		return env.Invalid("listen", "beyond loopback anyone could report for any node: set --token-file, --tls-client-ca-file or --allow-unauthenticated")
 	}
-	s.Options.Page, s.Options.Version, s.Options.Logger = web.Page(), env.Version, env.Log
+	s.Options.Page, s.Options.Version, s.Options.Logger = web.Page(web.Hub), env.Version, env.Log
 	if err := s.startArchive(env, g); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 func (a *agent) startLedger() error {
 	if a.Ledger.Dir == "" {
 		ring := &ledger.Ring{}
-		a.Handler.Finished = ring
+		a.Handler.Finished, a.ledger = ring, ring
 		if err := a.startUsage(); err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func (a *agent) openStateDir() error {
 		return err
 	}
 	l.Start()
-	a.Handler.Finished = l
+	a.Handler.Finished, a.ledger = l, l
 	a.Handler.Collectors = append(a.Handler.Collectors, ledgerCollectors(l)...)
 	return nil
 }

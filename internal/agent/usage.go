@@ -33,11 +33,13 @@ func (a *agent) recordUsage() {
 	a.group.Go(func(context.Context) { a.usage.Run(a.sampler.Monitor, snapshots) })
 }
 
+func (a *agent) summaries() usage.Source { return usage.OfNode(a.usage.Batches, a.finishedRecords) }
+
 // finishedRecords implements [usage.Records].
 func (a *agent) finishedRecords(visit func(*metric.Record) error) error {
 	const page = 250
 	for seq := uint64(0); ; {
-		records, err := a.Handler.Finished.After(seq, page)
+		records, err := a.ledger.After(seq, page)
 		for i := 0; i < len(records) && err == nil; i++ {
 			seq, err = records[i].Seq, visit(&records[i])
 		}
@@ -57,7 +59,7 @@ func (a *agent) addUsageRoutes(mux *http.ServeMux) {
 			return
 		}
 		respond.SetHeaders(w, usage.ContentType)
-		err = usage.Write(respond.Until(w, time.Now().Add(timeout)), usage.OfNode(a.usage.Batches, a.finishedRecords), q)
+		err = usage.Write(respond.Until(w, time.Now().Add(timeout)), a.summaries(), q)
 		if err != nil && r.Context().Err() == nil {
 			a.env.Log.Warn("cannot serve the summaries of workloads", "error", err)
 		}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"jiffymon/internal/respond"
+	names "jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -169,12 +170,12 @@ func (h *Hub) listFindings(w http.ResponseWriter, r *http.Request) *refusal {
 	if err != nil {
 		return refuse(malformed, "%v", err)
 	}
-	yarn := *h.yarn.Load()
+	yarn, filter := *h.yarn.Load(), names.NewFilter(q.Get("q"))
 	is := func(name, value string) bool { return !q.Has(name) || q.Get(name) == value }
 	found := h.findings.matching(time.Now(), func(f *metric.Finding) bool {
 		return is("app", f.App) && is("queue", cmp.Or(f.Queue, yarn[f.App].queue)) && is("node", f.Node) && is("kind", string(f.Kind)) &&
 			!f.End.Before(q.since) && (q.until.IsZero() || !f.Start.After(q.until)) &&
-			slices.ContainsFunc([]string{f.App, yarn[f.App].name, f.Container, f.Name, f.Node}, func(s string) bool { return strings.Contains(s, q.Get("q")) })
+			(filter.Matches(f.App, yarn[f.App].name, f.Name, f.Node, f.Queue) || strings.HasPrefix(f.Container, q.Get("q")) && len(q.Get("q")) >= 12 || f.Container == q.Get("q"))
 	})
 
 	apps, indexes, onNode := []appFindings{}, map[metric.AppKey]int{}, map[[2]any]bool{}

@@ -57,7 +57,7 @@ type Options struct {
 	ResourceManagers []ResourceManager
 	// Archive, if set, gets the summaries of workloads. The caller runs it.
 	Archive *archive.Archive
-	// Page, if set, is served at /.
+	// Page, if set, is served at / and below /ui/.
 	Page    http.Handler
 	Version string
 	Logger  *slog.Logger
@@ -65,17 +65,19 @@ type Options struct {
 
 // A Hub is the state of a cluster, as its agents last reported it.
 type Hub struct {
-	opts     Options
-	store    *store
-	view     atomic.Pointer[view]
-	yarn     atomic.Pointer[yarnApps]
-	pause    atomic.Pointer[pause] // the latest, if any
-	charges  charges
-	findings findings
+	opts       Options
+	store      *store
+	view       atomic.Pointer[view]
+	yarn       atomic.Pointer[yarnApps]
+	pause      atomic.Pointer[pause] // the latest, if any
+	charges    charges
+	findings   findings
+	relays     relays
+	relayedOut atomic.Int64 // bytes
 
-	heartbeatBodies, extenderBodies, uploadBodies bodyReader
-	decoders                                      chan *decoder // the idle decoders
-	parsingPod                                    sync.Mutex    // a pod can take ten times its size while it is parsed
+	heartbeatBodies, extenderBodies, uploadBodies, relayedBodies bodyReader
+	decoders                                                     chan *decoder // the idle decoders
+	parsingPod                                                   sync.Mutex    // a pod can take ten times its size while it is parsed
 
 	heartbeats *prometheus.CounterVec
 	yarnPolls  *prometheus.CounterVec
@@ -92,6 +94,8 @@ func New(opts Options) *Hub {
 		heartbeatBodies: bodyReader{limit: metric.MaxHeartbeatBytes, budget: heartbeatBodyBytes},
 		extenderBodies:  bodyReader{limit: maxExtenderBytes, budget: extenderBodyBytes},
 		uploadBodies:    bodyReader{limit: usage.MaxUploadBytes, budget: 2 * uploadsInFlight * usage.MaxUploadBytes},
+		relayedBodies:   bodyReader{limit: metric.MaxRelayedBytes, budget: relayedBytes},
+		relays:          relays{waiting: map[string]*relay{}},
 		charges:         charges{byNode: map[string]charge{}},
 		decoders:        make(chan *decoder, heartbeatDecoders),
 	}

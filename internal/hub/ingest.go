@@ -3,6 +3,8 @@ package hub
 import (
 	"net/http"
 	"time"
+
+	"jiffymon/metric"
 )
 
 func (h *Hub) heartbeatRoute() route {
@@ -33,7 +35,9 @@ func (h *Hub) receive(w http.ResponseWriter, r *http.Request) *refusal {
 		}
 		if refused = h.store.apply(heartbeat, h.arrival(time.Now())); refused == nil {
 			h.findings.add(heartbeat, time.Now())
-			h.inviteUpload(w, heartbeat.Node.Name)
+			if h.inviteUpload(w, heartbeat.Node.Name); h.relays.wanted(heartbeat.Node.Name) {
+				w.Header().Set(metric.WantsSnapshotHeader, "1")
+			}
 		}
 		return refused
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"jiffymon/internal/respond"
+	names "jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -28,8 +29,8 @@ var nodeSchema = &schema[*nodeRow]{
 		}
 		return getters(nodeFigures, func(n *nodeRow) *metric.NodeMetrics { return &n.Metrics })(key)
 	},
-	compare:  func(a, b *nodeRow) int { return strings.Compare(a.Name, b.Name) },
-	contains: func(n *nodeRow, text string) bool { return strings.Contains(n.Name, text) },
+	compare: func(a, b *nodeRow) int { return strings.Compare(a.Name, b.Name) },
+	matches: func(n *nodeRow, f names.Filter) bool { return f.Matches(n.Name) },
 	fields: map[string]func(*nodeRow, string) bool{
 		"stale":    func(n *nodeRow, want string) bool { return strconv.FormatBool(n.stale) == want },
 		"conflict": func(n *nodeRow, want string) bool { return strconv.FormatBool(n.conflict) == want },
@@ -58,8 +59,8 @@ var appSchema = &schema[*appRow]{
 		}
 		return cmp.Or(strings.Compare(a.Queue, b.Queue), cmp.Compare(a.Runtime, b.Runtime))
 	},
-	contains: func(a *appRow, text string) bool {
-		return strings.Contains(a.ID, text) || strings.Contains(a.name, text)
+	matches: func(a *appRow, f names.Filter) bool {
+		return f.Matches(a.ID, a.name, a.Queue, a.User, string(a.Runtime))
 	},
 	fields: map[string]func(*appRow, string) bool{
 		"runtime": func(a *appRow, want string) bool { return string(a.Runtime) == want },
@@ -83,7 +84,7 @@ var queueSchema = &schema[*queueRow]{
 	compare: func(a, b *queueRow) int {
 		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.runtime, b.runtime))
 	},
-	contains: func(q *queueRow, text string) bool { return strings.Contains(q.name, text) },
+	matches: func(q *queueRow, f names.Filter) bool { return f.Matches(q.name, string(q.runtime)) },
 	fields: map[string]func(*queueRow, string) bool{
 		"runtime": func(q *queueRow, want string) bool { return string(q.runtime) == want },
 		"parent":  func(q *queueRow, want string) bool { return q.parent() == want },
@@ -123,7 +124,7 @@ func serveList[R any](h *Hub, pick func(*view) *table[*R]) route {
 		for i, row := range page {
 			rows[i] = *row
 		}
-		return pageHead{t.time, total, t.coverage}, rows
+		return pageHead{t.time, total, t.coverage, t.totals}, rows
 	}
 	return func(w http.ResponseWriter, r *http.Request) *refusal {
 		q, err := schema.parseQuery(r.URL.RawQuery)
@@ -144,6 +145,15 @@ type pageHead struct {
 	Time     time.Time `json:"time"`
 	Total    int       `json:"total"`
 	Coverage coverage  `json:"coverage"`
+	Totals   *totals   `json:"totals,omitempty"`
+}
+
+// servePlacement lists the nodes that have a part of an application.
+func (h *Hub) servePlacement(w http.ResponseWriter, r *http.Request) *refusal {
+	q := r.URL.Query()
+	app := metric.App{ID: q.Get("app"), Runtime: metric.Runtime(q.Get("runtime")), Queue: q.Get("queue")}
+	respond.JSON(w, http.StatusOK, map[string][]string{"nodes": h.store.nodesOf(app.Key())})
+	return nil
 }
 
 // streamJSON sends one line of JSON, as body writes it.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"jiffymon/internal/console"
 	"jiffymon/internal/respond"
 )
 
@@ -26,13 +27,18 @@ func (h *Hub) Handler() http.Handler {
 	mux.Handle("GET /api/v1/apps", read(readsInFlight, serveList(h, func(v *view) *table[*appRow] { return v.apps })))
 	mux.Handle("GET /api/v1/queues", read(readsInFlight, serveList(h, func(v *view) *table[*queueRow] { return v.queues })))
 	mux.Handle("GET /api/v1/findings", read(largeReadsInFlight, h.listFindings))
+	mux.Handle("GET /api/v1/placement", read(readsInFlight, h.servePlacement))
+	mux.Handle("GET /api/v1/containers", read(maxRelayed, h.serveContainers))
+	mux.Handle("POST /api/v1/containers", h.requireAgent(limit(readsInFlight, h.receiveContainers)))
 	mux.Handle("GET /metrics", read(largeReadsInFlight, routeOf(h.metricsHandler())))
 	if h.opts.Archive != nil {
 		mux.Handle("POST /api/v1/usage", h.requireAgent(limit(uploadsInFlight, h.receiveUsage)))
 		mux.Handle("GET /api/v1/usage", read(largeReadsInFlight, h.serveUsage))
+		mux.Handle("GET /api/v1/advice", h.requireReader(routeOf(console.AdviceRoute(h.readUsage, h.opts.Logger))))
 	}
 	if h.opts.Page != nil {
 		mux.Handle("GET /{$}", read(readsInFlight, routeOf(h.opts.Page)))
+		mux.Handle("GET /ui/{file}", read(readsInFlight, routeOf(h.opts.Page)))
 	}
 	// A page of another site must not post to a hub on the browser's own machine.
 	return http.NewCrossOriginProtection().Handler(mux)
@@ -118,6 +124,7 @@ var (
 	conflict        = cause{"conflict", http.StatusConflict}
 	oversized       = cause{"oversized", http.StatusRequestEntityTooLarge}
 	full            = cause{"full", http.StatusTooManyRequests}
+	silent          = cause{"silent", http.StatusGatewayTimeout}
 	busy            = cause{"busy", http.StatusServiceUnavailable}
 )
 

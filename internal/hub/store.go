@@ -159,3 +159,19 @@ func (s *store) expire(now time.Time) {
 		}
 	}
 }
+
+// nodesOf returns the names of an application's nodes, in order.
+func (s *store) nodesOf(key metric.AppKey) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found, a := []string{}, s.apps[key]
+	for name, n := range s.nodes {
+		for i := 0; a != nil && i < len(n.shares); i++ {
+			if n.shares[i].app == a {
+				found = append(found, name)
+			}
+		}
+	}
+	slices.Sort(found)
+	return found
+}

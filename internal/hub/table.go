@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	names "jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -21,8 +22,9 @@ type schema[R any] struct {
 	// figure returns the getter of the figure with that key, or nil.
 	figure func(key string) func(R) metric.Value
 	// compare orders rows by name, and never returns 0 for different rows.
-	compare  func(a, b R) int
-	contains func(row R, text string) bool
+	compare func(a, b R) int
+	// matches applies the parameter q to the names that a row shows.
+	matches func(row R, filter names.Filter) bool
 	// fields are what a query can filter by.
 	fields map[string]func(row R, want string) bool
 	// encode is given the time of the row's view.
@@ -38,6 +40,7 @@ type table[R any] struct {
 	// These are copied from the view that made the table.
 	time     time.Time
 	coverage coverage
+	totals   *totals // only the nodes have them
 
 	schema *schema[R]
 	rows   []R
@@ -150,7 +153,8 @@ func (s *schema[R]) set(q *query[R], name, text string) (want string) {
 			return "a number from 0"
 		}
 	case name == "q":
-		q.filters = append(q.filters, func(row R) bool { return s.contains(row, text) })
+		filter := names.NewFilter(text)
+		q.filters = append(q.filters, func(row R) bool { return s.matches(row, filter) })
 	case field == nil:
 		return "one of the parameters sort, limit, offset, q, " + strings.Join(slices.Sorted(maps.Keys(s.fields)), ", ")
 	case (name == "stale" || name == "conflict") && text != "true" && text != "false":

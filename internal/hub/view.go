@@ -25,6 +25,34 @@ type coverage struct {
 	AppsOmitted int `json:"apps_omitted"`
 }
 
+// totals has sums over the nodes that are not stale, and how many of those each lacks.
+type totals struct {
+	Metrics map[string]metric.Value `json:"metrics"`
+	Missing map[string]int          `json:"missing"`
+}
+
+var totalKeys = []string{
+	"containers", "cpu_logical_cores", "cpu_per_core_percent", "cpu_reserved_cores", "cpu_reclaimable_cores",
+	"memory_total_bytes", "memory_used_bytes", "memory_reserved_bytes", "memory_reclaimable_bytes",
+}
+
+func totalsOf(nodes []nodeRow) *totals {
+	t := &totals{map[string]metric.Value{}, map[string]int{}}
+	for _, key := range totalKeys {
+		sum, def, live := metric.Total{}, nodeFigures[key], false
+		for i := range nodes {
+			if !nodes[i].stale {
+				sum.Add(def.Get(&nodes[i].Metrics))
+				live = true
+			}
+		}
+		if t.Metrics[key], t.Missing[key] = sum.Partial(), sum.Missing(); !live {
+			t.Metrics[key] = metric.Value{}
+		}
+	}
+	return t
+}
+
 type nodeRow struct {
 	*report
 	stale, conflict bool
@@ -59,6 +87,7 @@ func (s *store) view(now time.Time, yarn yarnApps, last *view) *view {
 		}
 	}
 	v.nodes = newTable(v, nodeSchema, pointers(nodes))
+	v.nodes.totals = totalsOf(nodes)
 	if last != nil && now.Sub(last.apps.time) < time.Duration(len(last.apps.rows)/appsPerRefresh)*refreshInterval {
 		v.apps, v.queues = last.apps, last.queues
 		return v

@@ -176,6 +176,14 @@ func (l *Ledger) After(seq uint64, limit int) ([]metric.Record, error) {
 	return nil, nil
 }
 
+// Last returns the highest Seq that is used.
+func (l *Ledger) Last() uint64 {
+	if log := l.log.Load(); log != nil {
+		return log.Last()
+	}
+	return 0
+}
+
 // Stats returns the ledger's health.
 func (l *Ledger) Stats() Stats {
 	l.mu.Lock()

@@ -47,3 +47,10 @@ func (r *Ring) After(seq uint64, limit int) (records []metric.Record, _ error) {
 	}
 	return records, nil
 }
+
+// Last returns the Seq of the newest record.
+func (r *Ring) Last() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.last
+}

@@ -3,6 +3,7 @@ package server
 import (
 	"encoding/json"
 	"net/http"
+	"regexp"
 	"slices"
 
 	"jiffymon/internal/credential"
@@ -11,6 +12,9 @@ import (
 // openRoutes need no credential, because they show only current figures. Every
 // other route is guarded.
 var openRoutes = []string{"/", "/metrics", "/api/v1/snapshot", "/healthz", "/readyz"}
+
+// pageFile matches the files that the page at / is made of.
+var pageFile = regexp.MustCompile(`^/ui/\w[\w.-]*$`)
 
 // Access decides who may use the agent's guarded routes. The zero Access admits
 // only direct requests to localhost.
@@ -25,7 +29,7 @@ type Access struct {
 
 func (a *Access) allows(r *http.Request) bool {
 	switch {
-	case slices.Contains(openRoutes, r.URL.EscapedPath()), a.Verified != nil && a.Verified(r):
+	case slices.Contains(openRoutes, r.URL.EscapedPath()), pageFile.MatchString(r.URL.EscapedPath()), a.Verified != nil && a.Verified(r):
 		return true
 	case a.Tokens != nil:
 		return credential.Matches(credential.BearerOrPassword(r), a.Tokens())

@@ -39,8 +39,8 @@ type Options struct {
 	Logger       *slog.Logger
 }
 
-// A Log is a locked directory of segments. Any goroutine may call [Log.After]
-// and [Log.Size]. The other methods are for one goroutine, and wait for the disk.
+// A Log is a locked directory of segments. Any goroutine may call [Log.After],
+// [Log.Last] and [Log.Size]. The other methods are for one goroutine, and wait for the disk.
 type Log[T any] struct {
 	reader[T]
 	opts Options
@@ -156,6 +156,9 @@ func (l *Log[T]) After(seq uint64, visit func(T) bool) error {
 	}
 	return l.records(synced.segments, seq, visit)
 }
+
+// Last returns the highest seq that is used.
+func (l *Log[T]) Last() uint64 { return l.synced.Load().next - 1 }
 
 // Next returns the seq that the next record will get.
 func (l *Log[T]) Next() uint64 { return l.next }

@@ -1,70 +1,81 @@
-// Package web is the status page of an agent or a hub.
+// Package web is the console of an agent or a hub: one page, and the modules in ui/ that
+// it loads. Those are served as they are written, so building the program needs no other
+// tool. check.sh checks their types, and that the libraries among them are npm's.
 package web
 
 import (
-	"crypto/sha256"
-	_ "embed" // for the page's three files
-	"encoding/base64"
+	"embed"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
+	"path"
 	"strings"
-	"sync"
 
+	"jiffymon/internal/usage"
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
 var (
 	//go:embed page.html
 	pageHTML string
-	//go:embed page.css
-	pageStyle string
-	//go:embed page.js
-	pageScript string
+	//go:embed ui/*.js ui/*.css ui/*.txt
+	files embed.FS
 )
 
-// Page returns the status page of an agent or a hub, to be served at "/". It is
-// one document that never changes. Its script reads the server's JSON API by
-// relative URLs, so it works under any prefix that ends in a slash.
-func Page() http.Handler {
-	build := sync.OnceValues(buildPage) // most agents are never asked for it
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		body, policy := build()
+// A Server is what serves the page.
+type Server string
+
+// The servers.
+const (
+	Agent Server = "agent"
+	Hub   Server = "hub"
+)
+
+// policy allows only the server's own files, and forbids turning any string into markup.
+const policy = "default-src 'none'; connect-src 'self'; img-src data:; style-src 'self'; script-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+var contentTypes = map[string]string{".js": "text/javascript", ".css": "text/css", ".txt": "text/plain"}
+
+// Page returns the handler of "/" and of "/ui/{file}". All its URLs are relative, so it
+// works under any prefix that ends in a slash.
+func Page(server Server) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
-		h.Set("Content-Type", "text/html; charset=utf-8")
 		h.Set("Content-Security-Policy", policy)
 		h.Set("Cache-Control", "no-cache")
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("X-Content-Type-Options", "nosniff")
-		_, _ = io.WriteString(w, body) // fails only if the client has left
+		if name := r.PathValue("file"); name != "" {
+			h.Set("Content-Type", contentTypes[path.Ext(name)]+"; charset=utf-8")
+			http.ServeFileFS(w, r, files, "ui/"+path.Base(name))
+			return
+		}
+		h.Set("Content-Type", "text/html; charset=utf-8")
+		_, _ = io.WriteString(w, strings.Replace(pageHTML, "{{facts}}", facts(server), 1)) // fails only if the client has left
 	})
 }
 
-// buildPage returns the document, and a policy that allows its one style and
-// its one script and forbids turning any string into markup.
-func buildPage() (body, policy string) {
-	// Browsers hash with LF line ends, and a checkout on Windows may have CRLF.
-	style, script := strings.ReplaceAll(pageStyle, "\r\n", "\n"), strings.ReplaceAll(pageScript, "\r\n", "\n")
-	catalogue, _ := json.Marshal(map[string]any{ // strings always encode, and "<" is escaped
-		"container": describe(metric.ContainerCatalogue()),
-		"node":      describe(metric.NodeCatalogue()),
-		"usage":     describe(metric.UsageCatalogue()),
+// facts returns what the page must know of this release, as JSON in which "<" is escaped.
+func facts(server Server) string {
+	reasons, doubts := map[string]string{}, map[string]string{}
+	for _, r := range metric.Reasons() {
+		reasons[r.String()] = table.Explain(r)
+	}
+	maps.Insert(doubts, (^usage.Doubts(0)).All())
+	text, _ := json.Marshal(map[string]any{ // strings always encode
+		"server": server, "reasons": reasons, "doubts": doubts,
+		"container": describe(metric.ContainerCatalogue()), "record": describe(metric.LifetimeCatalogue()),
+		"node": describe(metric.NodeCatalogue()), "usage": describe(metric.UsageCatalogue()),
 	})
-	body = strings.NewReplacer("{{style}}", style, "{{script}}", script, "{{catalogue}}", string(catalogue)).Replace(pageHTML)
-	return body, "default-src 'none'; connect-src 'self'; img-src data:; style-src " + sourceHash(style) +
-		"; script-src " + sourceHash(script) +
-		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	return string(text)
 }
 
-func describe[M any](catalogue metric.Catalogue[M]) map[string]map[string]string {
-	figures := map[string]map[string]string{}
+func describe[M any](catalogue metric.Catalogue[M]) (figures []map[string]string) {
 	for def := range catalogue.All() {
-		figures[def.Key] = map[string]string{"unit": string(def.Unit), "help": def.Help}
+		figures = append(figures, map[string]string{"key": def.Key, "unit": string(def.Unit), "help": def.Help})
 	}
 	return figures
-}
-
-func sourceHash(source string) string {
-	sum := sha256.Sum256([]byte(source))
-	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }

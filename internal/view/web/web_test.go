@@ -1,45 +1,54 @@
 package web
 
 import (
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
-
-	"jiffymon/metric"
 )
 
-func servePage() (body, policy string) {
-	w := httptest.NewRecorder()
-	Page().ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
-	return w.Body.String(), w.Header().Get("Content-Security-Policy")
+func get(path string) *httptest.ResponseRecorder {
+	mux, w := http.NewServeMux(), httptest.NewRecorder()
+	mux.Handle("/{$}", Page(Agent))
+	mux.Handle("/ui/{file}", Page(Agent))
+	mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+	return w
 }
 
-func TestPagePolicyAllowsItsOwnStyleAndScriptAndNothingElse(t *testing.T) {
-	body, policy := servePage()
-	for directive, element := range map[string]string{"style-src": `<style>(.*?)</style>`, "script-src": `<script type="module">(.*?)</script>`} {
-		source := regexp.MustCompile("(?s)" + element).FindStringSubmatch(body)[1]
-		if want := directive + " " + sourceHash(source) + ";"; len(source) < 1000 || !strings.Contains(policy, want) {
-			t.Errorf("the policy %s lacks %s, for %d bytes", policy, want, len(source))
-		}
+func TestPagePolicyAllowsOnlyTheServersOwnFiles(t *testing.T) {
+	page := get("/")
+	policy := page.Header().Get("Content-Security-Policy")
+	if !strings.HasPrefix(policy, "default-src 'none';") || strings.Contains(policy, "unsafe") || strings.Contains(policy, "http") {
+		t.Errorf("the policy is lax: %s", policy)
 	}
-	if !strings.HasPrefix(policy, "default-src 'none';") || strings.Contains(policy, "unsafe") || strings.Contains(body, "{{") {
-		t.Errorf("the policy is lax, or the page is not filled in: %s", policy)
+	if body := page.Body.String(); strings.Contains(body, "{{") || !strings.Contains(body, `"server":"agent"`) {
+		t.Errorf("the page is not filled in: %.500s", body)
 	}
 }
 
-func TestPageNamesOnlyFiguresOfTheCatalogues(t *testing.T) {
-	keys := regexp.MustCompile(`"((?:cpu|memory|io|containers|allocated|allocation)_\w+)"`).FindAllStringSubmatch(pageScript, -1)
-	if len(keys) == 0 {
-		t.Fatal("the script names no figure")
-	}
-	for _, key := range keys {
-		_, container := metric.ContainerCatalogue().Lookup(key[1])
-		_, node := metric.NodeCatalogue().Lookup(key[1])
-		_, usage := metric.UsageCatalogue().Lookup(key[1])
-		if !container && !node && !usage {
-			t.Errorf("no catalogue has %s", key[1])
+func TestEveryFileThatThePageLoadsIsServed(t *testing.T) {
+	reference := regexp.MustCompile(`(?:from ?"\./|(?:href|src)="ui/)([\w.-]+)"`)
+	queue, seen := []string{"/"}, map[string]bool{}
+	for ; len(queue) > 0; queue = queue[1:] {
+		w := get(queue[0])
+		if w.Code != http.StatusOK || !strings.HasPrefix(w.Header().Get("Content-Type"), "text/") {
+			t.Errorf("%s: status %d, type %q", queue[0], w.Code, w.Header().Get("Content-Type"))
 		}
+		for _, match := range reference.FindAllStringSubmatch(w.Body.String(), -1) {
+			if !seen[match[1]] {
+				seen[match[1]], queue = true, append(queue, "/ui/"+match[1])
+			}
+		}
+	}
+	scripts, _ := fs.Glob(files, "ui/*.js")
+	for _, script := range scripts {
+		if !seen[strings.TrimPrefix(script, "ui/")] {
+			t.Errorf("nothing loads %s", script)
+		}
+	}
+	if code := get("/ui/..%2Fweb.go").Code; code == http.StatusOK {
+		t.Error("a file outside ui/ is served")
 	}
 }

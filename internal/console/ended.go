@@ -1,0 +1,95 @@
+package console
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"jiffymon/internal/view/table"
+	"jiffymon/metric"
+)
+
+const (
+	// maxSearched bounds the records that one request decodes, at about a second.
+	maxSearched = 20_000
+	// A record is made at most so long after its container's end, so that is how far from
+	// the order of their ends a ledger can be.
+	maxRecordDelay = 30 * time.Second
+)
+
+// A Ledger has the records of containers that have ended.
+type Ledger interface {
+	// After returns at most limit records whose Seq is above seq, oldest first.
+	After(seq uint64, limit int) ([]metric.Record, error)
+	// Last returns the highest Seq that is used.
+	Last() uint64
+}
+
+type endedPage struct {
+	Ended []metric.Record `json:"ended"`
+	// More says that there may be earlier ones in the range.
+	More bool `json:"more"`
+}
+
+// EndedRoute returns /api/v1/ended.
+func EndedRoute(l Ledger, log *slog.Logger) http.Handler {
+	return route(log, func(ctx context.Context, q query) (any, error) { return latestRecords(ctx, l, q) }, "since", "until", "limit", "container", "q")
+}
+
+// latestRecords reads a ledger backwards from the end of a range.
+func latestRecords(ctx context.Context, l Ledger, q query) (*endedPage, error) {
+	const batch = 250
+	page, filter := &endedPage{Ended: []metric.Record{}}, table.NewFilter(q.Get("q"))
+	last, err := lastBefore(l, q.until.Add(maxRecordDelay))
+	for searched := 0; err == nil && last > 0; err = ctx.Err() {
+		if page.More = len(page.Ended) >= q.limit || searched >= maxSearched; page.More {
+			break
+		}
+		first := last - min(last, batch)
+		records, err := l.After(first, batch)
+		if err != nil {
+			return nil, err
+		}
+		for _, rec := range slices.Backward(records) {
+			if rec.Seq <= last && !rec.End.Before(q.since) && !rec.End.After(q.until) &&
+				(!q.Has("container") || rec.ID == q.Get("container")) && filter.MatchesContainer(&rec.Identity) {
+				page.Ended = append(page.Ended, rec)
+			}
+		}
+		if len(records) > 0 && records[0].End.Before(q.since.Add(-maxRecordDelay)) || isOldest(l, records, last) {
+			break
+		}
+		last, searched = first, searched+batch
+	}
+	slices.SortStableFunc(page.Ended, func(a, b metric.Record) int { return b.End.Compare(a.End) })
+	page.Ended, page.More = page.Ended[:min(len(page.Ended), q.limit)], page.More || len(page.Ended) > q.limit
+	return page, err
+}
+
+// isOldest reports whether a batch that should have ended at last has found the ledger's start.
+func isOldest(l Ledger, records []metric.Record, last uint64) bool {
+	if len(records) > 0 && records[0].Seq <= last {
+		return false
+	}
+	oldest, _ := l.After(0, 1) // the next batch meets any error
+	return len(oldest) == 0 || oldest[0].Seq > last
+}
+
+// lastBefore returns the Seq of the last record that ended by some time, or 0.
+func lastBefore(l Ledger, t time.Time) (uint64, error) {
+	low, high := uint64(0), l.Last()
+	for low < high && t.Before(time.Now()) {
+		middle := low + (high-low)/2
+		next, err := l.After(middle, 1)
+		if err != nil {
+			return 0, err
+		} else if len(next) > 0 && !next[0].End.After(t) {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return high, nil
+}
