@@ -18,7 +18,7 @@ quietly() { "$@" &>"$work/log" || die "$*: $(<"$work/log")"; }
 
 say "rules"
 quietly promtool check config deploy/prometheus/prometheus.yml
-quietly promtool test rules deploy/prometheus/alerts_test.yml
+quietly promtool test rules deploy/prometheus/{alerts,overcommit}_test.yml
 
 say "packages"
 ARCHES=${ARCHES:-$arch} VERSION=$version DIST=$work/dist deploy/package.sh

@@ -68,8 +68,10 @@ const (
 	LabelComposeService = "compose_service"
 
 	// LabelJVMHeap is how large a JVM's heap may grow: in bytes, or as a share of its
-	// memory limit, such as "25%".
+	// memory limit, such as "25%". It is UnseenHeap if the command line does not say:
+	// the heap is then the JVM's default, or is set in its environment or in a file.
 	LabelJVMHeap = "jvm_heap"
+	UnseenHeap   = "unseen"
 
 	// LabelWorkload is the one that users set, to name a workload themselves.
 	LabelWorkload = "jiffymon/workload"

@@ -143,11 +143,26 @@ func sumReservations(f *metric.NodeMetrics, running []*collect.Container, scale 
 			total.Add(reserved)
 		}
 	}
+	var hosts map[string]bool // the pods, made only if something may be inside one
 	for _, c := range running {
-		if c.Runtime == metric.YARN || c.Runtime == metric.Kubernetes || c.Runtime == metric.Slurm {
+		if c.Parent != "" && hosts == nil && (c.Runtime == metric.YARN || c.Runtime == metric.Slurm) {
+			hosts = podIDs(running)
+		}
+		// What a NodeManager or slurmd in a pod hands out is part of that pod's request.
+		if c.Runtime == metric.Kubernetes || (c.Runtime == metric.YARN || c.Runtime == metric.Slurm) && !hosts[c.Parent] {
 			add(&cpu, c.Metrics.AllocatedVCores.Div(scale.vcoresPerCore(c.Runtime)))
 			add(&memory, c.Metrics.AllocatedMemoryBytes)
 		}
 	}
 	f.CPUReservedCores, f.MemoryReservedBytes = cpu.Partial(), memory.Partial()
+}
+
+func podIDs(running []*collect.Container) map[string]bool {
+	ids := map[string]bool{}
+	for _, c := range running {
+		if c.Runtime == metric.Kubernetes {
+			ids[c.ID] = true
+		}
+	}
+	return ids
 }

@@ -52,6 +52,8 @@ type HeartbeatOptions struct {
 type SummarySource interface {
 	// Upload returns the body that follows a hub's position, or nil if nothing does.
 	Upload(node, position string) ([]byte, error)
+	// Done is closed when the last summary has been made.
+	Done() <-chan struct{}
 }
 
 // A HeartbeatSender posts a [metric.Heartbeat] of the newest snapshot to each

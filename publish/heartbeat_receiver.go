@@ -28,6 +28,7 @@ const (
 	// five intervals after which a hub marks a node stale by default.
 	maxBackoffIntervals = 4
 	maxReplyBytes       = 16 << 10
+	lastUploadTimeout   = 2 * time.Second
 )
 
 // The values of the result label of jiffymon_heartbeats_total.
@@ -48,6 +49,7 @@ type receiver struct {
 	seq         uint64
 	backoff     int     // intervals to wait after the next failure
 	last        outcome // each change is logged
+	position    string  // among the summaries, as the receiver last gave it
 	uploadFails bool
 }
 
@@ -78,6 +80,19 @@ func (r *receiver) run(ctx context.Context) {
 			pause = jitter(r.opts.Interval)
 		}
 	}
+	r.uploadLast(ctx)
+}
+
+// uploadLast sends the summaries that an agent makes as it stops, since its node may never return.
+func (r *receiver) uploadLast(ctx context.Context) {
+	if r.position == "" || r.last.result != heartbeatAccepted {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastUploadTimeout)
+	defer cancel()
+	if task.Receive(ctx, r.opts.Summaries.Done()); ctx.Err() == nil {
+		r.upload(ctx, r.source.Latest().Node.Name, r.position)
+	}
 }
 
 // send sends one heartbeat, and returns how long to wait before the next.
@@ -98,6 +113,7 @@ func (r *receiver) send(ctx context.Context, s *metric.Snapshot) time.Duration {
 		r.relay(ctx, s)
 	}
 	if position := answer.header.Get(usage.PositionHeader); err == nil && position != "" && r.opts.Summaries != nil {
+		r.position = position
 		r.upload(ctx, s.Node.Name, position)
 	}
 	if ctx.Err() != nil {

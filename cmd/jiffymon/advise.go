@@ -101,7 +101,7 @@ func (c *adviseCommand) run(ctx context.Context, workload string) error {
 	case errors.Is(err, advise.ErrNoWorkload):
 		return errors.New(strings.Join(append([]string{name + " has no workload in that time."}, gaps...), " "))
 	case errors.Is(err, top.ErrNotFound):
-		return fmt.Errorf("%s keeps no summaries of workloads: it is an older release, or a hub that needs --state-dir", name)
+		return fmt.Errorf("%s keeps no summaries of workloads: it is an older release, or a hub that needs --usage-dir", name)
 	case err != nil && c.input == "":
 		return c.source.explain(err)
 	case err != nil:

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"os/exec"
 	"strings"
 	"testing"
@@ -30,11 +31,11 @@ func answerTo(t *testing.T, args ...string) (a clusterAnswer) {
 
 func TestAHubKeepsWhatWorkloadsUsedAndCountsNothingTwice(t *testing.T) {
 	hubDir, dirs := t.TempDir(), map[string]string{"n1": t.TempDir(), "n2": t.TempDir()}
-	hub := startServer(t, "hub", "--state-dir", hubDir, "--stale-after=2s")
+	hub := startServer(t, "hub", "--usage-dir", hubDir, "--stale-after=2s")
 	restartHub := func(dir string) {
 		_ = hub.cmd.Process.Kill()
 		_ = hub.cmd.Wait()
-		hub = &serverProcess{cmd: exec.Command(testBinary(t), "hub", "--state-dir", dir, "--stale-after=2s", "--listen", strings.TrimPrefix(hub.url, "http://"))}
+		hub = &serverProcess{cmd: exec.Command(testBinary(t), "hub", "--usage-dir", dir, "--stale-after=2s", "--listen", strings.TrimPrefix(hub.url, "http://"))}
 		hub.start(t)
 	}
 	service, _ := sleeper(t, "service")
@@ -84,4 +85,24 @@ func TestAHubKeepsWhatWorkloadsUsedAndCountsNothingTwice(t *testing.T) {
 
 	restartHub(t.TempDir()) // a new hub gets the past of the nodes that are left
 	hubHas("3 []")
+}
+
+func TestAnAgentThatStopsSendsItsLastSummaries(t *testing.T) {
+	hub, dir := startServer(t, "hub"), t.TempDir()
+	service, _ := sleeper(t, "service")
+	agent := stateAgent(t, dir, service, "--heartbeat-url", hub.url, "--heartbeat-interval=20ms")
+	hours := func(source string) (v metric.Value) {
+		for _, w := range answerTo(t, "advise", source).Workloads {
+			v = w.Metrics["container_hours"]
+		}
+		return v
+	}
+	eventually(t, "the hub has a first summary", func() bool { return hours("--from=" + hub.url).Available() })
+	first := hours("--from=" + hub.url)
+	agent.stop(t)
+	eventually(t, "the hub has the last one", func() bool {
+		got := hours("--from=" + hub.url)
+		ratio, _ := got.Div(hours("--state-dir=" + dir)).Float()
+		return got != first && math.Abs(ratio-1) < 1e-4
+	})
 }

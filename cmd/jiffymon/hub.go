@@ -40,7 +40,7 @@ or SIGINT stops it.`,
 	config.Var(flags, &s.Options.FilterCPUPercent, "filter-cpu-percent", 90, percent, "CPU use over the last minute above which the extender's filter refuses a node; 100 refuses none")
 	config.Var(flags, &s.Options.FilterMemoryPercent, "filter-memory-percent", 95, percent, "memory use above which the extender's filter refuses a node; 100 refuses none")
 	config.Var(flags, &s.Options.ScoreBy, "score-by", hub.ByUse, config.Enum(hub.ByUse, hub.ByPredictedPeak), "what the extender ranks nodes by: use, or predicted-peak for the next hour")
-	config.Var(flags, &s.Archive.Dir, "state-dir", "", config.Path().OrEmpty(), "directory for the summaries of workloads (default: a temporary file of up to 64 MiB, which agents fill again after a restart)")
+	config.Var(flags, &s.Archive.Dir, "usage-dir", "", config.Path().OrEmpty(), "directory for the summaries of workloads (default: a temporary file of up to 64 MiB, which agents fill again after a restart)")
 	config.Var(flags, &s.Archive.MaxBytes, "usage-max-size", archive.DefaultMaxBytes, config.Size(16<<20, 64<<30), "size of those summaries above which their oldest day goes")
 	config.ListVar(flags, &s.ResourceManagers, "yarn-rm-url", nil, config.URL(), "ResourceManager to ask for applications' names and queues, such as http://rm:8088; repeat it for a standby")
 	declareYARNAccess(flags, &s.YARN, "the ResourceManagers", "")

@@ -173,7 +173,7 @@ func (c *reportCommand) ofHub(hub reportSource) error {
 		err = c.advise(sums, hub.usage)
 	}
 	if errors.Is(err, top.ErrNotFound) {
-		return fmt.Errorf("%s keeps no summaries of workloads: it is an older release, or needs --state-dir", hub.name)
+		return fmt.Errorf("%s keeps no summaries of workloads: it is an older release, or needs --usage-dir", hub.name)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", hub.name, err)
 	}

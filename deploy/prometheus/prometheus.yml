@@ -10,6 +10,7 @@ global:
 
 rule_files:
   - alerts.yml
+  - overcommit.yml
 
 scrape_configs:
   - job_name: jiffymon

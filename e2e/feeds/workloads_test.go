@@ -73,7 +73,7 @@ func fillArchive(b *testing.B, dir string) {
 func BenchmarkHubWithWorkloads(b *testing.B) {
 	dir := b.TempDir()
 	fillArchive(b, dir)
-	cmd := rig.Command(b, "hub", "--state-dir", dir)
+	cmd := rig.Command(b, "hub", "--usage-dir", dir)
 	hub, l := rig.Serve(b, cmd), load{runtime: metric.Kubernetes, appsPerNode: 10, apps: 80_000, queues: 1200}
 	heartbeats, uploads := make([][]byte, clusterNodes), make([][]byte, clusterNodes)
 	for node := range clusterNodes {

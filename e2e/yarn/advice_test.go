@@ -27,7 +27,7 @@ func testAdvice(t *testing.T, c *cluster) {
 		"yarn.nodemanager.aux-services":                         "timeline_collector,mapreduce_shuffle",
 		"yarn.nodemanager.aux-services.mapreduce_shuffle.class": "org.apache.hadoop.mapred.ShuffleHandler",
 	}})
-	hub := rig.Serve(t, rig.Command(t, "hub", "--state-dir", t.TempDir()))
+	hub := rig.Serve(t, rig.Command(t, "hub", "--usage-dir", t.TempDir()))
 	startAgent(t, n, "--heartbeat-url", hub.URL, "--heartbeat-interval=200ms")
 
 	adviceAfter := func(runs int) (advice []advisedWorkload) {

@@ -31,6 +31,8 @@ type Advice struct {
 	Span
 	Currency  string      `json:"currency,omitempty"`
 	Workloads []*Workload `json:"-"` // those that can give up the most memory first
+
+	prices usage.Prices
 }
 
 // A Workload is one's size, and the evidence for it.
@@ -77,7 +79,7 @@ func (s *Sizing) Saved() metric.Value { return s.Reserved.Sub(s.Advised) }
 
 // Advise returns the sizes for the day or the run that follows a past.
 func Advise(past Past, o Options) (*Advice, error) {
-	advice, pool := &Advice{Risk: o.Risk, Currency: o.Prices.Currency, Workloads: []*Workload{}}, sample{most: past.sample}
+	advice, pool := &Advice{Risk: o.Risk, Currency: o.Prices.Currency, Workloads: []*Workload{}, prices: o.Prices}, sample{most: past.sample}
 	var err error
 	advice.Span, err = past.each(true, func(w *workload) {
 		if pool.add(w); o.wants(w) && len(advice.Workloads) <= maxAdvised {
@@ -146,7 +148,7 @@ func (w *Workload) addSummary(from *workload) {
 	}
 	if runs := len(from.series[memory]); w.Per == PerRun && runs < maxPastRuns {
 		w.Runs = metric.Of(runs)
-	} else if from.all.Count(usage.Ended) > 0 && !usage.Exceeds(f[usage.Age], metric.Of(usage.DaySeconds)) {
+	} else if from.all.OfRuns() {
 		w.Runs = f[usage.Ended]
 	}
 	c, m := w.CPU(), w.Memory()

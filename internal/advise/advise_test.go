@@ -170,7 +170,9 @@ func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 		header + "2026-01-02,a,-1,1":       `cpu_cores_used is "-1"`,
 		header + "2026-01-02,a,1,512Mi":    "with no unit",
 		header + "2026-01-02,caf\xe9,1,1":  "not in UTF-8",
-		header + "2026-01-02,a,1":          "it has 3 cells",
+		header + "2026-01-02,a,1,700":      "want bytes",
+		strings.Replace(header, "bytes_reserved", "reserved", 1): "want memory_bytes_reserved",
+		header + "2026-01-02,a,1":                                "it has 3 cells",
 	} {
 		if _, err := adviceOf(content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", content, err, want)
@@ -218,5 +220,31 @@ func TestABacktestScoresEachRuleOnTheSameDays(t *testing.T) {
 	}
 	if krr, unreserved := b.Rules[3], b.Rules[4]; krr.Size != metric.Of(1.15*1000*mib) || krr.Overrun != metric.Of(25) || unreserved.Overrun.Available() {
 		t.Errorf("got %+v and %+v", krr, unreserved)
+	}
+}
+
+func TestASizeFollowsAStepUpAtOnce(t *testing.T) {
+	u := NewSamples(usage.Query{Until: dayAt(21)})
+	for day := range 21 {
+		for w := range 200 {
+			peak := 1000 * mib
+			if w == 0 && day == 20 {
+				peak *= 2
+			}
+			_ = u.Add(&Sample{Time: dayAt(day), Workload: fmt.Sprint(w), Memory: metric.Of(peak)})
+		}
+	}
+	if s := advised(t, u.Past(), 0.01).Workloads[0].Memory(); s.Peak != metric.Of(2000*mib) || !(number(s.Advised) >= 2000*mib) || s.Doubts != 0 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestUseAtASizeIsNoOverrun(t *testing.T) {
+	u := NewSamples(usage.Query{})
+	for day := range 9 {
+		_ = u.Add(&Sample{Time: dayAt(day), Workload: "a", CPU: metric.Of(1), ReservedCPU: metric.Of(1)})
+	}
+	if b, err := Replay(u.Past(), Options{Risk: 0.01}); err != nil || b.Rules[0].Overrun != metric.Of(0) || b.Rules[0].Unmet != metric.Of(0) {
+		t.Errorf("got %+v, %v", b, err)
 	}
 }

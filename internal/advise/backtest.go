@@ -56,7 +56,9 @@ func (t *tally) add(r resource, actual *period, size float64) {
 	over, of := overrun(r, actual, size)
 	unmet, use, mean := max(0, actual.peak-size), actual.peak, actual.sum/actual.count
 	if r == cpu {
-		_, unmet = actual.histogram.Above(size)
+		if _, unmet = actual.histogram.Above(size); over == 0 {
+			unmet = 0
+		}
 		unmet, use = unmet/actual.count, mean
 		mean -= unmet
 	}

@@ -63,12 +63,15 @@ func (s *Samples) ReadCSV(file io.Reader) error {
 	}
 	rows := newRows(in, t.separator)
 	var sample Sample
+	var mostMemory float64
 	for {
 		limited.read = 0
 		row, err := rows.Read()
 		switch malformed, isMalformed := errors.AsType[*csv.ParseError](err); {
 		case isMalformed:
 			return fmt.Errorf("line %d: %w", t.line+malformed.StartLine, malformed.Err)
+		case errors.Is(err, io.EOF) && mostMemory > 0 && mostMemory < mib:
+			return fmt.Errorf("memory_bytes_used is never above %g: want bytes, and not MiB or GiB", mostMemory)
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, io.ErrUnexpectedEOF):
@@ -82,6 +85,9 @@ func (s *Samples) ReadCSV(file io.Reader) error {
 		if err := t.parse(row, &sample); err != nil {
 			line, _ := rows.FieldPos(0)
 			return fmt.Errorf("line %d: %w", t.line+line, err)
+		}
+		if used, ok := sample.Memory.Float(); ok {
+			mostMemory = max(mostMemory, used)
 		}
 		if err := s.Add(&sample); err != nil {
 			return err
@@ -149,7 +155,7 @@ func findHeader(in *bufio.Reader) (*table, error) {
 				}
 			}
 			if missing == nil {
-				return t, nil
+				return t, t.checkOthers(titles)
 			} else if len(missing) < len(lacking) {
 				lacking = missing
 			}
@@ -162,6 +168,18 @@ func findHeader(in *bufio.Reader) (*table, error) {
 	}
 	return nil, fmt.Errorf("no header has the column %s: want %s, and optionally %s",
 		strings.Join(lacking, ", "), strings.Join(names[:requiredColumns], ", "), strings.Join(names[requiredColumns:], " and "))
+}
+
+// checkOthers refuses a title that seems to be meant for an optional column which is missing.
+func (t *table) checkOthers(titles []string) error {
+	for i, name := range columnNames()[requiredColumns:] {
+		for _, title := range titles {
+			if title = normalise(title); t.columns[requiredColumns+i] < 0 && title[:min(3, len(title))] == name[:3] && strings.Contains(title, "reserved") {
+				return fmt.Errorf("line %d: a column is called %.40q: want %s", t.line, title, name)
+			}
+		}
+	}
+	return nil
 }
 
 // skips reports whether a row is empty, a comment, or the header of another file that was appended.

@@ -103,11 +103,14 @@ func forecastCPU(days series, day int) (base, scale float64) {
 // forecastMemory goes by daily peaks. Its weights were chosen on a month of the Bitbrains trace.
 func forecastMemory(days series, day int) (base, scale float64) {
 	const halfLife, recentDays = 2, 3
-	var weights, sum, squares, highest float64
+	var weights, sum, squares, highest, latest float64
 	seen := 0
 	for age, p := range days.before(day, 4*week) {
 		weight := math.Exp2(-float64(age) / halfLife)
 		weights, sum, squares = weights+weight, sum+weight*p.peak, squares+weight*p.peak*p.peak
+		if seen == 0 { // use may have stepped up for good
+			latest = p.peak
+		}
 		if seen++; seen <= recentDays {
 			highest = max(highest, p.peak)
 		}
@@ -117,7 +120,7 @@ func forecastMemory(days series, day int) (base, scale float64) {
 	if weekAgo := days.on(day - week); weekAgo != nil {
 		base = 0.7*base + 0.3*weekAgo.peak
 	}
-	return base, memoryScale(squares/weights - mean*mean)
+	return max(base, latest), memoryScale(squares/weights - mean*mean)
 }
 
 // forecastRun starts from the highest recent run, since one run in a day or a week is often the heavy one.
@@ -137,12 +140,13 @@ func memoryScale(variance float64) float64 {
 // overrun returns how often a period's use was above a size, and how often it could have been. Memory
 // fails at its peak, so it counts by the period. CPU is only slowed, so it counts by the sample.
 func overrun(r resource, p *period, size float64) (over, of float64) {
+	over, of = 1, 1
 	if r == cpu {
 		over, _ = p.histogram.Above(size)
-		return over, p.count
+		of = p.count
 	}
-	if p.peak > size {
-		return 1, 1
+	if p.peak <= size { // a bucket of the histogram may straddle the size
+		over = 0
 	}
-	return 0, 1
+	return over, of
 }

@@ -23,6 +23,9 @@ const (
 // heap returns how large a JVM's heap may grow.
 func (r *request) heap() (_ metric.Value, known bool) {
 	heap := r.number(metric.LabelJVMHeap).Or(r.heapShare().Mul(r.memory.limit))
+	if r.setup.Get(metric.LabelJVMHeap) == metric.UnseenHeap { // it may be as large as the container
+		heap = r.memory.limit.Min(r.memory.Reserved).Or(r.memory.Reserved).Or(r.memory.limit)
+	}
 	return heap, heap.Available()
 }
 

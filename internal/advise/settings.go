@@ -39,6 +39,9 @@ func (w *Workload) fit() {
 		return
 	}
 	r.setup, _ = url.ParseQuery(w.setup) // what parses will do
+	if w.Runtime != metric.Kubernetes && w.Runtime != "" {
+		r.holdPeak()
+	}
 	switch w.Runtime {
 	case metric.YARN:
 		r.yarn(w.peakVirtual)
@@ -54,6 +57,24 @@ func (w *Workload) fit() {
 		r.keepHeap()
 	}
 	w.Settings = r.lines
+}
+
+// limit returns the size as a limit of memory. People set one for longer than a day, and a
+// container is killed at it. So it also holds every earlier peak, such as that of a start.
+func (r *request) limit() metric.Value {
+	const margin = 1.1
+	if m := r.memory; usage.Exceeds(m.Peak, m.Advised) {
+		return roundUp(m.Peak.Mul(metric.Of(margin)), mib)
+	}
+	return r.memory.Advised
+}
+
+// holdPeak is for the runtimes whose only size of memory is a limit.
+func (r *request) holdPeak() {
+	if limit := r.limit(); limit != r.memory.Advised {
+		r.add("# This holds an earlier peak. Without that, which --since leaves out, %d MiB would do.", mebibytes(r.memory.Advised))
+		r.memory.Advised = limit
+	}
 }
 
 func mebibytes(v metric.Value) int64 {
@@ -76,7 +97,7 @@ func (r *request) kubernetes() {
 	// a quota at the size would throttle bursts that are shorter than a sample.
 	cpuLimit, memoryLimit := quantity.Parse(r.setup.Get(metric.LabelCPULimit)), quantity.Parse(r.setup.Get(metric.LabelMemoryLimit))
 	if memoryLimit.Available() && memoryLimit == r.memory.Reserved {
-		memoryLimit = r.memory.Advised
+		memoryLimit = r.limit()
 	}
 	if cpuLimit.Available() || memoryLimit.Available() {
 		r.add("  limits:")
@@ -85,7 +106,7 @@ func (r *request) kubernetes() {
 		r.add("    cpu: %dm", millicores(cpuLimit.Max(r.cpu.Advised)))
 	}
 	if memoryLimit.Available() {
-		r.add("    memory: %dMi", mebibytes(memoryLimit.Max(r.memory.Advised)))
+		r.add("    memory: %dMi", mebibytes(memoryLimit.Max(r.limit())))
 	}
 }
 

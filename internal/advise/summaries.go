@@ -78,7 +78,7 @@ func workloadOf(key usage.Key, days map[int]*usage.Summary, forAdvice bool) *wor
 		w.all.Add(s)
 	}
 	last := numbers[len(numbers)-1]
-	isJob := w.all.Count(usage.Ended) > 0 && !usage.Exceeds(w.all.Figures[usage.Age], metric.Of(usage.DaySeconds))
+	isJob := w.all.OfRuns()
 	next := last + 1
 	for r := range w.series {
 		if isJob {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +67,7 @@ func TestAdviceSpeaksEachSchedulersSettings(t *testing.T) {
 		// A limit below the heap would be a kill in waiting, and one that the heap follows would shrink it.
 		{metric.Kubernetes, labels{metric.LabelJVMHeap: "4294967296"}, "# With -Xmx1504m, 1880 MiB would do.|resources:|  requests:|    cpu: 1224m|    memory: 5120Mi"},
 		{metric.Kubernetes, labels{metric.LabelJVMHeap: "25%"}, "# With -Xmx1504m, 1880 MiB would do.|resources:|  requests:|    cpu: 1224m|    memory: 6016Mi"},
+		{metric.Kubernetes, labels{metric.LabelJVMHeap: metric.UnseenHeap}, "# With -Xmx1504m, 1880 MiB would do.|resources:|  requests:|    cpu: 1224m|    memory: 8192Mi"},
 		{metric.Slurm, nil, "#SBATCH --cpus-per-task=1|#SBATCH --mem=1200M"},
 		{metric.Systemd, nil, "[Service]|MemoryMax=1200M|# It has no quota. If you want one: CPUQuota=123%"},
 		{metric.Docker, labels{metric.LabelComposeService: "db"}, "deploy:|  resources:|    limits:|      memory: 1200M"},
@@ -134,9 +137,59 @@ func TestSavingsAreInMoneyAndGapsAreNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Three cores less for 50 minutes.
-	for _, want := range []string{"w        5 runs 4.00 1.02      1?  8.0Gi 1000Mi 1200Mi? 15.00", "# w: 5 runs\n#SBATCH", "in EUR", "Some yarn containers have no workload"} {
+	for _, want := range []string{"w        5 runs 4.00 1.02      1?  8.0Gi 1000Mi 1200Mi? 15.00", "# w: 5 runs (uncalibrated)\n#SBATCH", "in EUR", "Some yarn containers have no workload"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("want %q in\n%s", want, &out)
 		}
+	}
+}
+
+// serviceOf has a day for each peak in MiB, all with one setup.
+func serviceOf(runtime metric.Runtime, peaks []float64, setup string) Past {
+	return PastOf(func(_ usage.Query, visit func(*usage.Entry) error) (usage.Coverage, error) {
+		for day, peak := range peaks {
+			e := &usage.Entry{Key: usage.Key{Workload: "w", Runtime: runtime}, Day: usage.DayOf(dayAt(day))}
+			e.Summary = usage.OfRunning(new(run(metric.Identity{}, dayAt(day).Add(23*time.Hour), peak)))
+			e.Samples.Add(1, 100, usage.Coarse)
+			e.Setup = setup
+			if err := visit(e); err != nil {
+				return usage.Coverage{}, err
+			}
+		}
+		return usage.Coverage{}, nil
+	}, usage.Query{})
+}
+
+func TestALimitHoldsEveryEarlierPeak(t *testing.T) {
+	peaks := append([]float64{3000}, slices.Repeat([]float64{1000}, 10)...)
+	for runtime, want := range map[metric.Runtime]string{
+		metric.Kubernetes: "memory: 1200Mi|  limits:|    memory: 3300Mi", metric.Systemd: "1200 MiB would do.|[Service]|MemoryMax=3300M", metric.Docker: "--memory=3300m",
+	} {
+		w := advised(t, serviceOf(runtime, peaks, metric.LabelMemoryLimit+"=8Gi"), 0.01).Workloads[0]
+		if got := strings.Join(w.Settings, "|"); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", runtime, got, want)
+		}
+	}
+}
+
+func TestAJobOfManyDaysIsSizedByTheRun(t *testing.T) {
+	records := fiveRuns(metric.Slurm, nil, func(m *metric.LifetimeMetrics) { m.DurationSeconds = metric.Of(3 * usage.DaySeconds) })
+	if w := advised(t, pastOf(records), 0.01).Workloads[0]; w.Per != PerRun || w.Memory().Advised != metric.Of(1200*mib) {
+		t.Errorf("got %+v", w)
+	}
+}
+
+func TestARemovedLimitStaysRemoved(t *testing.T) {
+	records := fiveRuns(metric.Kubernetes, nil, nil)
+	records[0].Labels = labels{metric.LabelMemoryLimit: "8Gi"}
+	if got := advised(t, pastOf(records), 0.01).Workloads[0].Settings; slices.Contains(got, "  limits:") || got == nil {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAContainerOverItsVirtualLimitGetsMore(t *testing.T) {
+	r := &request{cpu: &Sizing{Advised: metric.Of(1)}, memory: &Sizing{Advised: metric.Of(500 * mib), Reserved: metric.Of(1024 * mib)}, setup: url.Values{metric.LabelVirtualRatio: {"2"}}}
+	if r.yarn(metric.Of(3000 * mib)); r.memory.Advised != metric.Of(2048*mib) {
+		t.Errorf("got %q", r.lines)
 	}
 }

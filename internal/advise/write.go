@@ -131,6 +131,8 @@ func (s *Sizing) cell(r resource) string {
 		text = fmt.Sprint(m, "m")
 	}
 	switch {
+	case s.Advised == metric.Absent(metric.Stale):
+		return "stale"
 	case !s.Advised.Available():
 		return view.Dash
 	case s.Least.Available():
@@ -192,6 +194,9 @@ func (w *Workload) details() []string {
 	if percent, _ := w.ThrottledPercent.Float(); percent >= 1 {
 		facts += fmt.Sprintf(", throttled in %.0f%% of its periods", percent)
 	}
+	if doubts := w.CPU().Doubts | w.Memory().Doubts; doubts != 0 {
+		facts += " (" + strings.Join(doubts.Keys(), ", ") + ")"
+	}
 	return append([]string{"# " + view.Printable(w.Name) + ": " + facts}, w.Settings...)
 }
 
@@ -216,15 +221,17 @@ func (a *Advice) notes(hasCosts bool) []string {
 	}
 	if hasCosts {
 		notes = append(notes, strings.TrimSuffix("SAVES is what the size would have saved in the time that was seen, in "+a.Currency, ", in ")+".")
+	} else if a.prices.Set() {
+		notes = append(notes, "There are no costs: those need reservations, and the hours for which containers ran, which a CSV does not give.")
 	}
 	if len(a.Workloads) > maxDetailed && a.Workloads[maxDetailed].Settings != nil {
 		notes = append(notes, "Name a workload to see its settings.")
 	}
 	if doubts != 0 {
-		notes = append(notes, "A ? marks a size that is in doubt, and a ! one that is half as much again as what was not enough. JSON and CSV say which of these applies:")
+		notes = append(notes, "A ? marks a size that is in doubt, and a ! one that is half as much again as what was not enough. The doubts are:")
 	}
-	for _, text := range doubts.All() {
-		notes = append(notes, "  "+text)
+	for key, text := range doubts.All() {
+		notes = append(notes, "  "+key+": "+text)
 	}
 	return append(notes, a.Gaps()...)
 }
@@ -270,7 +277,7 @@ func (b *Backtest) WriteCSV(w io.Writer) error {
 
 // WriteTable writes the backtest for people.
 func (b *Backtest) WriteTable(w io.Writer, width int) error {
-	t := columns("RULE", "OVERRUN", "UNMET", "RESERVES", "UNUSED")
+	t := columns("RULE", "SIZED", "OVERRUN", "UNMET", "RESERVES", "UNUSED")
 	for _, s := range b.Rules {
 		resource, unit := "Memory", units[memory]
 		if s.Resource == "cpu" {
@@ -279,10 +286,10 @@ func (b *Backtest) WriteTable(w io.Writer, width int) error {
 			resource = "A run's memory"
 		}
 		rule := map[string]string{"reserved": "as reserved", "advise": fmt.Sprintf("advised at %.4g%%", 100*b.Risk), "vpa": "by VPA's rule", "krr": "by KRR's rule"}[s.Rule]
-		t.Add(resource+" "+rule, view.WithPercentSign(s.Overrun), view.WithPercentSign(s.Unmet), view.Format(s.Size, unit), view.WithPercentSign(s.Unused))
+		t.Add(resource+" "+rule, plural(s.Periods, string(s.Per)), view.WithPercentSign(s.Overrun), view.WithPercentSign(s.Unmet), view.Format(s.Size, unit), view.WithPercentSign(s.Unused))
 	}
 	notes := []string{fmt.Sprintf("Each day or run of %s, from %s to %s, was sized from those before it. "+
 		"OVERRUN is the share of them with more memory than the size, or of samples with more CPU. UNMET is the use above the size, as a share of all use. "+
-		"RESERVES is the sum of the sizes on an average day, or the size of an average run.", plural(b.Workloads, "workload"), b.From.Format(time.DateOnly), b.Until.Format(time.DateOnly))}
+		"RESERVES is the sum of the sizes on an average day, or the size of an average run.", plural(b.Workloads, "workload"), b.From.Format(time.DateOnly), b.Until.Add(-time.Second).Format(time.DateOnly))}
 	return writeLines(w, t.Lines(width), append(notes, (&Span{Missing: b.Missing}).Gaps()...))
 }

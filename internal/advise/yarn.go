@@ -23,6 +23,11 @@ func (r *request) yarn(peakVirtual metric.Value) {
 	framework, role, m := r.setup.Get(metric.LabelFramework), r.setup.Get(metric.LabelRole), r.memory
 	properties, prefix := yarnProperties[[2]string{framework, role}], sparkPrefixes[role]
 	isSpark := framework == "spark" && prefix != ""
+	// What has been enough for its address space will do again.
+	ratio, enough := r.number(metric.LabelVirtualRatio), m.Reserved
+	if usage.Exceeds(peakVirtual, m.Reserved.Mul(ratio)) {
+		enough = peakVirtual
+	}
 	heap, hasHeap := r.heap()
 	if hasHeap && (isSpark || properties[0] != "") {
 		lower := r.lowerHeap(heap)
@@ -32,7 +37,7 @@ func (r *request) yarn(peakVirtual metric.Value) {
 		hasHeap = false
 	}
 	// By default the NodeManager also ends a container for its address space.
-	if forVirtual := peakVirtual.Mul(metric.Of(headroom)).Div(r.number(metric.LabelVirtualRatio)).Min(m.Reserved); usage.Exceeds(forVirtual, m.Advised) {
+	if forVirtual := peakVirtual.Mul(metric.Of(headroom)).Div(ratio).Min(enough); usage.Exceeds(forVirtual, m.Advised) {
 		r.add("# With yarn.nodemanager.vmem-check-enabled off, %d MiB would do.", mebibytes(m.Advised))
 		m.Advised = forVirtual
 	}

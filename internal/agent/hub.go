@@ -87,7 +87,7 @@ func (s *HubSettings) startArchive(env *Env, g *task.Group) error {
 	s.Archive.Logger = env.Log
 	a, err := archive.Open(s.Archive)
 	if err != nil && s.Archive.Dir == "" {
-		env.Log.Warn("keeping no summaries of workloads, so report and advise cannot ask this hub: give it --state-dir", "error", err)
+		env.Log.Warn("keeping no summaries of workloads, so report and advise cannot ask this hub: give it --usage-dir", "error", err)
 		return nil
 	} else if err != nil {
 		return err

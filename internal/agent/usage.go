@@ -20,6 +20,7 @@ func (a *agent) startUsage() (err error) {
 	if a.usage, err = usage.NewRecorder(a.Ledger.Dir, a.env.Log); err != nil {
 		return err
 	}
+	a.group.AtExit(func() error { a.usage.Close(); return nil })
 	a.Heartbeat.Summaries = a.usage
 	a.Handler.Collectors = append(a.Handler.Collectors, prometheus.NewCounterFunc(prometheus.CounterOpts{
 		Name: "jiffymon_usage_dropped_total", Help: "Records and batches that the summaries of workloads lack, because the disk was full, failed or was too slow.",

@@ -32,7 +32,7 @@ const (
 	fileName = "usage.db"
 	// DefaultMaxBytes holds two months of 50,000 workloads.
 	DefaultMaxBytes = 2 << 30
-	// maxTemporaryBytes is for a hub with no state directory, whose file may be in memory.
+	// maxTemporaryBytes is for a hub with no directory, whose file may be in memory.
 	maxTemporaryBytes = 64 << 20
 	// maxQueuedBytes of entries make a transaction of some 25 MiB at most.
 	maxQueuedBytes = 1 << 20

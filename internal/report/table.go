@@ -17,7 +17,10 @@ import (
 // WriteTable writes the report for people, within width where it can. A width
 // of 0 shortens no name.
 func (r *Report) WriteTable(w io.Writer, width int) error {
-	if r.lastEnd.IsZero() && r.total.records == 0 {
+	if c := &r.coverage; r.lastEnd.IsZero() && r.total.records == 0 && c.Hub {
+		empty := fmt.Sprintf("The hub has nothing of this time. It moves --since and --until back to midnight UTC. Nodes that have reported: %d.", c.Nodes)
+		return writeLines(w, append([]string{empty}, r.gaps()...))
+	} else if r.lastEnd.IsZero() && r.total.records == 0 {
 		return writeLines(w, append([]string{"No container ended in this time, and none that counts is running."}, r.gaps()...))
 	}
 	columns := []table.Column{{Title: strings.ToUpper(cmp.Or(r.opts.By.Label(), string(r.opts.By))), MinWidth: 12}}
@@ -91,7 +94,7 @@ func (r *Report) notes() []string {
 		fmt.Sprintf("Records: %d. Incomplete: %d. With no allocation of CPU or of memory: %d.", r.total.records+r.total.running, r.total.incomplete, r.total.unallocated),
 	}
 	if c := &r.coverage; c.Hub {
-		lines = []string{"", fmt.Sprintf("From %s to %s, on %d nodes.", c.Since.Local().Format(minute), r.lastEnd.Local().Format(minute+" MST"), c.Nodes),
+		lines = []string{"", fmt.Sprintf("From %s to %s. Nodes: %d.", c.Since.Local().Format(minute), r.lastEnd.Local().Format(minute+" MST"), c.Nodes),
 			"A hub has whole days of UTC. RUNS counts only the containers that ended."}
 	}
 	if r.total.running > 0 {

@@ -129,9 +129,27 @@ var setupLabels = []string{
 	metric.LabelRole, metric.LabelJVMHeap, metric.LabelMemoryStep, metric.LabelVirtualRatio, metric.LabelTasksPerNode,
 }
 
+// A setup always has a kind. So it is never empty, and replaces one whose settings have been removed.
+const kindKey, jobKind, otherKind = "kind", "job", "other"
+
+// isJob reports whether a scheduler runs a container to its end. However long that
+// takes, the next run must live through all of it.
+func isJob(id *metric.Identity) bool {
+	owner, _, _ := strings.Cut(id.Labels[metric.LabelPodOwner], "/")
+	return id.Runtime == metric.YARN || id.Runtime == metric.Slurm || owner == "job" || owner == "cronjob"
+}
+
+// isService reports whether a container's memory counts by the day, and not by its whole life.
+func isService(rec *metric.Record, age metric.Value) bool {
+	return Exceeds(age, metric.Of(DaySeconds)) && !isJob(&rec.Identity)
+}
+
 // describe adds what only advice needs to the figures of a record.
 func (s *Summary) describe(rec *metric.Record) {
-	setup := url.Values{}
+	setup := url.Values{kindKey: {otherKind}}
+	if isJob(&rec.Identity) {
+		setup.Set(kindKey, jobKind)
+	}
 	for _, key := range setupLabels {
 		if value := rec.Labels[key]; value != "" {
 			setup.Set(key, value)
@@ -140,7 +158,7 @@ func (s *Summary) describe(rec *metric.Record) {
 	s.Setup = setup.Encode()
 
 	f := &s.Figures
-	if memory := higher(f[PeakMemory], f[KilledAt]); memory.Available() && !Exceeds(f[Age], metric.Of(DaySeconds)) {
+	if memory := higher(f[PeakMemory], f[KilledAt]); memory.Available() && !isService(rec, f[Age]) {
 		run := rec.App
 		if rec.Runtime != metric.YARN && rec.Runtime != metric.Slurm { // a pod's container can run many times
 			run = rec.Instance
@@ -167,6 +185,17 @@ func (s *Summary) omitCPU() {
 func (s *Summary) omitMemory() {
 	s.Runs = nil
 	s.omit(ReservedMemory, UsedMemory, UnusedMemory, Kills, PeakMemory, MostMemory, KilledAt)
+}
+
+// omitSums leaves what can be merged twice.
+func (s *Summary) omitSums() {
+	for f := range Age {
+		if f <= Kills && s.Figures[f].Available() {
+			s.lacking |= 1 << f
+		}
+		s.Figures[f] = metric.Value{}
+	}
+	s.Samples = nil
 }
 
 func (s *Summary) omit(figures ...Figure) {

@@ -36,6 +36,7 @@ type Recorder struct {
 	log     atomic.Pointer[store.Log[Batch]]
 	newest  atomic.Pointer[Position] // of this run
 	dropped atomic.Uint64
+	done    chan struct{}
 
 	mu     sync.Mutex // never held across I/O
 	queued []metric.Record
@@ -52,7 +53,7 @@ type Recorder struct {
 // A disk that is full or read-only is no error: batches wait for it.
 func NewRecorder(stateDir string, logger *slog.Logger) (*Recorder, error) {
 	now := time.Now()
-	r := &Recorder{run: rand.Text()[:16], logger: logger, tally: newTally(now), from: now}
+	r := &Recorder{run: rand.Text()[:16], logger: logger, tally: newTally(now), from: now, done: make(chan struct{})}
 	r.newest.Store(new(Position))
 	if stateDir != "" {
 		r.dir = filepath.Join(stateDir, dirName)
@@ -79,11 +80,9 @@ func (r *Recorder) openLog() error {
 func (r *Recorder) Finished(rec *metric.Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case rec.End.Before(r.tally.began): // it ended while no agent ran, and the last one has told what is known
-	case len(r.queued) < maxQueued:
+	if len(r.queued) < maxQueued {
 		r.queued = append(r.queued, *rec)
-	default:
+	} else {
 		r.dropped.Add(1)
 	}
 }
@@ -120,6 +119,14 @@ func (r *Recorder) Run(monitor Monitor, snapshots <-chan *metric.Snapshot) {
 	r.finishQueued(add)
 	cut(true)
 	r.flush()
+	close(r.done)
+}
+
+// Done is closed when Run has made its last batch.
+func (r *Recorder) Done() <-chan struct{} { return r.done }
+
+// Close is for when nothing reads or records any more.
+func (r *Recorder) Close() {
 	if log := r.log.Load(); log != nil {
 		log.Close()
 	}

@@ -6,6 +6,7 @@ package usage
 
 import (
 	"cmp"
+	"net/url"
 	"slices"
 	"time"
 
@@ -90,6 +91,12 @@ func (s *Summary) Lacks(f Figure) bool { return s.lacking&(1<<f) != 0 }
 func (s *Summary) Count(f Figure) int {
 	n, _ := s.Figures[f].Or(metric.Of(0)).Float()
 	return int(n)
+}
+
+// OfRuns reports whether the containers come and go, and are not those of a service.
+func (s *Summary) OfRuns() bool {
+	setup, _ := url.ParseQuery(s.Setup) // what parses will do
+	return s.Count(Ended) > 0 && (setup.Get(kindKey) == jobKind || !Exceeds(s.Figures[Age], metric.Of(DaySeconds)))
 }
 
 // Add merges another summary into s, which shares no memory with it afterwards.

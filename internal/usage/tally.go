@@ -15,6 +15,8 @@ const (
 	firstPart = 5 * time.Second
 	// Parts also end at each multiple of longestPart by the clock, and so at midnight.
 	longestPart = 15 * time.Minute
+	// A kill ends a part at once, and so does memory that is this many times the highest so far.
+	notableRise = 1.2
 )
 
 // A tally follows the containers of a node. It gives each moment of their lives, from
@@ -31,6 +33,8 @@ type part struct {
 	cpu                              Histogram
 	peakCPU, peakMemory, peakVirtual metric.Value
 	virtual                          metric.Value // at the last sample
+	kills                            metric.Value // likewise
+	notable                          metric.Value // a peak above this ends the part
 	memory                           metric.Total
 	samples                          int  // of memory
 	hostsCPU, hostsMemory            bool // its figures have included another container's
@@ -55,7 +59,6 @@ func (t *tally) sample(s *metric.Snapshot) (due bool) {
 			continue
 		}
 		p := t.part(c.ID, s.Time)
-		due, p.seen = due || !s.Time.Before(p.due), s.Time
 		cpu := c.Metrics.CPUPerCorePercent.Div(metric.Of(100))
 		if c.Runtime == metric.YARN {
 			// A fork doubles it for a moment, which the NodeManager allows. So two samples must agree.
@@ -71,6 +74,11 @@ func (t *tally) sample(s *metric.Snapshot) (due bool) {
 		}
 		p.peakCPU, p.peakMemory = higher(p.peakCPU, cpu), higher(p.peakMemory, c.MemoryNeed.Or(c.Metrics.MemoryFootprintBytes))
 		t.noteHosts(&c.Identity, s.Time)
+		// Someone may ask for a size right after a kill or a new peak.
+		if Exceeds(c.Metrics.OOMKills, p.kills) || Exceeds(p.peakMemory, p.notable) {
+			p.due = s.Time
+		}
+		due, p.seen, p.kills = due || !s.Time.Before(p.due), s.Time, c.Metrics.OOMKills.Or(p.kills)
 	}
 	return due
 }
@@ -112,7 +120,10 @@ func (t *tally) cut(running []metric.Record, now time.Time, all bool, add func(*
 		if p := t.parts[rec.ID]; p != nil && (all || !now.Before(p.due)) {
 			t.tell(rec, OfRunning, add)
 			age := now.Sub(rec.Start)
-			*p = part{seen: p.seen, due: now.Truncate(longestPart).Add(longestPart), hostsCPU: p.hostsCPU, hostsMemory: p.hostsMemory}
+			*p = part{
+				seen: p.seen, due: now.Truncate(longestPart).Add(longestPart), hostsCPU: p.hostsCPU, hostsMemory: p.hostsMemory,
+				kills: p.kills, notable: higher(p.notable, p.peakMemory.Mul(metric.Of(notableRise))),
+			}
 			if sooner := now.Add(max(firstPart, 4*min(age, longestPart))); sooner.Before(p.due) {
 				p.due = sooner
 			}
@@ -130,11 +141,26 @@ func (t *tally) cut(running []metric.Record, now time.Time, all bool, add func(*
 
 // finish ends the last part of a container.
 func (t *tally) finish(rec *metric.Record, add func(*Entry)) {
+	if rec.End.Before(t.began) {
+		// An earlier agent has counted an unknown part of its use. It may have missed a peak or a kill.
+		t.tell(rec, Of, func(e *Entry) {
+			if !isService(rec, e.Figures[Age]) {
+				e.omitSums()
+				add(e)
+			}
+		})
+		t.forget(rec)
+		return
+	}
 	if !rec.Start.IsZero() {
 		t.skipPast(rec)
 	}
 	t.noteHosts(&rec.Identity, rec.End)
 	t.tell(rec, Of, add)
+	t.forget(rec)
+}
+
+func (t *tally) forget(rec *metric.Record) {
 	delete(t.parts, rec.ID)
 	delete(t.told, rec.Instance)
 }
@@ -151,8 +177,9 @@ func (t *tally) tell(rec *metric.Record, summarise func(*metric.Record) Summary,
 		f := &s.Figures
 		f[Age], f[PeakCPU] = whole.Figures[Age], p.peakCPU.Or(f[PeakCPU])
 		f[P95CPU], f[CPULimit] = whole.Figures[P95CPU], whole.Figures[CPULimit]
-		// The peak of a long life may be weeks old.
-		if isLong && !Exceeds(f[PeakMemory], before.peak) {
+		if !isService(rec, f[Age]) {
+			f[KilledAt] = whole.Figures[KilledAt] // it may be from when no agent ran
+		} else if !Exceeds(f[PeakMemory], before.peak) { // which may be weeks old
 			f[PeakMemory], f[MostMemory] = p.peakMemory.Min(f[PeakMemory]), metric.Value{}
 		}
 	}

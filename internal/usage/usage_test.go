@@ -31,13 +31,14 @@ type service struct {
 	metric.Identity
 	start time.Time
 	need  float64 // its highest so far
+	kills int
 }
 
 func (s *service) record() metric.Record {
 	seconds := metric.Of(time.Since(s.start).Seconds())
 	cpu := seconds.Div(metric.Of(2))
 	return metric.Record{Instance: s.ID, Identity: s.Identity, Start: s.start, End: time.Now(), Complete: true, Metrics: metric.LifetimeMetrics{
-		DurationSeconds: seconds, CPUSeconds: cpu, CPUVCoreSeconds: cpu, CPUP95Percent: metric.Of(50), CPUPeakPercent: metric.Of(50), OOMKills: metric.Of(0),
+		DurationSeconds: seconds, CPUSeconds: cpu, CPUVCoreSeconds: cpu, CPUP95Percent: metric.Of(50), CPUPeakPercent: metric.Of(50), OOMKills: metric.Of(s.kills),
 		MemoryMeanBytes: metric.Of(gib), MemoryByteSeconds: seconds.Mul(metric.Of(gib)), MemoryNeedBytes: metric.Of(max(gib, s.need)),
 		AllocatedVCores: metric.Of(2), AllocatedMemoryBytes: metric.Of(4.0 * gib),
 	}}
@@ -48,7 +49,6 @@ type node struct {
 	*Recorder
 	services  []*service
 	snapshots chan *metric.Snapshot
-	done      chan struct{}
 }
 
 func startNode(t *testing.T, dir string, services ...*service) *node {
@@ -56,11 +56,8 @@ func startNode(t *testing.T, dir string, services ...*service) *node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := &node{r, services, make(chan *metric.Snapshot), make(chan struct{})}
-	go func() {
-		defer close(n.done)
-		r.Run(n, n.snapshots)
-	}()
+	n := &node{r, services, make(chan *metric.Snapshot)}
+	go r.Run(n, n.snapshots)
 	n.tick(gib)
 	return n
 }
@@ -77,7 +74,7 @@ func (n *node) tick(need float64) {
 	for _, service := range n.services {
 		service.need = max(service.need, need)
 		s.Containers = append(s.Containers, metric.Container{Identity: service.Identity, MemoryNeed: metric.Of(need),
-			Metrics: metric.ContainerMetrics{CPUPerCorePercent: metric.Of(50), MemoryFootprintBytes: metric.Of(gib)}})
+			Metrics: metric.ContainerMetrics{CPUPerCorePercent: metric.Of(50), MemoryFootprintBytes: metric.Of(gib), OOMKills: metric.Of(service.kills)}})
 	}
 	n.snapshots <- s
 	synctest.Wait()
@@ -92,7 +89,8 @@ func (n *node) run(d time.Duration) {
 
 func (n *node) stop() {
 	close(n.snapshots)
-	<-n.done
+	<-n.Done()
+	n.Close()
 }
 
 func noRecords(func(*metric.Record) error) error { return nil }
@@ -135,6 +133,54 @@ func TestEachMomentCountsOnceOnItsDayAcrossRestarts(t *testing.T) {
 		want := []string{"web 24 12 24 1 0", "web 22 11 22 2 0", "web 4 2 4 1 1"}
 		if got := days(t, OfNode(InDir(dir, quiet), noRecords), Query{}); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func sumOf(t *testing.T, n *node) (sum Summary) {
+	t.Helper()
+	if _, err := OfNode(n.Batches, noRecords)(Query{}, func(e *Entry) error { sum.Add(&e.Summary); return nil }); err != nil {
+		t.Fatal(err)
+	}
+	return sum
+}
+
+func TestAKillOrANewPeakShowsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := web(time.Now())
+		n := startNode(t, "", s)
+		defer n.stop()
+		n.run(61 * time.Minute)
+		if n.tick(2 * gib); sumOf(t, n).Figures[PeakMemory] != metric.Of(2.0*gib) {
+			t.Errorf("after a peak: %+v", sumOf(t, n))
+		}
+		s.kills++
+		if n.tick(gib); sumOf(t, n).Figures[Kills] != metric.Of(1) {
+			t.Errorf("after a kill: %+v", sumOf(t, n))
+		}
+	})
+}
+
+func TestAKillWhileNoAgentRanCountsForTheSizeAndAddsNoUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, hasEnded := range []bool{true, false} {
+			s := web(time.Now())
+			s.need, s.kills = 3*gib, 1
+			time.Sleep(time.Hour)
+			last := s.record()
+			time.Sleep(time.Hour)
+			var n *node
+			if hasEnded {
+				n = startNode(t, "")
+				n.Finished(&last)
+			} else {
+				n = startNode(t, "", s)
+			}
+			n.run(time.Minute)
+			if sum := sumOf(t, n); sum.Figures[KilledAt] != metric.Of(3.0*gib) || Exceeds(sum.Figures[Seconds], metric.Of(60)) || sum.Lacks(UsedCPU) != hasEnded {
+				t.Errorf("ended %v: %+v", hasEnded, sum)
+			}
+			n.stop()
 		}
 	})
 }

@@ -18,11 +18,16 @@ const (
 // gap stands in for what was taken out, until the separators around it are tidied.
 const gap = "\x00"
 
+const (
+	weekday = `(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?`
+	month   = `(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?|oct(ober)?|nov(ember)?|dec(ember)?)`
+)
+
 var (
 	uuid = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	date = regexp.MustCompile(`(?i)` +
 		`((19|20)\d\d[-/._]\d\d?[-/._]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|(19|20)\d{6,})([T _-]\d\d([:._-]?\d\d){1,2}(\.\d+)?(Z|[+-]\d\d:?\d\d)?)?|` +
-		`\b((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\d\d?[ -])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*([ -]+\d\d?,?)?( \d\d:\d\d:\d\d [a-z]{3,4})?[ -](19|20)\d\d`)
+		`\b(` + weekday + `,? )?(\d\d?[ -])?` + month + `([ -]+\d\d?,?)?( \d\d:\d\d:\d\d [a-z]{3,4})?[ -](19|20)\d\d\b`)
 	word  = regexp.MustCompile(`(?i)(stage|step)[ _-]\d\d?\b|[\pL\d]+`)
 	hexID = regexp.MustCompile(`(?i)^[0-9a-f]{7,}$`)
 	stamp = regexp.MustCompile(`\d{6,}`)

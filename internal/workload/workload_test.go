@@ -14,6 +14,8 @@ func TestRunsOfOneJobShareAName(t *testing.T) {
 			"etl", "etl-2026-12-31", "etl_20261231", "etl 2026-12-31T03:00:00Z", "etl-20261231T030000", "etl 31.12.2026", "etl #17", "etl1798685000",
 			"etl-9f8b7c6d", "etl-0b9f1c2e-4d3a-4f6b-9c8d-7e6f5a4b3c2d", "etl (2026/12/31 03:00)", "2026-12-31 etl", "etl Thu Dec 31 03:00:00 UTC 2026", "etl 31 December 2026",
 		},
+		"marketing":   {"marketing-2026-01-31", "marketing 2048"},
+		"decrypt":     {"decrypt-20260131"},
 		"load-orders": {"load-2026-12-31-orders", "load_7-orders"},
 		"oozie:launcher:T=spark:W=daily:ID-oozie-W": {"oozie:launcher:T=spark:W=daily:ID=0000012-261231030000123-oozie-W"},
 		"INSERT t (Stage-2)":                        {"INSERT t 2026-12-31 (Stage-2)"},

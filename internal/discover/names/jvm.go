@@ -1,11 +1,14 @@
 package names
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"jiffymon/metric"
 )
 
 // This file reads the words of a command line.
@@ -23,20 +26,17 @@ func heapOf(command []string) (heap string, isJVM bool) {
 	if !slices.ContainsFunc(command, func(word string) bool { return path.Base(word) == "java" }) {
 		return "", false
 	}
-	share := "25"
+	share := metric.UnseenHeap
 	for _, word := range command {
 		if m := maxHeap.FindStringSubmatch(word); m != nil {
 			size, _ := strconv.ParseFloat(m[1], 64) // digits always parse
 			unit := slices.Index([]string{"", "k", "m", "g", "t"}, strings.ToLower(m[2]))
 			heap = strconv.FormatFloat(size*float64(int64(1)<<(10*unit)), 'f', 0, 64)
 		} else if m := maxHeapShare.FindStringSubmatch(word); m != nil {
-			share = m[1]
+			share = m[1] + "%"
 		}
 	}
-	if heap == "" {
-		return share + "%", true
-	}
-	return heap, true
+	return cmp.Or(heap, share), true
 }
 
 // roleOf returns the role of a YARN container, or "" if the command only launches it.

@@ -29,6 +29,7 @@ type slurm struct {
 	*directory
 	scontrol, node string
 	known          map[string]*entry // for Run's goroutine only
+	failed         string            // likewise: the last job that could not be shown
 }
 
 // Slurm names jobs, and adds what each has reserved on a node. It runs scontrol once
@@ -50,11 +51,15 @@ func (s *slurm) Check(ctx context.Context) error {
 
 func (s *slurm) fetch(ctx context.Context, ids []string) (_ map[string]*entry, err error) {
 	index := make(map[string]*entry, len(ids))
-	for _, id := range ids {
+	// The failure may have been that job's alone, so the others go first.
+	after := slices.Index(ids, s.failed) + 1
+	for _, id := range slices.Concat(ids[after:], ids[:after]) {
 		// Every node asks the same controller, so after a failure the rest wait for the next round.
 		if index[id] = s.known[id]; index[id] == nil && err == nil {
 			if index[id], err = s.show(ctx, id); errors.Is(err, errNoSuchJob) {
 				index[id], err = &entry{}, nil
+			} else if err != nil {
+				s.failed = id
 			}
 		}
 	}

@@ -66,7 +66,7 @@ esac`), 0o700); err != nil {
 			t.Errorf("got %v and %v", index, err)
 		}
 	}
-	if asked, _ := os.ReadFile(script + ".asked"); string(asked) != "7\n8\n9\n9\n" {
+	if asked, _ := os.ReadFile(script + ".asked"); string(asked) != "7\n8\n9\n10\n" {
 		t.Errorf("it asked about %q", asked)
 	}
 }
@@ -77,7 +77,7 @@ func TestACommandLineGivesTheRoleAndTheHeap(t *testing.T) {
 		child + "m_000000_0 2": "mapreduce map 3221225472",
 		child + "r_000000_0 2": "mapreduce reduce 3221225472",
 		"java -XX:MaxRAMPercentage=75.0 org.apache.spark.executor.YarnCoarseGrainedExecutorBackend": "spark executor 75.0%",
-		"java -jar app.jar":                   " worker 25%",
+		"java -jar app.jar":                   " worker unseen",
 		"python -Xmx1g":                       " worker ",
 		"/bin/bash /data/launch_container.sh": "  ",
 	} {

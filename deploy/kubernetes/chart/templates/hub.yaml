@@ -75,7 +75,7 @@ spec:
             - hub
             - --listen=:14713
             - --token-file=/etc/jiffymon/hub/token
-            - --state-dir=/var/lib/jiffymon-hub
+            - --usage-dir=/var/lib/jiffymon-hub
             {{- if $hub.feeds }}
             - --feeds-listen=:14714
             {{- end }}
