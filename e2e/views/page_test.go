@@ -1,109 +1,169 @@
 package views
 
 import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"jiffymon/e2e/internal/browser"
 	"jiffymon/e2e/internal/rig"
 )
 
-// checkConduct fails the test if the page has run a name, thrown, or asked another server for anything.
-func (b *browser) checkConduct(server *rig.Server) {
-	b.t.Helper()
-	if got := b.eval(`[window.pwned, document.images.length]`); got != ",0" || b.complaints != nil {
-		b.t.Errorf("names became markup (%s), or the browser complains: %v", got, b.complaints)
-	}
-	for _, url := range b.requests {
-		if !strings.Contains(url, server.Addr+"/") && url != "data:," {
-			b.t.Errorf("the page asked for %s", url)
-		}
-	}
+const names = "#containers td:first-child a"
+
+// rowOf is an expression for the row of a container.
+func rowOf(name string) string {
+	return fmt.Sprintf(`$$("tbody tr").find(r => r.textContent.includes(%q))`, name)
 }
 
-func (b *browser) screenshotsInBothSchemes(name string) {
-	backgrounds := map[string]bool{}
-	for _, scheme := range []string{"dark", "light"} {
-		b.call("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
-		backgrounds[b.eval("getComputedStyle(document.body).backgroundColor")] = true
-		b.screenshot(name + "-" + scheme)
+func TestInvestigatingANode(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	agent := rig.Serve(t, rig.Command(t, append([]string{"agent", "--state-dir", t.TempDir()}, s.flags...)...))
+	b := browser.New(t)
+	b.Open(agent.URL)
+
+	b.Await(rowText, "inside ci-runner-0/docker")
+	b.Until(rowOf("report-") + `.querySelector("path").getAttribute("d").split("L").length > 2`)
+	s.report.Resume()
+	b.Until(rowOf("report-") + `.querySelector("path").getBBox().height > 15 /* of 24 px */`)
+	s.search.Resume()
+	b.Await("#findings", "Killed for memory")
+	b.Await("#findings .ongoing", "Throttled")
+	b.CheckView("node", ".legend", "shop/deployment/checkout/app")
+	b.Await(".legend", "Findings")
+	if got := b.Text("#containers h2"); got != "Running now 6" || strings.Contains(b.Text(".tile"), "6 containers") {
+		t.Errorf("want one count of the containers, got %q and %q", got, b.Text(".tile"))
 	}
-	if len(backgrounds) != 2 {
-		b.t.Errorf("light and dark have the backgrounds %v", backgrounds)
+
+	b.Drag(".u-over", 0.1, 0.9)
+	b.Until(`location.hash.includes("until=")`)
+	zoomed := b.Eval("location.hash")
+	b.Reload()
+	if b.Await(".range", "Zoom out"); b.Eval("location.hash") != zoomed {
+		t.Errorf("a reload went from %s to %s", zoomed, b.Eval("location.hash"))
 	}
+	b.Follow(".range a", "15m")
+
+	// From here on only the keyboard is used.
+	b.TabTo(names, "checkout")
+	b.Press("Enter")
+	b.CheckView("container", ".legend", "Limit0.10")
+	b.Await("#advice", "throttled")
+	b.Await("#findings", "Throttled")
+	b.Await("#figures .why", "No figure: ")
+	b.Until(`$$("#figures li").length === JSON.parse($("#facts").textContent).container.length`)
+
+	b.TabTo("header a", "Ended")
+	b.Press("Enter")
+	b.CheckView("ended", "#ended tbody", "OOM-killed")
+	b.TabTo("#ended tbody a", "search-0/index")
+	b.Press("Enter")
+	b.CheckView("record", ".tile", "OOM kills")
+	b.Await(".subject", "ended")
+
+	b.TabTo("header a", "Workloads")
+	b.Press("Enter")
+	b.CheckView("workloads", "#workloads", "OOM-killed")
+	b.TabTo("#workloads tbody a", "search")
+	b.Press("Enter")
+	b.CheckView("workload", "#advice pre", "memory: 96Mi")
+	b.CheckConduct(agent.Addr)
 }
 
-func TestPageOfAnAgent(t *testing.T) {
+const rowText = "#containers tbody tr"
+
+func TestAPageOfAThousandContainers(t *testing.T) {
 	t.Parallel()
 	agent := rig.Serve(t, rig.Command(t, append([]string{"agent"}, crowd(t)...)...))
-	b := newBrowser(t)
-	b.open(agent.URL)
-	b.await("h2", "100 of 1,000")
-	b.await("tbody td", "checkout-"+hash(0)[:5]+"/app")
-	rig.WaitFor(t, "a refresh to extend a sparkline", func() error {
-		path := b.eval(`document.querySelector("tbody path").getAttribute("d")`)
-		return unless(strings.Contains(path, "L"), path)
-	})
-	b.screenshotsInBothSchemes("agent")
-	b.click(".more")
-	b.await("h2", "200 of 1,000")
+	b := browser.New(t)
+	b.Open(agent.URL)
+	b.Await("#containers h2", "50 of 1,000")
+	b.Await("#charts", "These charts begin when you opened this page")
+	b.Follow("#containers .more", "")
+	b.Await("#containers h2", "100 of 1,000")
 
-	b.filter("/odd/")
-	b.await("tbody", markup)
-	b.await("tbody", "\ufffd1b[2J")
-	for range 2 { // what is unavailable comes last in both directions
-		b.click("th:nth-last-child(2) button")
-		b.await("tbody tr:last-child td:nth-last-child(2)[title=malformed]", "–")
+	// On a phone, a name and its figures are on screen together, and so are the headings further down.
+	b.Resize(browser.Phone)
+	b.Eval(`$("tbody tr:nth-child(40)").scrollIntoView({block: "center"})`)
+	b.Until(`[$("header"), $("th"), ...$$("tbody tr:nth-child(40) td")].map(e => e.getBoundingClientRect()).filter(r => r.width)
+		.filter(r => r.left >= 0 && r.right <= innerWidth && r.top >= 0 && r.bottom <= innerHeight).length === 5`)
+	b.Resize(browser.Desktop)
+
+	// 110 pods are called search, and the ids of many others have "ea" or "db" in them.
+	for filter, want := range map[string]string{" SEARCH  proxy ": "100 of 110", hash(7)[:12]: "Running now 1", "zzz": "Running now 0"} {
+		b.Open(agent.URL + "/#rows=100&q=" + url.QueryEscape(filter))
+		b.Await("#containers h2", want)
 	}
-	b.screenshot("hostile")
-	b.resize(420, 800, 1)
-	b.screenshot("phone")
-	if overflow := b.eval("document.documentElement.scrollWidth > innerWidth"); overflow != "false" {
-		t.Error("the page is wider than a phone")
+	b.Type("#filter", "db")
+	b.Until(`location.hash === "#q=db" && $$("tbody tr").length > 0 && $$("tbody td:first-child").every(c => c.textContent.includes("db"))`)
+
+	b.Type("#filter", "/odd/")
+	b.Await("tbody", markup)
+	b.Await("tbody", "\ufffd1b[2J")
+	for _, order := range []string{"descending", "ascending"} { // what is unavailable comes last in both
+		b.Follow("th a", "Memory")
+		b.Await("th[aria-sort="+order+"]", "Memory")
+		b.Await("tbody tr:last-child", "unreadable")
 	}
-	b.resize(1280, 800, 1)
+	b.CheckView("hostile", "tbody", markup)
+	b.Until(`$$("td a").every(a => a.scrollWidth <= a.parentNode.clientWidth && getComputedStyle(a).textOverflow !== "ellipsis")`)
+
+	// A refresh leaves a selection alone.
+	selected := b.Eval(`(getSelection().selectAllChildren($("tbody tr")), getSelection())`)
+	b.Await("#status", "while text is selected")
+	if got := b.Eval("getSelection()"); got != selected || got == "" {
+		t.Errorf("the selection went from %q to %q", selected, got)
+	}
 
 	agent.Kill()
-	b.await("#alert:not([hidden])", "cannot be reached")
-	if shown := b.eval(`[...document.querySelectorAll(".tile b, td:not(.name, .text)")].map(e => e.textContent).join("")`); strings.Trim(shown, "–") != "" {
+	b.Await("#alert:not([hidden])", "cannot be reached")
+	if shown := b.Text(".tile b, td.number"); strings.ContainsAny(shown, "0123456789") {
 		t.Errorf("old figures are shown: %s", shown)
 	}
-	b.screenshot("unreachable")
-	b.checkConduct(agent)
+	b.Resize(browser.Phone)
+	b.Eval("scrollTo(0, 1e6)")
+	b.Until(`scrollY > 0 && $("#alert").getBoundingClientRect().top >= 0`)
+	b.Screenshot("unreachable")
+	b.CheckConduct(agent.Addr)
 }
 
-func TestPageOfAHubThatWantsAToken(t *testing.T) {
+func TestAPageBehindAProxyThatFails(t *testing.T) {
 	t.Parallel()
-	hub := cluster(t, "--token-file", rig.WriteFile(t, "token", token))
-	b := newBrowser(t)
-	b.open("http://anyone:" + token + "@" + hub.Addr)
-	b.await("#nodes h2", "of 1,000")
-	b.await("#nodes tbody td", "worker-000")
-	b.await("#nodes tbody", markup)
-	b.await("#applications tbody", markup)
-	b.resize(1280, 1400, 1)
-	b.screenshotsInBothSchemes("hub")
-
-	// These rows are not among those that the page has.
-	b.click("#nodes th:nth-last-child(4) button")
-	b.await("#nodes tbody td", "worker-999")
-	b.filter("-77")
-	b.await("#nodes tbody td", "worker-779")
-	b.await("#applications tbody td", "job-770")
-	b.checkConduct(hub)
-}
-
-func TestPageOfAHubMarksANodeThatFallsSilent(t *testing.T) {
-	t.Parallel()
-	hub := rig.Serve(t, rig.Command(t, "hub", "--stale-after=2s"))
-	agent := rig.Serve(t, rig.Command(t, "agent", "--discover=none", "--heartbeat-url", hub.URL, "--heartbeat-interval=200ms"))
-	b := newBrowser(t)
-	b.open(hub.URL)
-	b.await("#nodes tbody", "%")
-	agent.Kill()
-	b.await("#nodes tbody small", "stale")
-	b.await("#tiles", "1 stale")
-	if row := b.eval(`document.querySelector("#nodes tbody").textContent`); strings.Contains(row, "%") {
-		t.Errorf("old figures are shown: %s", row)
+	agent := rig.Serve(t, rig.Command(t, "agent", "--discover=none", fmt.Sprint("--pid=init=", 1)))
+	var status atomic.Int32
+	forward := http.StripPrefix("/nodes/7", httputil.NewSingleHostReverseProxy(must(url.Parse(agent.URL))))
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if code := int(status.Load()); code != 0 {
+			w.WriteHeader(code)
+			_, _ = io.WriteString(w, "<html><h1>Please sign in</h1></html>")
+		} else {
+			forward.ServeHTTP(w, r)
+		}
+	}))
+	defer proxy.Close()
+	b := browser.New(t)
+	b.Open(proxy.URL + "/nodes/7/")
+	const strokes = `$("tbody path").getAttribute("d").split("M").length - 1`
+	b.Until(strokes + " === 1")
+	for _, c := range []struct {
+		status int32
+		want   string
+	}{{http.StatusBadGateway, "A proxy cannot reach the agent"}, {http.StatusOK, "such as a proxy or a sign-in page"}} {
+		status.Store(c.status)
+		b.Await("#alert", c.want)
 	}
-	b.checkConduct(hub)
+	status.Store(0)
+	b.Until(strokes + " === 2 /* no line crosses the outage */")
+	status.Store(http.StatusUnauthorized)
+	if b.Await("#alert", "needs the agent's token"); strings.Contains(b.Text("#page"), "<") {
+		t.Errorf("markup is shown: %s", b.Text("#page"))
+	}
+	b.CheckConduct(proxy.Listener.Addr().String())
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"jiffymon/e2e/internal/browser"
 	"jiffymon/e2e/internal/rig"
 )
 
@@ -90,15 +91,15 @@ func (term *terminal) keep(name string) {
 
 // photograph turns the screens that were kept into pictures, if those are wanted.
 func (term *terminal) photograph() {
-	if len(term.shots) == 0 || !picturesWanted() {
+	if len(term.shots) == 0 || !browser.PicturesWanted() {
 		return
 	}
-	b := newBrowser(term.t)
+	b := browser.New(term.t)
 	for _, s := range term.shots {
-		b.resize(9*s.width+24, 18*s.height+24, 2)
-		b.open("file://" + rig.WriteFile(term.t, "screen.html", screenHTML(s.screen)))
-		rig.WaitFor(term.t, "the screen to load", func() error { return unless(b.eval("document.readyState") == "complete", "it has not") })
-		b.screenshot(s.name)
+		b.Resize(browser.Size{Width: 9*s.width + 24, Height: 18*s.height + 24, Scale: 2})
+		b.Open("file://" + rig.WriteFile(term.t, "screen.html", screenHTML(s.screen)))
+		b.Until(`document.readyState === "complete"`)
+		b.Screenshot(s.name)
 	}
 }
 

@@ -2,16 +2,23 @@ package advise
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
+	"io"
+	"maps"
+	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"jiffymon/internal/usage"
+	"jiffymon/metric"
 )
 
-var trace = flag.String("samples", "", "CSV of virtual machines with their reservations, for BenchmarkTrace")
+var trace = flag.String("samples", "", "plain CSV of virtual machines with their reservations, for BenchmarkTrace")
 
 // BenchmarkTrace sizes each day of a trace from the eighth on. Sizes and use are capped at
 // a machine's reservation. It reports how often each stated risk came true, and how far
@@ -21,12 +28,16 @@ func BenchmarkTrace(b *testing.B) {
 		b.Skip("needs -samples")
 	}
 	all := readTrace(b)
+	var workloads []*workload
+	for _, m := range all {
+		workloads = append(workloads, m.workload)
+	}
 	for r, name := range [resources]string{"cpu", "memory"} {
 		b.Run(name, func(b *testing.B) {
 			r := resource(r)
 			var rates, sizes []float64
 			for _, risk := range []float64{0.01, 0.02, 0.03, 0.04, 0.05, 0.07, 0.1, 0.15} {
-				s, byDay := newSizer(r, PerDay, risk, all), map[int]factors{}
+				s, byDay := newSizer(r, PerDay, risk, workloads), map[int]factors{}
 				ours := func(w *workload, p *period) float64 {
 					if _, known := byDay[p.number]; !known {
 						byDay[p.number] = s.calibrate(p.number)
@@ -57,44 +68,66 @@ func BenchmarkTrace(b *testing.B) {
 	}
 }
 
-func readTrace(b *testing.B) (all []*workload) {
+// A machine is a workload, and what it had reserved at each sample of each day.
+type machine struct {
+	*workload
+	reserved map[int][resources][]float32
+}
+
+// readTrace takes the six columns in order. Days are numbered from the first whole one.
+func readTrace(b *testing.B) (all []machine) {
 	file, err := os.Open(*trace)
 	if err != nil {
 		b.Fatal(err)
 	}
 	defer file.Close()
-	samples := NewSamples(usage.Query{})
-	if err := samples.ReadCSV(file); err != nil {
-		b.Fatal(err)
-	}
-	first := usage.DayOf(samples.last)
-	_, _ = samples.Past().each(false, func(w *workload) { // samples in memory cannot fail
-		if all = append(all, w); len(w.series[cpu]) > 0 && w.series[cpu][0].count > 100 { // an hour of the eve is no first day
-			first = min(first, w.series[cpu][0].number)
+	samples, rows := NewSamples(usage.Query{}), newRows(file, ',')
+	columns, reserved := &table{cells: 6, columns: []int{0, 1, 2, 3, 4, 5}}, map[string]map[int][resources][]float32{}
+	first := math.MaxInt
+	for row, err := rows.Read(); !errors.Is(err, io.EOF); row, err = rows.Read() {
+		var s Sample
+		if err == nil && columns.skips(row) {
+			continue
+		} else if err = cmp.Or(err, columns.parse(row, &s)); err != nil {
+			b.Fatal(err)
 		}
-	})
-	for _, w := range all {
+		s.CPU, s.Memory, first = s.CPU.Min(s.ReservedCPU), s.Memory.Min(s.ReservedMemory), min(first, usage.DayOf(s.Time.Add(12*time.Hour)))
+		if err := samples.Add(&s); err != nil {
+			b.Fatal(err)
+		} else if reserved[s.Workload] == nil {
+			reserved[strings.Clone(s.Workload)] = map[int][resources][]float32{}
+		}
+		day := reserved[s.Workload][usage.DayOf(s.Time)]
+		for r, v := range [resources]metric.Value{s.ReservedCPU, s.ReservedMemory} {
+			amount, _ := v.Float()
+			day[r] = append(day[r], float32(amount))
+		}
+		reserved[s.Workload][usage.DayOf(s.Time)] = day
+	}
+	for _, name := range slices.Sorted(maps.Keys(samples.workloads)) {
+		w := samples.workloads[name]
 		for _, s := range w.series {
 			s.shift(first)
 		}
+		all = append(all, machine{w, reserved[name]})
 	}
 	return all
 }
 
 // scoreCapped returns the share of overruns, and the sum of the sizes.
-func scoreCapped(workloads []*workload, r resource, rule func(*workload, *period) float64) (rate, total float64) {
+func scoreCapped(machines []machine, r resource, rule func(*workload, *period) float64) (rate, total float64) {
 	var overs, all float64
-	for _, w := range workloads {
-		for i := range w.series[r] {
-			p := &w.series[r][i]
-			if p.number < week || forecastOf(w, r, p.number).scale == 0 {
+	for _, m := range machines {
+		for i := range m.series[r] {
+			p := &m.series[r][i]
+			if p.number < week || forecastOf(m.workload, r, p.number).scale == 0 {
 				continue
 			}
-			reserved, _ := p.reserved.Float()
-			size := min(rule(w, p), reserved)
+			size := rule(m.workload, p)
 			over, of := overrun(r, p, size)
-			if all, total = all+of, total+size*p.count; size < reserved {
-				overs += over
+			overs, all = overs+over, all+of
+			for _, reserved := range m.reserved[p.day][r] {
+				total += min(size, float64(reserved))
 			}
 		}
 	}
@@ -102,9 +135,9 @@ func scoreCapped(workloads []*workload, r resource, rule func(*workload, *period
 }
 
 // largestTenths returns the workloads that are so by mean use, by peak and by reservation.
-func largestTenths(all []*workload, r resource) (tenths [3][]*workload) {
+func largestTenths(all []machine, r resource) (tenths [3][]machine) {
 	for i := range tenths {
-		size := func(w *workload) float64 {
+		size := func(w machine) float64 {
 			var sum, count, peak, reserved float64
 			for _, p := range w.series[r] {
 				has, _ := p.reserved.Float()
@@ -112,7 +145,7 @@ func largestTenths(all []*workload, r resource) (tenths [3][]*workload) {
 			}
 			return [...]float64{sum / max(1, count), peak, reserved}[i]
 		}
-		tenths[i] = slices.SortedStableFunc(slices.Values(all), func(a, b *workload) int { return cmp.Compare(size(b), size(a)) })[:len(all)/10]
+		tenths[i] = slices.SortedStableFunc(slices.Values(all), func(a, b machine) int { return cmp.Compare(size(b), size(a)) })[:len(all)/10]
 	}
 	return tenths
 }

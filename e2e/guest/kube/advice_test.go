@@ -31,9 +31,10 @@ spec:
               %s
 `
 
+// oversized has too much memory. Its limit of CPU keeps the advice within the guest's one CPU, which starting fills.
 const oversized = `resources:
-  requests: {cpu: 500m, memory: 600Mi}
-  limits: {memory: 600Mi}`
+  requests: {cpu: 400m, memory: 600Mi}
+  limits: {cpu: 400m, memory: 600Mi}`
 
 // testAdvice closes the loop: a CronJob runs five times, and then with exactly what advise prints.
 func testAdvice(t *testing.T) {
@@ -61,6 +62,7 @@ func testAdvice(t *testing.T) {
 		}
 		t.Log(out)
 	}
+	await(t, "delete -f pods.yaml --grace-period=1") // to make room
 	apply(oversized)
 	defer await(t, "delete cronjob/billing --cascade=foreground")
 	adviseOnceSucceeded(5, "600Mi")

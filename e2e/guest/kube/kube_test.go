@@ -103,7 +103,9 @@ func testChart(t *testing.T, agent, chart string) {
 		}
 	})
 	t.Run("HubHearsTheAgent", testHubHearsTheAgent)
-	t.Run("AdviceForACronJob", testAdvice)
+	if strings.Contains(t.Name(), "/v2/") { // it takes ten minutes, and does not depend on the layout
+		t.Run("AdviceForACronJob", testAdvice)
+	}
 	t.Run("SchedulerAcceptsItsConfiguration", testSchedulerConfiguration)
 	t.Run("ReinstallAndUpgrade", func(t *testing.T) { testReinstallAndUpgrade(t, chart, len(records)) })
 }

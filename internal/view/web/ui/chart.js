@@ -21,8 +21,10 @@ const colourOf = (name) => getComputedStyle(document.documentElement).getPropert
 /** @param {Values} values */
 const highest = (values) => Math.max(0, ...values.map(Number));
 
-/** @extends {Component<Properties, { cursor: number | null }>} */
-export class Chart extends Component {
+/** @type {typeof Component<Properties, { cursor: number | null }>} */
+const Base = Component;
+
+export class Chart extends Base {
   /** @type {import("./preact.js").RefObject<HTMLDivElement | null>} */
   box = createRef();
   /** @type {uPlot | undefined} */

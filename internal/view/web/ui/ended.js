@@ -34,7 +34,7 @@ const peakKey = (r) => (numberOf(r, "memory_need_bytes") === null ? "memory_peak
 const COLUMNS = [
   nameColumn(
     "Container",
-    containerName,
+    (/** @type {EndedContainer} */ r) => containerName(r),
     (r) => link("container", { id: r.id, seq: String(r.seq), ...around(r.start ?? r.end, r.end) }),
     (r) => [
       [r.runtime, r.queue, r.user].filter(Boolean).join(" · "),
