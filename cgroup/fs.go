@@ -1,9 +1,3 @@
-// Package cgroup reads the resource use and limits of Linux control groups, on
-// v1, v2 and hybrid hosts. Each controller is taken from whichever hierarchy
-// has it, as shown by what lies under the root, so a host mount in a pod and a
-// copied tree read like the live one.
-//
-// It only reads, and touches nothing outside the roots that it is given.
 package cgroup
 
 import (

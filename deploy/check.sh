@@ -3,6 +3,10 @@
 # starting anything. `make e2e-guest` does that.
 #
 #   ARCHES  the packages to build; default: this machine's
+#
+# It prints the exposure that systemd-analyze security gives, from 0 to 10, which does not see
+# what a socket can do. Under systemd 252 the hub scores 1.4 and the agent 1.8: 2.0 with
+# nvidia.conf or exit-accounting.conf, 2.2 with process-io.conf and 2.5 with yarn.conf.
 . "$(dirname "$0")/../.ci/lib.sh"
 cd "$repo"
 

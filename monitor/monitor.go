@@ -1,9 +1,3 @@
-// Package monitor samples containers and their node at a fixed interval and
-// turns the readings into snapshots, and into a record of each container that
-// ends.
-//
-// It is told what exists and measures it, through packages procfs and cgroup.
-// It never signals a process, writes a cgroup or enforces a limit.
 package monitor
 
 import (

@@ -1,9 +1,3 @@
-// Package procfs reads Linux's /proc: single processes, whole process trees
-// and the node.
-//
-// It only reads, and touches nothing outside the root that it is given. It never
-// opens cmdline or environ: such a read can hang on a busy process, and block that
-// process too. So can a read of smaps, so those are rare and have a budget.
 package procfs
 
 import (

@@ -17,7 +17,7 @@ import (
 )
 
 // A Handover keeps the file from which the NodeManager plug-in takes the figures
-// of YARN's containers. docs/yarn.md describes its format.
+// of YARN's containers. The package comment describes its format.
 type Handover struct {
 	path  string
 	lock  lockFile

@@ -25,6 +25,7 @@ import (
 
 var historyKills = flag.Int("history-kills", 2, "number of times that the history's test kills each of its ten agents")
 
+// With -history-kills 20, this kills agents 200 times.
 func TestWhatWasServedIsReadBackAfterKills(t *testing.T) {
 	busy := background(t, exec.Command("sh", "-c", "for _ in $(seq 3000); do sleep 0.1; done"))
 	var agents sync.WaitGroup

@@ -17,17 +17,17 @@ import (
 	"jiffymon/e2e/internal/rig"
 )
 
-// documentedExtender returns the configuration that docs/schedulers.md gives,
+// documentedExtender returns the configuration that docs/kubernetes.md gives,
 // for a hub whose feeds are at addr.
 func documentedExtender(t *testing.T, addr string) string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "schedulers.md"))
+	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "kubernetes.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	block := regexp.MustCompile("(?m)^extenders:\n[^`]+").Find(page)
 	if block == nil {
-		t.Fatal("docs/schedulers.md configures no extender")
+		t.Fatal("docs/kubernetes.md configures no extender")
 	}
 	return strings.ReplaceAll(string(block), "127.0.0.1:14714", addr)
 }

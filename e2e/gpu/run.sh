@@ -3,6 +3,21 @@
 #
 #   e2e/gpu/run.sh           with the machine's first GPU, which must be idle
 #   e2e/gpu/run.sh --fake    with a stand-in for the library, and no GPU
+#
+# make e2e-gpu is for a machine with an idle NVIDIA GPU, and needs only the driver and a C
+# compiler. It runs two containers with known duty cycles, alone and then together, beside one
+# that only holds memory. Each container's memory must be within 2% of nvidia-smi's, its
+# utilisation within 10 points of its duty cycle, and their sum within 10 points of the
+# device's. The figures of docs/performance.md are from an H100 with driver 580.178.04.
+#
+# The stand-in also hangs, crashes, loses a GPU and is upgraded. MIG, MPS and a reset are
+# tested with go-nvml's mocks, and AMD and Intel on fixtures that were written from the
+# kernel's documentation.
+#
+# With 8 GPUs and 64 processes, GPU sampling adds 0.08% of a core: 0.03% in the helper and
+# 0.05% in the agent. That is against the stand-in, on two cores of an AMD EPYC
+# (e2e/gpu/run.sh --fake -run '^$' -bench Fake -benchtime 12x), and lacks the time spent in a
+# real driver.
 . "$(dirname "$0")/../../.ci/lib.sh"
 cd "$repo/e2e"
 

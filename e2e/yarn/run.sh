@@ -6,6 +6,9 @@
 # LinuxContainerExecutor is tested only as root. It runs a stand-in for Hadoop's
 # container-executor, unless CONTAINER_EXECUTOR is the path of one that is set up
 # for the group root.
+#
+# The figures of docs/performance.md are with a CPU limit of 50 and 8 vcores. The suite has
+# run on Java 17, and Hadoop 3.3.6 also on Java 8.
 . "$(dirname "$0")/../../.ci/lib.sh"
 . "$repo/e2e/internal/arena/arena.sh"
 cd "$repo/e2e"

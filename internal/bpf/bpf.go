@@ -1,9 +1,3 @@
-// Package bpf makes figures exact, or cheaper, with eBPF programs. They only
-// observe, are never pinned, and end with the process.
-//
-// [Load] needs CAP_BPF and CAP_PERFMON, and nothing after it needs any privilege.
-// Each feature loads by itself, and the caller uses files in place of one that
-// does not. The programs are in c/, and build.sh compiles them to objects/.
 package bpf
 
 import (

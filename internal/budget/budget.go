@@ -1,8 +1,3 @@
-// Package budget divides the agent's memory limit. On a node with too many
-// containers the agent first uses more CPU, and then omits some containers, but
-// it is not OOM-killed.
-//
-// It reads the limit of our own cgroup, and changes only our own process.
 package budget
 
 import (

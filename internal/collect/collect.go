@@ -1,8 +1,3 @@
-// Package collect holds the collectors, which add figures of their own to each
-// snapshot, and runs each at its own pace and under its own deadline.
-//
-// To add one, implement [ContainerCollector] or [NodeCollector] in a file of this
-// package, and add a line to [All]. docs/development.md has an example.
 package collect
 
 import (

@@ -1,12 +1,3 @@
-// Package diagnose finds what went wrong in a node's snapshots, and who caused it. The
-// same code serves a running agent and a recording, and knows only package metric.
-//
-// Snapshots are taken together in windows of five seconds. In each window a rule looks
-// for its symptom in each container. Windows in a row with the same symptom make an
-// episode, which gathers the evidence, and an episode that lasts becomes a finding.
-//
-// Figures here are float64, with NaN for one that is unavailable. Every comparison with
-// NaN is false, so no rule fires on a figure that it lacks.
 package diagnose
 
 import (

@@ -1,17 +1,3 @@
-// Package discover says which containers exist, and never measures them. It
-// runs outside the sampling loop, and gives the monitor a whole inventory
-// whenever something changes. If a part fails, its last result stays in use.
-//
-// An inventory is built in this order:
-//
-//  1. The processes that the operator names.
-//  2. The cgroups that a glob or a [Matcher] picks from the cgroup tree, and the
-//     cgroups that hold any remaining processes.
-//  3. What each [Decorator] adds: names, allocations and YARN's process trees.
-//  4. Each container's workload.
-//  5. Pause containers, and those that the operator excludes, are removed.
-//
-// The package only reads.
 package discover
 
 import (

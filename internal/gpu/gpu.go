@@ -1,9 +1,3 @@
-// Package gpu reads a node's GPUs and what each process uses of them. It knows
-// nothing of containers.
-//
-// NVIDIA's GPUs are read by a helper program, which this package starts and
-// supervises: NVIDIA's library needs cgo, and a call into it can hang. AMD's and
-// Intel's are read from sysfs and from the fdinfo of DRM descriptors.
 package gpu
 
 import (

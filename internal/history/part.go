@@ -1,8 +1,3 @@
-// Package history records every snapshot of an agent, and reads them back. Snapshots
-// are kept as they came for a while, and for longer as the means and maxima of each minute.
-// It touches nothing outside the history's part of a state directory.
-//
-// docs/history.md describes the format.
 package history
 
 import (

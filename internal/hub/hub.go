@@ -1,10 +1,3 @@
-// Package hub receives the heartbeats of agents, and serves the cluster's load
-// to people, Prometheus and schedulers. That is soft state. What workloads
-// have used is kept by package archive.
-//
-// Heartbeats change a store, under a lock, at a cost that does not depend on
-// the size of the cluster. Twice a second the store is copied into an immutable,
-// sorted view. Every reader uses the view, so none waits for a heartbeat.
 package hub
 
 import (

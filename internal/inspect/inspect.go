@@ -1,5 +1,3 @@
-// Package inspect lists the processes and threads of one container, for the
-// commands top and threads. It only reads /proc and the cgroup root.
 package inspect
 
 import (

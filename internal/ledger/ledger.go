@@ -1,10 +1,3 @@
-// Package ledger keeps the records of finished containers and the monitor's
-// checkpoint in a state directory, and touches nothing else. It queues records
-// so that the monitor never waits for the disk, and writes them to a [store.Log].
-// Without a state directory, a [Ring] keeps the newest records in memory.
-//
-// A record is served only once it is durable, and a seq that was served is
-// never given to another record.
 package ledger
 
 import (

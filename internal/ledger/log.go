@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	version      = 1 // of the segments and the checkpoint; see docs/ledger.md
+	version      = 1 // of the segments and the checkpoint; see doc.go
 	maxLineBytes = 256 << 10
 )
 

@@ -1,8 +1,3 @@
-// Package lifecycle decides when a run of a container begins and ends, and when
-// it gets its record. [Agent.Step] makes those decisions and is a pure function.
-// A [Journal] carries them across a restart of the agent.
-//
-// docs/architecture.md has the table of transitions.
 package lifecycle
 
 import (

@@ -59,9 +59,9 @@ func TestManualHasTheTableOfTransitions(t *testing.T) {
 		}
 		table.WriteString("\n")
 	}
-	manual, err := os.ReadFile("../../docs/architecture.md")
+	manual, err := os.ReadFile("../../docs/development.md")
 	if err != nil || !strings.Contains(string(manual), table.String()) {
-		t.Errorf("docs/architecture.md (%v) lacks this table:\n%s", err, &table)
+		t.Errorf("docs/development.md (%v) lacks this table:\n%s", err, &table)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // DiffStored returns how a snapshot from the history differs from the one that was served,
-// beyond the precision that docs/history.md states. It returns nil if it does not.
+// beyond the precision that package history states. It returns nil if it does not.
 func DiffStored(served, stored *metric.Snapshot) error {
 	if !served.Time.Equal(stored.Time) {
 		return fmt.Errorf("time: %v, and stored %v", served.Time, stored.Time)

@@ -1,7 +1,3 @@
-// Package report sums the records of containers, or a hub's summaries, into what each
-// workload, application, user or queue reserved and used, and shows single records.
-// It touches only the agents that it is told to ask and, for very many rows, a
-// temporary file.
 package report
 
 import (

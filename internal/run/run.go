@@ -1,6 +1,3 @@
-// Package run runs a command and accounts for its whole process tree. It makes
-// this process a subreaper, forwards signals to the command and reaps every
-// child, so the process must have no other use for its children.
 package run
 
 import (

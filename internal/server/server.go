@@ -1,5 +1,3 @@
-// Package server serves HTTP for the agent and the hub: limits on connections,
-// TLS, and who may use which route. The routes themselves are in other packages.
 package server
 
 import (

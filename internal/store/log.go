@@ -3,7 +3,7 @@
 // within a size and an age. A log touches nothing outside its directory.
 //
 // A record can be read only once it is synced, and its seq is never reused.
-// Damage costs only the lines that it hits. docs/ledger.md describes the files.
+// Damage costs only the lines that it hits. Package ledger describes the files.
 package store
 
 import (

@@ -1,10 +1,3 @@
-// Package yarn tells discovery about a node's YARN containers. It reads
-// Hadoop's configuration, finds containers by their pid files and cgroups, and
-// asks the NodeManager what each was allocated and the ResourceManager for its
-// application's name and queue.
-//
-// It only reads. Under nmPrivate, where tokens and key stores lie, it opens
-// nothing but directories, pid files and exit-code files, and follows no link.
 package yarn
 
 import (

@@ -86,7 +86,7 @@ check_rpm_lifecycle() {
 	rm -rf "$overrides" /etc/jiffymon /var/lib/jiffymon
 }
 
-# These are the commands of docs/deploy.md.
+# These are the commands of docs/install.md.
 check_tarball() {
 	cd "$(mktemp -d)" || return
 	tar -xf /share/new/jiffymon-*-linux-amd64.tar.gz --strip-components 1

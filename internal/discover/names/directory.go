@@ -1,10 +1,3 @@
-// Package names learns what containers are called, from the kubelet's log
-// links, the Kubernetes API server, the Docker or Podman socket, Slurm's
-// controller and command lines.
-//
-// Each [Source] does its I/O in the background and answers from memory, so one
-// that hangs or fails delays names and nothing else. Every outside string is
-// cleaned here, once. The package only reads.
 package names
 
 import (

@@ -4,7 +4,7 @@ import java.io.IOException;
 import java.util.HashMap;
 import java.util.Map;
 
-/** One version of the hand-over file, whose format is in docs/yarn.md. It is immutable. */
+/** One version of the hand-over file, whose format is in publish/doc.go. It is immutable. */
 final class Handover {
   /** A figure that the agent does not have. */
   static final long NONE = -1;
