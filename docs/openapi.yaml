@@ -22,7 +22,7 @@ paths:
   /:
     get:
       tags: [agent, hub]
-      summary: A status page for people
+      summary: The console. It loads its scripts and styles from `/ui/`, which has the same access
       responses:
         "200": {description: The page, content: {text/html: {schema: {type: string}}}}
         "401": {$ref: "#/components/responses/Unauthenticated"}
@@ -181,7 +181,7 @@ paths:
       summary: The stored chunks that cover a time, as `jiffymon history --pack` writes them
       parameters: [*since, *until, *resolution]
       responses:
-        "200": {description: "The pack: see history.md", content: {application/jsonl: {schema: {type: string}}}}
+        "200": {description: "The pack: see internal/history/doc.go", content: {application/jsonl: {schema: {type: string}}}}
         <<: *historyErrors
   /api/v1/why:
     get:
@@ -190,6 +190,50 @@ paths:
       parameters: [*since, *until, *container]
       responses:
         "200": {description: The report, content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
+        <<: *historyErrors
+  /api/v1/timeline:
+    get:
+      tags: [agent]
+      summary: The series of the console's charts, of the node or of a container
+      parameters: [*since, *until, {name: container, in: query, description: A whole id, schema: {type: string, example: stays}}]
+      responses:
+        "200": {description: At most 360 steps, content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
+        <<: *historyErrors
+  /api/v1/ended:
+    get:
+      tags: [agent]
+      summary: The records of the containers that ended last
+      parameters:
+        - {name: since, in: query, schema: {type: string, example: 10m}}
+        - *until
+        - {name: container, in: query, description: A whole id, schema: {type: string, example: ends}}
+        - $ref: "#/components/parameters/q"
+        - &hundred {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The records, the latest first. One request searches 20,000
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ended, more]
+                properties:
+                  ended: {type: array, items: {$ref: "#/components/schemas/Record"}}
+                  more: {type: boolean, description: There may be earlier ones}
+        <<: *historyErrors
+  /api/v1/advice:
+    get:
+      tags: [agent, hub]
+      summary: What `jiffymon advise --format json` gives for the last 28 days, at a risk of 1%
+      parameters:
+        - {name: workload, in: query, description: A whole name, schema: {type: string}}
+        - {name: queue, in: query, schema: {type: string}}
+        - {name: sort, in: query, description: "`name` or the key of a figure, after a `-` for the greatest first", schema: {type: string, example: -unused_gib_hours}}
+        - $ref: "#/components/parameters/q"
+        - *hundred
+      responses:
+        "200": {description: The advice, content: {application/json: {schema: {$ref: "#/components/schemas/Advice"}}}}
+        "422": {description: There are too many workloads, content: *error}
         <<: *historyErrors
   /api/v1/findings:
     get:
@@ -327,6 +371,44 @@ paths:
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "503": {$ref: "#/components/responses/Busy"}
 
+  /api/v1/placement:
+    get:
+      tags: [hub]
+      summary: The nodes that have a part of an application
+      parameters:
+        - {name: app, in: query, schema: {type: string}}
+        - {name: runtime, in: query, schema: {type: string}}
+        - {name: queue, in: query, description: "A pod's namespace", schema: {type: string}}
+      responses:
+        "200":
+          description: Their names
+          content: {application/json: {schema: {type: object, required: [nodes], properties: {nodes: {type: array, items: {type: string}}}}}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "503": {$ref: "#/components/responses/Busy"}
+  /api/v1/containers:
+    get:
+      tags: [hub]
+      summary: A node's snapshot. The hub asks for it in its answer to that node's next heartbeat
+      parameters: [&node {name: node, in: query, required: true, schema: {type: string}}]
+      responses:
+        "200": {description: The snapshot, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "404": {description: "`unknown_node`", content: *error}
+        "503": {$ref: "#/components/responses/Busy"}
+        "504": {description: "`silent`: the node is stale, or has sent nothing within 8 seconds", content: *error}
+    post:
+      tags: [hub]
+      summary: Send the snapshot that the header `Jiffymon-Wants-Snapshot` of an answer to a heartbeat asks for
+      security: [{}, {token: []}]
+      parameters: [*node]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
+      responses:
+        "204": {description: Accepted}
+        "400": {$ref: "#/components/responses/Malformed"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {description: "`wrong_node`: the client certificate names another", content: *error}
+        "413": {description: "`oversized`", content: *error}
+        "503": {$ref: "#/components/responses/Busy"}
   /extender/filter:
     post:
       tags: [hub, feeds]
@@ -416,7 +498,7 @@ components:
       schema: {type: string}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
     offset: {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
-    q: {name: q, in: query, description: Text that the name or id must contain, schema: {type: string}}
+    q: {name: q, in: query, description: "Words that must each be in one of a row's names, in any case", schema: {type: string}}
 
   responses:
     Malformed: {description: The query or the body is wrong, content: *error}
@@ -435,7 +517,7 @@ components:
         cause:
           type: string
           description: For programs. Only a hub gives it
-          enum: [malformed, invalid, unauthenticated, wrong_node, unknown_node, replayed, out_of_order, conflict, oversized, full, busy]
+          enum: [malformed, invalid, unauthenticated, wrong_node, unknown_node, replayed, out_of_order, conflict, oversized, full, silent, busy]
 
     Figure: {type: number, nullable: true, description: Null when there is none}
     Reason: {type: string, enum: [unsupported, warming_up, denied, gone, reset, malformed, stale, unlimited]}
@@ -642,7 +724,7 @@ components:
       type: object
       required: [kind, container, start, end, ongoing, text]
       properties:
-        kind: {type: string, example: cpu_contention, description: why.md lists the kinds}
+        kind: {type: string, example: cpu_contention, description: investigate.md lists the kinds}
         node: {type: string, description: Only from a hub}
         container: {type: string, description: "The id of the one that suffered, or empty for the whole node"}
         runtime: {type: string}
@@ -675,6 +757,51 @@ components:
           items: {type: object, required: [id, name, text], properties: {id: {type: string}, name: {type: string}, text: {type: string}}}
         notes: {type: array, description: What could not be judged, items: {type: string}}
 
+    Timeline:
+      type: object
+      required: [step_seconds, series]
+      properties:
+        start: {type: string, format: date-time, description: Of the first step}
+        step_seconds: {type: number}
+        series:
+          type: object
+          description: In cores, bytes, percent and bytes a second. A step in which nothing was recorded is null
+          additionalProperties: &steps {type: array, items: {$ref: "#/components/schemas/Figure"}}
+        cpu_users: &users
+          type: array
+          description: The six workloads or containers that used the most, without what runs inside them
+          items: {type: object, properties: {name: {type: string}, container: {type: string, description: Empty if it had several}, values: *steps}}
+        memory_users: *users
+        container: {$ref: "#/components/schemas/Container"}
+        last_seen: {type: string, format: date-time}
+    Advice:
+      type: object
+      required: [risk, total, workloads]
+      properties:
+        risk: {type: number}
+        from: {type: string, format: date-time, description: The end of the data}
+        time: {type: string, format: date-time}
+        days: {type: integer}
+        total: {type: integer, description: Workloads that match the filters}
+        unnamed_container_hours: {type: object, additionalProperties: {type: number}}
+        missing_nodes:
+          type: array
+          items: {type: object, properties: {name: {type: string}, reason: {type: string}, since: {type: string, format: date-time}}}
+        workloads:
+          type: array
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Figures"
+              - type: object
+                description: size.md explains the figures and the doubts
+                properties:
+                  name: {type: string}
+                  runtime: {type: string}
+                  queue: {type: string}
+                  per: {type: string, enum: [day, run]}
+                  days: {type: integer}
+                  doubts: {type: object, additionalProperties: {type: array, items: {type: string}}}
+                  settings: {type: string}
     Heartbeat:
       type: object
       required: [version, agent_id, seq, time, interval_seconds, node, apps, apps_omitted]
@@ -713,6 +840,12 @@ components:
             nodes: {type: integer, description: Stale ones included}
             stale_nodes: {type: integer}
             apps_omitted: {type: integer, description: Summed over the nodes}
+        totals:
+          type: object
+          description: A page of nodes has these sums over all that are not stale
+          properties:
+            metrics: {type: object, additionalProperties: {$ref: "#/components/schemas/Figure"}}
+            missing: {type: object, description: How many nodes each sum lacks, additionalProperties: {type: integer}}
     HubNode:
       allOf:
         - $ref: "#/components/schemas/Node"

@@ -157,7 +157,9 @@ func TestTheOpenAPIDocumentHasEveryRouteInTheSource(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, m := range regexp.MustCompile(`Handle(?:Func)?\("([A-Z]+ /[^"{]*)`).FindAllSubmatch(source, -1) {
-				routes = append(routes, string(m[1]))
+				if route := string(m[1]); route != "GET /ui/" { // the page's own files
+					routes = append(routes, route)
+				}
 			}
 		}
 	}
@@ -237,6 +239,8 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 	a.call(hub, "POST /api/v1/heartbeat", "{}", 400)
 	a.call(hub, "POST /api/v1/usage", `{"version":1,"node":"n","batches":[{"seq":1,"run":"r"}]}`, 204)
 	a.call(hub, "POST /api/v1/usage", "{}", 400)
+	a.call(hub, "POST /api/v1/containers?node=real", encode(busy), 204)
+	a.call(hub, "GET /api/v1/containers?node=unknown", "", 404)
 	a.call(hub, "GET /watcher?host=unknown", "", 404)
 	a.call(hub, "GET /api/v1/nodes?limit=10001", "", 400)
 	a.call(agent, "GET /api/v1/finished?limit=10001", "", 400)
@@ -266,15 +270,18 @@ func (a *api) exercise(e endpoint, route string, operation *openapi3.Operation) 
 		open := operation.Security != nil && len(*operation.Security) == 0
 		a.call(endpoint{e.tag, e.url, "wrong"}, route, "", map[bool]int{true: 200, false: 401}[open])
 	}
-	if strings.HasPrefix(route, "GET ") {
+	parameters := operation.Parameters
+	if !strings.HasPrefix(route, "GET ") {
+		parameters = nil // the caller sends those, with a body
+	} else if len(parameters) == 0 || !parameters[0].Value.Required {
 		a.call(e, route, "", 200)
 	}
-	for _, p := range operation.Parameters {
+	for _, p := range parameters {
 		value := map[string]string{"integer": "1", "boolean": "false", "string": "real"}[p.Value.Schema.Value.Type.Slice()[0]]
-		if p.Value.Name == "sort" {
-			value = "-containers"
-		} else if example, ok := p.Value.Schema.Value.Example.(string); ok {
+		if example, ok := p.Value.Schema.Value.Example.(string); ok {
 			value = example
+		} else if p.Value.Name == "sort" {
+			value = "-containers"
 		}
 		a.call(e, route+"?"+p.Value.Name+"="+value, "", 200)
 	}

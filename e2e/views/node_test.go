@@ -61,7 +61,7 @@ func hostileNames() []string {
 // crowd returns the flags of a node with 1,000 containers. One is a real process
 // with a hostile name. The others are a fixture of cgroup v2: those with hostile
 // names, and pods of three containers, of which the first twelve are busy.
-func crowd(t *testing.T) []string {
+func crowd(t testing.TB) []string {
 	root, links := nodetest.NewTree(t, nodetest.Files{"cgroup.controllers": "cpu memory\n"}), t.TempDir()
 	var paths []string
 	for i := range 999 - len(hostileNames()) {

@@ -73,7 +73,7 @@ func TestInvestigatingANode(t *testing.T) {
 	b.CheckView("workloads", "#workloads", "OOM-killed")
 	b.TabTo("#workloads tbody a", "search")
 	b.Press("Enter")
-	b.CheckView("workload", "#advice pre", "memory: 96Mi")
+	b.CheckView("workload", "#advice pre", "limits:\n    memory: 96Mi")
 	b.CheckConduct(agent.Addr)
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Drives top in tmux, the status page in Chromium, and threads against a JVM.
+# Drives top in tmux, the console in Chromium, and threads against a JVM.
 # Arguments go to `go test`. To keep the screenshots:
 #
 #   e2e/views/run.sh -artifacts -outputdir /tmp/shots

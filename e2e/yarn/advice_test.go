@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"jiffymon/e2e/internal/browser"
 	"jiffymon/e2e/internal/rig"
 	"jiffymon/metric"
 )
@@ -28,7 +29,7 @@ func testAdvice(t *testing.T, c *cluster) {
 		"yarn.nodemanager.aux-services.mapreduce_shuffle.class": "org.apache.hadoop.mapred.ShuffleHandler",
 	}})
 	hub := rig.Serve(t, rig.Command(t, "hub", "--usage-dir", t.TempDir()))
-	startAgent(t, n, "--heartbeat-url", hub.URL, "--heartbeat-interval=200ms")
+	agent := startAgent(t, n, "--state-dir", t.TempDir(), "--heartbeat-url", hub.URL, "--heartbeat-interval=200ms")
 
 	adviceAfter := func(runs int) (advice []advisedWorkload) {
 		await(t, hub.Process, "advice for each role", func() error {
@@ -69,6 +70,23 @@ func testAdvice(t *testing.T, c *cluster) {
 			t.Errorf("%s had 4 GiB, was advised %v, and then got %v", w.Name, advised[w.Name], reserved)
 		}
 	}
+	t.Run("Console", func(t *testing.T) { testConsole(t, agent.Server, hub) })
+}
+
+// testConsole looks at what those jobs did, as someone would who was not there.
+func testConsole(t *testing.T, agent, hub *rig.Server) {
+	b := browser.New(t)
+	b.Open(agent.URL)
+	b.CheckView("node", ".legend", "ana/words/map")
+	b.Follow("header a", "Ended")
+	b.Type("#filter", "words MAP")
+	b.Await("#ended h2", "Ended 6")
+	b.Follow("#ended tbody a", "container_")
+	b.CheckView("container", "#advice pre", "mapreduce.map.memory.mb=")
+	b.Await(".legend", "Reserved")
+	b.Open(hub.URL + "/#view=workloads")
+	b.CheckView("workloads", "#workloads tbody", "ana/words/reduce")
+	b.CheckConduct(agent.Addr, hub.Addr)
 }
 
 // countWords runs a job with one attempt for each task, and checks its result.

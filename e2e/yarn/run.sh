@@ -14,7 +14,8 @@
 cd "$repo/e2e"
 
 version=${HADOOP_VERSION:-3.5.0}
-need_apt krb5-kdc krb5-admin-server perl-base
+need_web_tools # for the checker of accessibility
+need_apt krb5-kdc krb5-admin-server perl-base chromium fonts-dejavu-core
 command -v java >/dev/null || need_apt default-jdk-headless
 command -v mvn >/dev/null || need_apt maven
 "$repo/deploy/yarn/build.sh"

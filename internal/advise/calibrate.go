@@ -73,7 +73,7 @@ func (f factors) size(p *prior) (amount float64, calibrated bool) {
 	if p.mean >= f.largeFrom {
 		factor = f.large
 	}
-	return requestable(f.resource, min(p.base+factor*p.scale, p.most)), true
+	return requestable(f.resource, min(p.sizeAt(factor), p.most)), true
 }
 
 // calibrate returns the factors for a period, from the periods before it.
@@ -125,7 +125,7 @@ func leastLarge(forecasts []forecast) float64 {
 
 func (s *sizer) overruns(trials []trial, factor float64) (over, of float64) {
 	for _, t := range trials {
-		o, n := overrun(s.resource, t.actual, requestable(s.resource, t.base+factor*t.scale))
+		o, n := overrun(s.resource, t.actual, requestable(s.resource, t.sizeAt(factor)))
 		over, of = over+o, of+n
 	}
 	return over, of

@@ -24,7 +24,10 @@ const (
 type forecast struct {
 	base, scale float64
 	mean        float64 // of the recent periods, by which workloads are large or small
+	least       float64 // the last peak of memory, since use may have stepped up for good
 }
+
+func (f *forecast) sizeAt(factor float64) float64 { return max(f.least, f.base+factor*f.scale) }
 
 // A prior is all that a size needs of a workload's past.
 type prior struct {
@@ -72,6 +75,9 @@ func priorOf(w *workload, r resource, number int) prior {
 func forecastOf(w *workload, r resource, number int) (f forecast) {
 	var count, fullest float64
 	for _, p := range w.series[r].before(number, w.recent(r)) {
+		if count == 0 && r == memory {
+			f.least = p.peak
+		}
 		count, fullest, f.mean = count+p.count, max(fullest, p.count), f.mean+p.sum
 	}
 	switch f.mean /= count; {
@@ -103,14 +109,11 @@ func forecastCPU(days series, day int) (base, scale float64) {
 // forecastMemory goes by daily peaks. Its weights were chosen on a month of the Bitbrains trace.
 func forecastMemory(days series, day int) (base, scale float64) {
 	const halfLife, recentDays = 2, 3
-	var weights, sum, squares, highest, latest float64
+	var weights, sum, squares, highest float64
 	seen := 0
 	for age, p := range days.before(day, 4*week) {
 		weight := math.Exp2(-float64(age) / halfLife)
 		weights, sum, squares = weights+weight, sum+weight*p.peak, squares+weight*p.peak*p.peak
-		if seen == 0 { // use may have stepped up for good
-			latest = p.peak
-		}
 		if seen++; seen <= recentDays {
 			highest = max(highest, p.peak)
 		}
@@ -120,7 +123,7 @@ func forecastMemory(days series, day int) (base, scale float64) {
 	if weekAgo := days.on(day - week); weekAgo != nil {
 		base = 0.7*base + 0.3*weekAgo.peak
 	}
-	return max(base, latest), memoryScale(squares/weights - mean*mean)
+	return base, memoryScale(squares/weights - mean*mean)
 }
 
 // forecastRun starts from the highest recent run, since one run in a day or a week is often the heavy one.

@@ -99,6 +99,13 @@ func (r *request) kubernetes() {
 	if memoryLimit.Available() && memoryLimit == r.memory.Reserved {
 		memoryLimit = r.limit()
 	}
+	// Without the API server the pod's spec is unknown, but a limit that is too low must still be raised.
+	if !cpuLimit.Available() && r.cpu.Least.Available() && usage.Exceeds(r.cpu.Advised, r.cpu.limit) {
+		cpuLimit = r.cpu.limit
+	}
+	if !memoryLimit.Available() && usage.Exceeds(r.limit(), r.memory.limit) {
+		memoryLimit = r.memory.limit
+	}
 	if cpuLimit.Available() || memoryLimit.Available() {
 		r.add("  limits:")
 	}

@@ -30,7 +30,7 @@ func BenchmarkTrace(b *testing.B) {
 	all := readTrace(b)
 	var workloads []*workload
 	for _, m := range all {
-		workloads = append(workloads, m.workload)
+		workloads = append(workloads, m.asGiven)
 	}
 	for r, name := range [resources]string{"cpu", "memory"} {
 		b.Run(name, func(b *testing.B) {
@@ -38,11 +38,11 @@ func BenchmarkTrace(b *testing.B) {
 			var rates, sizes []float64
 			for _, risk := range []float64{0.01, 0.02, 0.03, 0.04, 0.05, 0.07, 0.1, 0.15} {
 				s, byDay := newSizer(r, PerDay, risk, workloads), map[int]factors{}
-				ours := func(w *workload, p *period) float64 {
+				ours := func(m machine, p *period) float64 {
 					if _, known := byDay[p.number]; !known {
 						byDay[p.number] = s.calibrate(p.number)
 					}
-					size, _ := byDay[p.number].size(new(priorOf(w, r, p.number)))
+					size, _ := byDay[p.number].size(new(priorOf(m.asGiven, r, p.number)))
 					return size
 				}
 				rate, size := scoreCapped(all, r, ours)
@@ -57,7 +57,7 @@ func BenchmarkTrace(b *testing.B) {
 				}
 			}
 			for name, rule := range map[string]func(series, resource, *period) float64{"vpa": vpa, "krr": krr} {
-				rate, size := scoreCapped(all, r, func(w *workload, p *period) float64 { return rule(w.series[r], r, p) })
+				rate, size := scoreCapped(all, r, func(m machine, p *period) float64 { return rule(m.series[r], r, p) })
 				at, _ := slices.BinarySearch(rates, rate)
 				at = min(max(at, 1), len(rates)-1)
 				ours := sizes[at-1] + (sizes[at]-sizes[at-1])*(rate-rates[at-1])/(rates[at]-rates[at-1])
@@ -68,9 +68,10 @@ func BenchmarkTrace(b *testing.B) {
 	}
 }
 
-// A machine is a workload, and what it had reserved at each sample of each day.
+// A machine is a workload with its use capped, and what it had reserved at each sample of each day.
 type machine struct {
 	*workload
+	asGiven  *workload // which is all that advise sees
 	reserved map[int][resources][]float32
 }
 
@@ -81,14 +82,14 @@ func readTrace(b *testing.B) (all []machine) {
 		b.Fatal(err)
 	}
 	defer file.Close()
-	samples, rows := NewSamples(usage.Query{}), newRows(file, ',')
+	given, samples, rows := NewSamples(usage.Query{}), NewSamples(usage.Query{}), newRows(file, ',')
 	columns, reserved := &table{cells: 6, columns: []int{0, 1, 2, 3, 4, 5}}, map[string]map[int][resources][]float32{}
 	first := math.MaxInt
 	for row, err := rows.Read(); !errors.Is(err, io.EOF); row, err = rows.Read() {
 		var s Sample
 		if err == nil && columns.skips(row) {
 			continue
-		} else if err = cmp.Or(err, columns.parse(row, &s)); err != nil {
+		} else if err = cmp.Or(err, columns.parse(row, &s), given.Add(&s)); err != nil {
 			b.Fatal(err)
 		}
 		s.CPU, s.Memory, first = s.CPU.Min(s.ReservedCPU), s.Memory.Min(s.ReservedMemory), min(first, usage.DayOf(s.Time.Add(12*time.Hour)))
@@ -105,17 +106,18 @@ func readTrace(b *testing.B) (all []machine) {
 		reserved[s.Workload][usage.DayOf(s.Time)] = day
 	}
 	for _, name := range slices.Sorted(maps.Keys(samples.workloads)) {
-		w := samples.workloads[name]
-		for _, s := range w.series {
-			s.shift(first)
+		m := machine{samples.workloads[name], given.workloads[name], reserved[name]}
+		for r := range resources {
+			m.series[r].shift(first)
+			m.asGiven.series[r].shift(first)
 		}
-		all = append(all, machine{w, reserved[name]})
+		all = append(all, m)
 	}
 	return all
 }
 
 // scoreCapped returns the share of overruns, and the sum of the sizes.
-func scoreCapped(machines []machine, r resource, rule func(*workload, *period) float64) (rate, total float64) {
+func scoreCapped(machines []machine, r resource, rule func(machine, *period) float64) (rate, total float64) {
 	var overs, all float64
 	for _, m := range machines {
 		for i := range m.series[r] {
@@ -123,7 +125,7 @@ func scoreCapped(machines []machine, r resource, rule func(*workload, *period) f
 			if p.number < week || forecastOf(m.workload, r, p.number).scale == 0 {
 				continue
 			}
-			size := rule(m.workload, p)
+			size := rule(m, p)
 			over, of := overrun(r, p, size)
 			overs, all = overs+over, all+of
 			for _, reserved := range m.reserved[p.day][r] {

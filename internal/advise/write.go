@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,7 +148,14 @@ func (w *Workload) evidence() string {
 	if runs, ok := w.Runs.Float(); ok {
 		return plural(int(runs), "run")
 	}
-	return plural(w.Days, "day")
+	switch hours, known := w.Hours.Float(); {
+	case !known || hours >= 24:
+		return plural(w.Days, "day")
+	case hours >= 1:
+		return plural(int(hours), "hour")
+	default:
+		return fmt.Sprint(math.Ceil(60*hours), " min")
+	}
 }
 
 func plural(n int, noun string) string {

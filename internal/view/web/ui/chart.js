@@ -105,7 +105,7 @@ export class Chart extends Base {
       cursor: { y: false, points: { show: false }, drag: { x: Boolean(this.props.onZoom), y: false, setScale: false }, sync: { key: "page" } },
       scales: { x: { range: (_, first, last) => this.props.range ?? [first, Math.max(last, first + 10)] }, y: { range: () => [0, this.top()] } },
       axes: [
-        { ...axis, size: 26, space: 70, values: (_plot, times, _axis, _space, step) => times.map((time) => tick(time, step)) },
+        { ...axis, size: 30, gap: 10, space: 70, values: (_plot, times, _axis, _space, step) => times.map((time) => tick(time, step)) },
         { ...axis, size: unit === "bytes/s" ? 76 : 62, space: 34, ...(incrs && { incrs }), values: (_, values) => values.map((v) => format(v, unit)) },
       ],
       series: [{}, ...this.drawingOrder().map((i) => styleOf(series[i]))],

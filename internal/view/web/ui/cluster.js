@@ -80,7 +80,7 @@ const NODE_COLUMNS = [
 /** @param {HubPage} page */
 function staleList(page) {
   /** @param {HubNode} n */
-  const heard = (n) => [clock(Date.parse(page.time) - 1000 * n.age_seconds), h("small", null, `${duration(n.age_seconds)} ago`)];
+  const heard = (n) => [clock(Date.parse(page.time) - 1000 * n.age_seconds), h("small", null, `${duration(Math.round(n.age_seconds))} ago`)];
   const columns = [NODE_NAME, { title: "Last heard", key: "", rank: 0, numeric: true, cell: heard }];
   return list({ id: "stale", title: "Stale nodes", columns, rows: page.nodes, total: page.total, keyOf: (n) => n.name, empty: "" });
 }

@@ -19,7 +19,7 @@ function bytes(n) {
 
 /** @param {number} seconds */
 export function duration(seconds) {
-  if (seconds < 59.95) return `${fixed(seconds, seconds < 10 ? 2 : 0)}\u00a0s`;
+  if (seconds < 59.95) return `${fixed(seconds, seconds < 10 && !Number.isInteger(seconds) ? 2 : 0)}\u00a0s`;
   if (seconds < 3600) return `${fixed(seconds / 60, seconds < 600 ? 1 : 0)}\u00a0min`;
   return seconds < 48 * 3600 ? `${fixed(seconds / 3600, 1)}\u00a0h` : `${fixed(seconds / 86400, 1)}\u00a0days`;
 }

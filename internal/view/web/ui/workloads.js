@@ -2,7 +2,7 @@
 
 import { figure, figureColumn, numberOf, properties, tile } from "./figures.js";
 import { filterBox } from "./filter.js";
-import { format, plural } from "./format.js";
+import { duration, format, plural } from "./format.js";
 import { badge, list, nameColumn, orderOf, pending, rowLimit, whole } from "./list.js";
 import { h } from "./preact.js";
 import { link, parameter, query } from "./route.js";
@@ -15,7 +15,11 @@ import { ask, facts } from "./server.js";
 const askAdvice = (parameters) => ask(`advice?${query(parameters)}`, { every: 10_000, slow: true, waits: true, keep: `advice ${parameters.workload}` });
 
 /** @param {Workload} w */
-const evidence = (w) => (numberOf(w, "runs") === null ? plural(w.days, "day") : plural(numberOf(w, "runs") ?? 0, "run"));
+function evidence(w) {
+  const [runs, hours] = [numberOf(w, "runs"), numberOf(w, "container_hours")];
+  if (runs !== null) return plural(runs, "run");
+  return hours !== null && hours < 24 ? duration(3600 * hours) : plural(w.days, "day");
+}
 
 /** @param {Workload} w */
 const doubtsOf = (w) => [...new Set(Object.values(w.doubts).flat())];
