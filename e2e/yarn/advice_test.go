@@ -55,7 +55,6 @@ func testAdvice(t *testing.T, c *cluster) {
 	var settings []string
 	advised := map[string]metric.Value{}
 	for _, w := range adviceAfter(5) {
-		t.Logf("%s, with a peak of %v:\n%s", w.Name, w.Metrics["peak_memory_bytes"], w.Settings)
 		for line := range strings.SplitSeq(w.Settings, "\n") {
 			if !strings.HasPrefix(line, "#") {
 				settings = append(settings, line)
@@ -63,6 +62,9 @@ func testAdvice(t *testing.T, c *cluster) {
 		}
 		advised[w.Name] = w.Metrics["advised_memory_bytes"]
 	}
+	table, err := rig.Command(t, "advise", "--from", hub.URL).Output()
+	must(t, err)
+	t.Logf("advise says:\n%s", table)
 
 	countWords(t, c, 6, settings...)
 	for _, w := range adviceAfter(6) {

@@ -95,7 +95,7 @@ export function containerView() {
   const records = facts.server === "agent" && snapshot.data && isPast ? askEnded({ container: id }, !range().live) : undefined;
   const record = records?.data?.ended.find((r) => !parameter("seq") || String(r.seq) === parameter("seq"));
   const c = record ?? running ?? history.data?.container;
-  const all = node ? hubFindings({ node }) : agentFindings();
+  const all = node ? hubFindings({ node }) : agentFindings(history);
   const found = { ...all, findings: all.findings.filter((f) => f.container === id || f.culprits?.includes(id)) };
   if (!c) {
     const waiting = [snapshot, records, history].find((answer) => answer && !answer.data && answer.status !== 404);

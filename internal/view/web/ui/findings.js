@@ -30,14 +30,15 @@ const SEARCHED_AT_ONCE = 6 * 3600;
 const SHOWN_AT_FIRST = 4;
 
 /** Returns an agent's findings of the URL's range: those of its history, and those that it makes meanwhile.
+ * @param {Answer<unknown>} charts must have come before the history is searched, which would slow them
  * @returns {{ findings: Finding[], note: Content }} */
-export function agentFindings() {
+export function agentFindings(charts) {
   const { from, to, live, query: time } = range();
   /** @type {Answer<Findings>} */
   const recent = ask("findings");
   const searches = to - from <= SEARCHED_AT_ONCE || parameter("search") === "all";
   /** @type {Answer<Findings> | undefined} */
-  const past = searches ? ask(`why?${time}`, { every: live ? 600_000 : Number.POSITIVE_INFINITY, slow: true }) : undefined;
+  const past = searches && (charts.data ?? charts.problem) ? ask(`why?${time}`, { every: live ? 600_000 : Number.POSITIVE_INFINITY, slow: true }) : undefined;
   const latest = (recent.data?.findings ?? []).map((f) => ({ ...f, ongoing: f.ongoing && recent.fresh }));
   /** @param {Finding} f */
   const isRepeat = (f) =>
@@ -49,7 +50,8 @@ export function agentFindings() {
   const findings = [...latest, ...earlier].filter((f) => Date.parse(f.end) >= from * 1000 && (live || Date.parse(f.start) <= to * 1000));
 
   let note = null;
-  if (!past)
+  if (searches && !past) note = pending({});
+  else if (!past)
     note = h("p", { class: "note" }, "Only the last 15 minutes have been searched. ", h("a", { href: here({ search: "all" }) }, "Search all of this time"));
   else if (past.status === 404 ? !recent.data : !past.data) note = pending(past.status === 404 ? recent : past);
   return { findings, note };

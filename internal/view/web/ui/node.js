@@ -117,8 +117,9 @@ export function nodeView() {
   const answer = askSnapshot();
   const s = answer.data;
   const onHub = facts.server === "hub";
-  const found = onHub ? hubFindings({ node: parameter("node") }) : agentFindings();
-  const charts = chartSection("Who used the node", askTimeline(""), () => s && nodeTimeline(s), found.findings, true);
+  const history = askTimeline("");
+  const found = onHub ? hubFindings({ node: parameter("node") }) : agentFindings(history);
+  const charts = chartSection("Who used the node", history, () => s && nodeTimeline(s), found.findings, true);
   const columns = s ? containerColumns(s) : [];
   const order = orderOf(columns, "-cpu_per_core_percent");
   const containers =
