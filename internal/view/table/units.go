@@ -54,7 +54,6 @@ func Format(v metric.Value, unit metric.Unit) string {
 	return formatFixed(f, 2)
 }
 
-// formatFixed rounds to a number of decimals, but never down to nothing.
 // Money gives two decimals, or four for less than a tenth.
 func Money(v metric.Value) string {
 	f, ok := v.Float()
@@ -67,6 +66,7 @@ func Money(v metric.Value) string {
 	return strconv.FormatFloat(f, 'f', 2, 64)
 }
 
+// formatFixed rounds to a number of decimals, but never down to nothing.
 func formatFixed(f float64, decimals int) string {
 	if step := math.Pow10(-decimals); f > 0 && f <= step/2 {
 		return "<" + strconv.FormatFloat(step, 'f', decimals, 64)
