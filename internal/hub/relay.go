@@ -15,7 +15,7 @@ import (
 // an agent. It asks in its answer to the next heartbeat, and the agent posts the snapshot.
 
 const (
-	// maxRelayed is how many nodes may be looked at in the same moment.
+	// maxRelayed is how many requests may wait for a snapshot in the same moment.
 	maxRelayed = 16
 	// relayTimeout is within that of top and of the page, and more than two heartbeats.
 	relayTimeout = 8 * time.Second
@@ -72,6 +72,8 @@ func (rs *relays) deliver(node string, snapshot []byte) {
 func (h *Hub) serveContainers(w http.ResponseWriter, request *http.Request) *refusal {
 	name := request.URL.Query().Get("node")
 	switch n := h.view.Load().byName[name]; {
+	case name == "":
+		return refuse(malformed, "want the parameter node")
 	case n == nil:
 		return refuse(unknownNode, "the hub knows no node %.80q", name)
 	case n.stale:
@@ -82,7 +84,7 @@ func (h *Hub) serveContainers(w http.ResponseWriter, request *http.Request) *ref
 	select {
 	case <-r.arrived:
 	case <-request.Context().Done():
-		return nil
+		return refuse(silent, "the request was cancelled") // the client may still listen, and must not get an empty 200
 	case <-time.After(relayTimeout):
 		return refuse(silent, "the node's agent has not sent its containers: it is an older release, has too many, or sends heartbeats too seldom")
 	}
@@ -101,8 +103,9 @@ func (h *Hub) receiveContainers(w http.ResponseWriter, r *http.Request) *refusal
 		return refused
 	}
 	return h.relayedBodies.read(w, r, func(body []byte) *refusal {
-		if !json.Valid(body) {
-			return refuse(malformed, "the snapshot is not JSON")
+		var head struct{ Node struct{ Name string } }
+		if json.Unmarshal(body, &head) != nil || node == "" || head.Node.Name != node {
+			return refuse(malformed, "the body is not a snapshot of the node %.80q", node)
 		}
 		h.relays.deliver(node, body)
 		w.WriteHeader(http.StatusNoContent)
