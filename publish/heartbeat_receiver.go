@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"jiffymon/internal/credential"
@@ -41,16 +40,18 @@ const (
 // A receiver is one URL that heartbeats go to. Only its own goroutine uses it.
 type receiver struct {
 	*HeartbeatSender
-	url, name               string // the name lacks the query, which may hold a key
-	usageURL, containersURL string
-	client                  *httpclient.Client
-	logger                  *slog.Logger
+	url, name     string // the name lacks the query, which may hold a key
+	usageURL      string
+	containersURL *url.URL
+	client        *httpclient.Client
+	logger        *slog.Logger
 
 	seq         uint64
 	backoff     int     // intervals to wait after the next failure
 	last        outcome // each change is logged
 	position    string  // among the summaries, as the receiver last gave it
 	uploadFails bool
+	relayFails  bool
 }
 
 type outcome struct {
@@ -61,7 +62,7 @@ type outcome struct {
 func newReceiver(s *HeartbeatSender, u *url.URL) *receiver {
 	r := &receiver{
 		HeartbeatSender: s, url: u.String(), name: u.Scheme + "://" + u.Host + u.EscapedPath(), backoff: 1,
-		usageURL: u.JoinPath("../usage").String(), containersURL: u.JoinPath("../containers").String(), client: s.newClient(nil),
+		usageURL: u.JoinPath("../usage").String(), containersURL: u.JoinPath("../containers"), client: s.newClient(nil),
 	}
 	r.logger = s.opts.Logger.With("receiver", r.name)
 	for _, result := range []string{heartbeatAccepted, heartbeatRefused, heartbeatUnreachable} {
@@ -157,20 +158,37 @@ func (r *receiver) upload(ctx context.Context, node, position string) {
 	r.uploadFails = fails
 }
 
-// relay posts what /api/v1/snapshot serves to anyone. If that fails, the hub tells its reader.
+// relay sends a snapshot that a hub has asked for. If that fails, the hub's reader
+// learns only that none came, so the log has the cause.
 func (r *receiver) relay(ctx context.Context, s *metric.Snapshot) {
+	var answer answer
+	body, err := relayedBody(s)
+	if err == nil {
+		target := *r.containersURL
+		query := target.Query()
+		query.Set("node", s.Node.Name)
+		target.RawQuery = query.Encode()
+		answer, err = r.post(ctx, target.String(), body)
+	}
+	fails := err != nil && answer.status != http.StatusServiceUnavailable && ctx.Err() == nil
+	if fails && !r.relayFails {
+		r.logger.Warn("cannot send the containers that the hub asks for", "error", metric.Clean(err.Error()))
+	}
+	r.relayFails = fails
+}
+
+// relayedBody is what /api/v1/snapshot serves to anyone, so it has no processes.
+func relayedBody(s *metric.Snapshot) ([]byte, error) {
 	const leastContainerBytes = 1 << 10
-	open := *s
-	open.Processes = nil
-	var body bytes.Buffer
-	if len(s.Containers)*leastContainerBytes > metric.MaxRelayedBytes || WriteJSON(&body, &open) != nil || body.Len() > metric.MaxRelayedBytes {
-		return
+	if len(s.Containers)*leastContainerBytes <= metric.MaxRelayedBytes {
+		open := *s
+		open.Processes = nil
+		var body bytes.Buffer
+		if err := WriteJSON(&body, &open); err != nil || body.Len() <= metric.MaxRelayedBytes {
+			return body.Bytes(), err
+		}
 	}
-	separator := "?"
-	if strings.Contains(r.containersURL, "?") {
-		separator = "&"
-	}
-	_, _ = r.post(ctx, r.containersURL+separator+"node="+url.QueryEscape(s.Node.Name), body.Bytes())
+	return nil, fmt.Errorf("the snapshot of %d containers is larger than %d MiB", len(s.Containers), metric.MaxRelayedBytes>>20)
 }
 
 // An answer is zero if there was none.
