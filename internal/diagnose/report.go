@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +63,7 @@ type Inquiry struct {
 
 	closeness int // of the subjects to what was asked for
 	subjects  map[string]*subject
+	choices   Choices
 	blamed    int     // findings of others that name a subject
 	unknown   [3]bool // some container had no figure for a wait
 	coarse    bool
@@ -86,21 +86,6 @@ func NewInquiry(since time.Time, about string) *Inquiry {
 	q.report = Report{Findings: []metric.Finding{}, Gaps: []Gap{}, Notes: []string{}}
 	q.detector = NewDetector(q.keep)
 	return q
-}
-
-// Closeness says how well a text names a container. It is 0 if it does not.
-func Closeness(id *metric.Identity, text string) int {
-	switch {
-	case id.ID == text:
-		return 4
-	case id.DisplayName() == text || id.Name == text || id.App == text || id.Cgroup == text:
-		return 3
-	case path.Base(id.ID) == text || strings.TrimPrefix(id.ID, "/") == text || id.ID == "job_"+text || id.Name == text+".service":
-		return 2
-	case len(text) >= 4 && (strings.HasPrefix(id.ID, text) || strings.HasPrefix(id.App, text)):
-		return 1
-	}
-	return 0
 }
 
 // Add takes in the next snapshot.
@@ -145,11 +130,11 @@ func (q *Inquiry) findSubjects(s *metric.Snapshot) {
 	}
 	for _, k := range s.OOMKills {
 		if !k.Time.Before(q.since) {
-			q.subject(&metric.Identity{ID: k.ID, Runtime: k.Runtime, Name: k.Name, App: k.App, Cgroup: k.Cgroup})
+			q.subject(&metric.Identity{ID: k.ID, Runtime: k.Runtime, Name: k.Name, App: k.App, Queue: k.Queue, Cgroup: k.Cgroup})
 		}
 	}
 	for _, e := range s.Ended {
-		if subject := q.subject(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App}); subject != nil {
+		if subject := q.subject(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App, Queue: e.Queue}); subject != nil {
 			subject.ending = e
 		}
 	}
@@ -158,7 +143,7 @@ func (q *Inquiry) findSubjects(s *metric.Snapshot) {
 // subject returns nil for a container that was not asked about.
 func (q *Inquiry) subject(id *metric.Identity) *subject {
 	closeness := Closeness(id, q.about)
-	if closeness > q.closeness {
+	if q.choices.Add(id, closeness); closeness > q.closeness {
 		q.closeness, q.unknown = closeness, [3]bool{}
 		clear(q.subjects)
 		q.report.Findings = slices.DeleteFunc(q.report.Findings, func(f metric.Finding) bool { return f.Container != "" && f.Container != id.ID })
@@ -226,6 +211,9 @@ func (q *Inquiry) Report() *Report {
 func (q *Inquiry) addNotes() {
 	r := &q.report
 	note := func(format string, args ...any) { r.Notes = append(r.Notes, fmt.Sprintf(format, args...)) }
+	if ambiguous := q.choices.Note(q.about); ambiguous != "" {
+		r.Notes = append(r.Notes, ambiguous)
+	}
 	var waits []string
 	for i, name := range []string{"CPU", "memory", "I/O"} {
 		if q.unknown[i] {

@@ -175,7 +175,7 @@ func (h *Hub) listFindings(w http.ResponseWriter, r *http.Request) *refusal {
 	found := h.findings.matching(time.Now(), func(f *metric.Finding) bool {
 		return is("app", f.App) && is("queue", cmp.Or(f.Queue, yarn[f.App].queue)) && is("node", f.Node) && is("kind", string(f.Kind)) &&
 			!f.End.Before(q.since) && (q.until.IsZero() || !f.Start.After(q.until)) &&
-			(filter.Matches(f.App, yarn[f.App].name, f.Name, f.Node, f.Queue) || strings.HasPrefix(f.Container, q.Get("q")) && len(q.Get("q")) >= 12 || f.Container == q.Get("q"))
+			(filter.Matches(f.App, yarn[f.App].name, f.Name, f.Node, f.Queue+"/"+f.App) || strings.HasPrefix(f.Container, q.Get("q")) && len(q.Get("q")) >= 12 || f.Container == q.Get("q"))
 	})
 
 	apps, indexes, onNode := []appFindings{}, map[metric.AppKey]int{}, map[[2]any]bool{}

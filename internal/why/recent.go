@@ -41,7 +41,7 @@ func Recent(ctx context.Context, api API, name string, q Question) (*diagnose.Re
 	} else {
 		r.Findings = slices.DeleteFunc(r.Findings, func(f metric.Finding) bool {
 			return f.End.Before(r.Since) || !q.Until.IsZero() && f.Start.After(q.Until) ||
-				f.Container != "" && !strings.Contains(f.Container+"\n"+f.Name+"\n"+f.App, q.About)
+				f.Container != "" && !strings.Contains(f.Container+"\n"+f.Name+"\n"+f.Queue+"/"+f.App+"/"+f.Name, q.About)
 		})
 		r.Notes = []string{"This agent keeps no history, so only its last 15 minutes are known. --state-dir gives it one."}
 	}
