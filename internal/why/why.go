@@ -3,6 +3,7 @@
 package why
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,20 @@ import (
 type Question struct {
 	history.Query
 	About string // see [diagnose.NewInquiry]
+	// Progress, if set, is told what share of the stretch has been read, from 0 to 1.
+	Progress func(share float64)
+}
+
+// read is [history.Read], and reports its progress.
+func (q Question) read(ctx context.Context, source history.Source, stretch history.Query, visit func(*metric.Snapshot) error) error {
+	var first time.Time
+	end := cmp.Or(q.Until, time.Now())
+	return history.Read(ctx, source, stretch, func(s *metric.Snapshot) error {
+		if first = cmp.Or(first, s.Time); q.Progress != nil && end.After(first) {
+			q.Progress(float64(s.Time.Sub(first)) / float64(end.Sub(first)))
+		}
+		return visit(s)
+	})
 }
 
 // An UnansweredError says that the history has nothing of that time, or of that container.
@@ -29,7 +44,7 @@ func Ask(ctx context.Context, source history.Source, q Question) (*diagnose.Repo
 	if !q.Since.IsZero() {
 		read.Since = q.Since.Add(-diagnose.LeadIn)
 	}
-	err := history.Read(ctx, source, read, func(s *metric.Snapshot) error {
+	err := q.read(ctx, source, read, func(s *metric.Snapshot) error {
 		inquiry.Add(s)
 		return nil
 	})
@@ -51,7 +66,7 @@ func Ask(ctx context.Context, source history.Source, q Question) (*diagnose.Repo
 func Snapshots(ctx context.Context, source history.Source, q Question, visit func(*metric.Snapshot) error) error {
 	var first, last time.Time
 	closest, visited := 1, false
-	err := history.Read(ctx, source, q.Query, func(s *metric.Snapshot) error {
+	err := q.read(ctx, source, q.Query, func(s *metric.Snapshot) error {
 		if last = s.Time; first.IsZero() {
 			first = s.Time
 		}
@@ -87,7 +102,7 @@ func narrow(s *metric.Snapshot, about string, closest *int) *metric.Snapshot {
 	out.Processes = slices.DeleteFunc(slices.Clone(s.Processes), func(p metric.BusyProcess) bool { return !ids[p.Container] })
 	out.OOMKills = slices.DeleteFunc(slices.Clone(s.OOMKills), func(k metric.OOMKill) bool { return !ids[k.ID] })
 	out.Ended = slices.DeleteFunc(slices.Clone(s.Ended), func(e metric.Ending) bool {
-		return diagnose.Closeness(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App}, about) < *closest
+		return diagnose.Closeness(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App, Queue: e.Queue}, about) < *closest
 	})
 	return &out
 }
