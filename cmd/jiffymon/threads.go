@@ -34,8 +34,8 @@ func newThreadsCommand(app *app) *cobra.Command {
 thread did by the kernel's own counters: its CPU time, the user and system parts
 of that, and how long it was ready to run but had to wait for a CPU.
 
-A container is given by its id, the start of its id, or its name. NID is the id
-of the thread in a JVM's thread dump.`,
+A container is given by its id, the start of its id, its name, or its pod as POD
+or NAMESPACE/POD. NID is the id of the thread in a JVM's thread dump.`,
 		Example: `  jiffymon threads 4242
   jiffymon threads container_e17_1410901177871_0001_01_000005 --pools
   jiffymon threads 3f2a --interval 5s --format json`,

@@ -18,13 +18,24 @@ type NotFoundError struct {
 	Candidates string
 }
 
+// leastAppPrefix is the shortest start of an application's name that picks it, as in why.
+const leastAppPrefix = 4
+
+// fullName tells apart the containers of pods that have one name in several namespaces.
+func fullName(c *metric.Container) string {
+	if c.Runtime == metric.Kubernetes && c.App != "" && c.Queue != "" {
+		return c.Queue + "/" + c.DisplayName()
+	}
+	return c.DisplayName()
+}
+
 func listCandidates(candidates []*metric.Container) string {
 	if len(candidates) == 0 {
 		return ""
 	}
 	list := table.New(table.Column{Title: "ID"}, table.Column{Title: "RUNTIME"}, table.Column{Title: "NAME"})
 	for _, c := range candidates[:min(len(candidates), maxCandidates)] {
-		name := c.DisplayName()
+		name := fullName(c)
 		if strings.HasPrefix(c.ID, name) {
 			name = ""
 		}
@@ -37,8 +48,8 @@ func listCandidates(candidates []*metric.Container) string {
 	return strings.Join(lines, "\n") + "\n"
 }
 
-// Find returns the container that text names. It tries whole ids, then names,
-// then prefixes of ids. The error is a [NotFoundError].
+// Find returns the container that text names. It tries whole ids, then names, then
+// pods and other applications, then prefixes of ids and of applications. The error is a [NotFoundError].
 func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	matching := func(match func(*metric.Container) bool) (found []*metric.Container) {
 		for i := range s.Containers {
@@ -50,14 +61,18 @@ func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	}
 	for _, match := range []func(*metric.Container) bool{
 		func(c *metric.Container) bool { return c.ID == text },
-		func(c *metric.Container) bool { return c.DisplayName() == text || c.Name == text },
+		func(c *metric.Container) bool {
+			return c.DisplayName() == text || c.Name == text || fullName(c) == text
+		},
+		func(c *metric.Container) bool { return c.App != "" && (c.App == text || c.Queue+"/"+c.App == text) },
 		func(c *metric.Container) bool { return strings.HasPrefix(c.ID, text) },
+		func(c *metric.Container) bool { return len(text) >= leastAppPrefix && strings.HasPrefix(c.App, text) },
 	} {
 		switch found := matching(match); {
 		case len(found) == 1:
 			return found[0], nil
 		case len(found) > 1:
-			return nil, &NotFoundError{fmt.Errorf("%.200q matches %d containers: give more of the id", text, len(found)), listCandidates(found)}
+			return nil, &NotFoundError{fmt.Errorf("%.200q matches %d containers: give the id or the name of one", text, len(found)), listCandidates(found)}
 		}
 	}
 	near := matching(func(c *metric.Container) bool { return strings.Contains(c.ID+"\n"+c.Name+"\n"+c.App, text) })

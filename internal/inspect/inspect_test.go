@@ -164,8 +164,8 @@ func TestFind(t *testing.T) {
 		"3f":   "3f",
 		"web":  "3f",
 		"7":    "77",
-		"3f2":  "\"3f2\" matches 2 containers: give more of the id\nID RUNTIME NAME\n3f2a docker -\n3f2b docker twin\n",
-		"twin": "\"twin\" matches 2 containers: give more of the id\nID RUNTIME NAME\n3f2b docker twin\n77 docker twin\n",
+		"3f2":  "\"3f2\" matches 2 containers: give the id or the name of one\nID RUNTIME NAME\n3f2a docker -\n3f2b docker twin\n",
+		"twin": "\"twin\" matches 2 containers: give the id or the name of one\nID RUNTIME NAME\n3f2b docker twin\n77 docker twin\n",
 		"2b":   "no process or container matches \"2b\"\nID RUNTIME NAME\n3f2b docker twin\n",
 		"\x1b": "no process or container matches \"\\x1b\"\nID RUNTIME NAME\n3f docker web\n3f2a docker -\n3f2b docker twin\n77 docker twin\n",
 	} {
@@ -174,6 +174,29 @@ func TestFind(t *testing.T) {
 			got = c.ID
 		} else if notFound, ok := errors.AsType[*NotFoundError](err); ok {
 			got = err.Error() + "\n" + singleSpaced(notFound.Candidates)
+		}
+		if got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestAPodsNameIsEnoughUnlessItIsAmbiguous(t *testing.T) {
+	s := &metric.Snapshot{}
+	for _, c := range [][4]string{{"1", "shop", "db-0", "main"}, {"2", "shop", "db-0", "backup"}, {"3", "test", "db-0", "main"}, {"4", "shop", "web-7d9c", "app"}} {
+		s.Containers = append(s.Containers, metric.Container{Identity: metric.Identity{ID: c[0], Runtime: metric.Kubernetes, Queue: c[1], App: c[2], Name: c[3]}})
+	}
+	const heading = "ID RUNTIME NAME\n"
+	for text, want := range map[string]string{
+		"web-7d9c": "4", "web-": "4", "test/db-0": "3", "db-0/backup": "2", "shop/db-0/main": "1",
+		"shop/db-0": heading + "1 kubernetes shop/db-0/main\n2 kubernetes shop/db-0/backup\n",
+		"db-0/main": heading + "1 kubernetes shop/db-0/main\n3 kubernetes test/db-0/main\n",
+	} {
+		var got string
+		if c, err := Find(s, text); err == nil {
+			got = c.ID
+		} else if notFound, ok := errors.AsType[*NotFoundError](err); ok {
+			got = singleSpaced(notFound.Candidates)
 		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
