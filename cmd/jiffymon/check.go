@@ -16,9 +16,9 @@ func newCheckCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Say what can and cannot be measured here, and the fix",
-		Long: `Check samples the node once and tries each endpoint that is configured. It lists
-every figure that is unavailable, with its cause and the fix, and exits 1 if
-something that was configured cannot work.
+		Long: `Check samples the node once and tries each endpoint that is configured. It starts
+with what needs action, lists every figure that is unavailable with its cause and
+the fix, and exits 1 if something that was configured cannot work.
 
 It takes every setting of the agent. Run it with the agent's settings and as the
 agent's user. It writes nothing and sends no figures, so the agent can run on.`,

@@ -79,7 +79,7 @@ func TestEachGapHasItsCauseAndFix(t *testing.T) {
 		want  []string
 	}{
 		"controllers off": {nil, []string{
-			"cgroup layout v2", "with cpu memory", "by runtime: cgroup 1", "agrees on cgroup /job: CPU time 2.00s note",
+			"cgroup layout v2", "with cpu memory", "by runtime: cgroup 1", "agrees on cgroup /job: CPU time 2.00s Containers",
 			"oom_kills cause: the memory controller is off for its cgroup fix: write +memory to cgroup.subtree_control",
 			"cpu_throttled_* cause: the cpu controller is off", "io_write_bytes cause: the io controller is off",
 			"*_pressure_* cause: the kernel keeps no pressure figures fix: boot with psi=1",

@@ -230,6 +230,8 @@ func (n *Node) diagnoseNode(key string, reason metric.Reason) diagnosis {
 		return diagnosis{"the CPUs' topology cannot be read", "point --sys-root at the host's /sys"}
 	case hasPrefix(key, "yarn_containers_"):
 		return diagnosis{"they come from processes, and YARN's containers are measured by their cgroups", "--memory-source procfs, if they matter more than the cgroups' working sets"}
+	case strings.Contains(key, "predict"), strings.Contains(key, "_reclaimable_"):
+		return diagnosis{cause: "only a running agent predicts them, from the load that it has seen"}
 	case key == "ebpf_lost_events":
 		return diagnosis{cause: "eBPF is not in use"}
 	case key == "unmatched_cgroups" || key == "discovery_gaps":

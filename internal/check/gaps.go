@@ -21,7 +21,7 @@ type gap struct {
 func (n *Node) checkFigures() {
 	n.section("Unavailable figures")
 	for _, g := range n.gaps() {
-		n.add("note", n.describe(g), g.diagnosis)
+		n.add(levelNote, n.describe(g), g.diagnosis)
 	}
 }
 

@@ -66,7 +66,7 @@ check_ebpf() {
 	expect "lost events" "$(get /api/v1/snapshot | jq .node.metrics.ebpf_lost_events)" 0
 	workload compared "$(spin 100); exec sleep 900" --property CPUAccounting=yes --property CPUQuota=50% --property MemoryMax=64M
 	eventually sleeping compared
-	report=$(jiffymon check | sed -n '/^eBPF/,/^$/p')
+	report=$(jiffymon check | sed -nE '/^([A-Z].*: )?eBPF$/,/^$/p')
 	systemctl stop compared
 	note "$(tr -s ' \n' ' ' <<<"$report")"
 	expect "comparisons" "$(grep -c ' agree with their files' <<<"$report")" 2
