@@ -20,7 +20,6 @@ import (
 	"jiffymon/internal/gpu"
 	"jiffymon/internal/report"
 	"jiffymon/internal/run"
-	"jiffymon/metric"
 )
 
 // The statuses that a shell gives a command which it cannot start.
@@ -42,8 +41,8 @@ func newRunCommand(app *app) *cobra.Command {
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command and report what its whole tree cost",
 		Long: `Run starts a command, waits for it and for every process that it leaves behind,
-and reports their CPU, memory, disk and GPU use.
-It needs no privileges and no cgroup.
+and reports their CPU, memory, disk and GPU use. It says so if the command was
+OOM-killed. It needs no privileges and no cgroup.
 
 Input, output and signals pass through, and it exits as the command did.`,
 		Example: `  jiffymon run -- make -j8
@@ -131,6 +130,9 @@ func (c *runCommand) measure(args []string) (status int, err error) {
 		}
 		return 0, err
 	}
+	if rec.OOMNote != "" && c.output != "" { // the report may never be read
+		fmt.Fprintf(c.stderr, "jiffymon: %s: %s\n", rec.Name, rec.OOMNote)
+	}
 	code, _ := rec.Metrics.ExitCode.Float()
 	if err := errors.Join(c.write(out, rec), finish()); err != nil {
 		fmt.Fprintln(c.stderr, "jiffymon: write the report:", oneLine(err.Error()))
@@ -162,12 +164,19 @@ func (c *runCommand) cannotStart(name string, cause error) (status int) {
 	return exitNotExecutable
 }
 
-func (c *runCommand) write(w io.Writer, rec *metric.Record) error {
+func (c *runCommand) write(w io.Writer, rec *run.Result) error {
 	switch c.format {
 	case "json":
-		return json.NewEncoder(w).Encode(rec)
+		return json.NewEncoder(w).Encode(&rec.Record)
 	case "csv":
-		return report.WriteRecordCSV(w, rec)
+		return report.WriteRecordCSV(w, &rec.Record)
 	}
-	return report.WriteRecordText(w, rec)
+	var notes []string
+	if rec.OOMNote != "" {
+		notes = append(notes, rec.OOMNote)
+	}
+	if rec.LostChildren {
+		notes = append(notes, "CPU time is a lower bound: a process in it ignores SIGCHLD")
+	}
+	return report.WriteRecordText(w, &rec.Record, notes...)
 }

@@ -329,3 +329,31 @@ func TestRunTakesTheFlagsOfSampling(t *testing.T) {
 		t.Errorf("got %q, and on stderr %q", line, s.stderr.String())
 	}
 }
+
+func TestRunSaysWhenItsCommandWasOOMKilled(t *testing.T) {
+	cgroups := nodetest.NewCgroups(t)
+	if !cgroups.Has("memory") {
+		nodetest.Skip(t, "needs the memory controller")
+	}
+	cgroups.Create("/job")
+	cgroups.LimitMemory("/job", 128<<20)
+	s := startScript(t, `read -r _; $J run -- tail /dev/zero; $J run --format table --output= -- tail /dev/zero`)
+	cgroups.Join("/job", s.Process.Pid)
+	fmt.Fprintln(s.stdin)
+	s.expectStatus(137)
+	for _, want := range []string{"jiffymon: tail: OOM-killed", "exit status 137", "\n  OOM-killed: "} {
+		if !strings.Contains(s.stderr.String(), want) {
+			t.Errorf("want %q in\n%s", want, &s.stderr)
+		}
+	}
+	if kills := s.record().Metrics.OOMKills; kills != metric.Of(1) {
+		t.Errorf("got %v kills", kills)
+	}
+}
+
+func TestAnOrdinaryRunHasNoCaveat(t *testing.T) {
+	s := startScript(t, `exec $J run --format table --output= --interval 10ms -- sh -c 'sh -c "$SPIN" spin 10; true'`)
+	if s.expectStatus(0); strings.Count(s.stderr.String(), "\n") != 5 {
+		t.Errorf("got\n%s", &s.stderr)
+	}
+}

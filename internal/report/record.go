@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
-// WriteRecordText writes what one job cost, for people.
-func WriteRecordText(w io.Writer, rec *metric.Record) error {
+// WriteRecordText writes what one job cost, for people, with a line for each note.
+func WriteRecordText(w io.Writer, rec *metric.Record, notes ...string) error {
 	m := &rec.Metrics
 	seconds := func(v metric.Value) string { return describe(v, metric.Seconds, "") }
 	percent := func(v metric.Value) string { return describe(v, metric.Percent, "%") }
@@ -30,8 +31,8 @@ func WriteRecordText(w io.Writer, rec *metric.Record) error {
 		text += fmt.Sprintf("  GPU       time %s, peak memory %s, share of energy %s\n",
 			seconds(m.GPUSeconds), bytes(m.GPUMemoryPeakBytes), describe(m.GPUEnergyJoules, metric.Joules, ""))
 	}
-	if rec.Complete && m.CPUComplete == metric.Of(0) {
-		text += "  CPU time may be short for children whose parent ignores SIGCHLD\n"
+	if len(notes) > 0 {
+		text += "  " + strings.Join(notes, "\n  ") + "\n"
 	}
 	if !rec.Complete {
 		text += "  incomplete: some of its processes still run\n"

@@ -326,12 +326,12 @@ func TestRecordTextGivesTheReasonForEachGap(t *testing.T) {
 	}
 }
 
-func TestRecordTextSaysWhenCPUTimeMayBeShort(t *testing.T) {
-	for _, complete := range []bool{true, false} {
-		rec := job("make", "", 1, func(r *metric.Record) { r.Metrics.CPUComplete = metric.Flag(complete) })
-		if got := written(t, func(w io.Writer) error { return WriteRecordText(w, &rec) }); strings.Contains(got, "SIGCHLD") == complete {
-			t.Errorf("with cpu_complete %v, got\n%s", complete, got)
-		}
+func TestRecordTextHasNoCaveatButItsNotes(t *testing.T) {
+	rec := job("make", "", 1, func(r *metric.Record) { r.Metrics.CPUComplete = metric.Flag(false) })
+	plain := written(t, func(w io.Writer) error { return WriteRecordText(w, &rec) })
+	noted := written(t, func(w io.Writer) error { return WriteRecordText(w, &rec, "OOM-killed") })
+	if strings.Count(plain, "\n") != 5 || noted != plain+"  OOM-killed\n" {
+		t.Errorf("got\n%sand with a note\n%s", plain, noted)
 	}
 }
 

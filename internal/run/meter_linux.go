@@ -20,6 +20,7 @@ type jobMeter struct {
 	name    string
 	sampled bool        // some sample has seen a process
 	before  unix.Rusage // of the child that started the GPU helper
+	kills   oomKills    // at the start
 }
 
 // newJobMeter takes the baseline, so the job should start at once.
@@ -31,8 +32,7 @@ func newJobMeter(name string, opts monitor.Options) (*jobMeter, error) {
 	m.SetInventory(monitor.Inventory{Targets: []monitor.Target{{
 		Identity: metric.Identity{ID: name, Runtime: metric.Process, PID: os.Getpid()}, Reaper: true,
 	}}})
-	m.Sample()
-	meter := &jobMeter{Monitor: m, name: name}
+	meter := &jobMeter{Monitor: m, name: name, kills: oomKills{cgroupKills(), m.Sample().Node.Metrics.OOMKills}}
 	return meter, os.NewSyscallError("getrusage", unix.Getrusage(unix.RUSAGE_CHILDREN, &meter.before))
 }
 
@@ -44,11 +44,11 @@ func (m *jobMeter) sample() {
 }
 
 // record returns the account of a job whose command has ended.
-func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, error) {
+func (m *jobMeter) record(job *child, start, end time.Time) (*Result, error) {
 	// The last sample is too close to the one before for a rate, and the memory
 	// is gone by then. Only its counters are of use.
 	rec, _ := m.Draft(m.name)
-	m.Sample()
+	nodeKills := m.Sample().Node.Metrics.OOMKills
 	last, _ := m.Draft(m.name)
 	var reaped unix.Rusage
 	if err := unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped); err != nil {
@@ -79,7 +79,12 @@ func (m *jobMeter) record(job *child, start, end time.Time) (*metric.Record, err
 		peak := metric.Of(float64(reaped.Maxrss) * 1024)
 		f.MemoryPeakBytes = f.MemoryPeakBytes.Max(peak).Or(peak)
 	}
-	return &rec, nil
+	result := &Result{Record: rec}
+	result.Metrics.OOMKills, result.OOMNote = oomKills{cgroupKills(), nodeKills}.since(m.kills).ofJob(job.status)
+	const rounding = 0.05 // seconds; samples count in ticks
+	unaccounted, _ := f.CPUSeconds.Sub(metric.Of(time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano()).Seconds())).Float()
+	result.LostChildren = job.childless && f.CPUComplete != metric.Of(1) && unaccounted > rounding
+	return result, nil
 }
 
 // ownPeakKiB returns the peak RSS of this program. The one in our rusage would also

@@ -38,7 +38,7 @@ func Delegate(args []string) (status int, err error) {
 // Measure runs the program at path, and samples until all its processes have
 // ended or the wait for them is over. The error is an [exec.Error] if the program
 // cannot be started.
-func Measure(path string, args []string, opts Options) (*metric.Record, error) {
+func Measure(path string, args []string, opts Options) (*Result, error) {
 	// Orphans become our children instead of init's, so they stay in the tree and in our rusage.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("become a subreaper: %w", err)

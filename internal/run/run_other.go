@@ -2,14 +2,10 @@
 
 package run
 
-import (
-	"errors"
-
-	"jiffymon/metric"
-)
+import "errors"
 
 // Measure needs Linux.
-func Measure(string, []string, Options) (*metric.Record, error) { return nil, errors.ErrUnsupported }
+func Measure(string, []string, Options) (*Result, error) { return nil, errors.ErrUnsupported }
 
 // Delegate needs Linux.
 func Delegate([]string) (int, error) { return 0, errors.ErrUnsupported }
