@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
 
@@ -24,8 +26,11 @@ type query struct {
 	open string // id of the container whose processes are wanted
 
 	// A hub sorts and filters for us.
-	order  order
-	filter string
+	order    order
+	filter   string
+	grouping grouping
+	queue    queueName
+	node     string // the hub's node whose containers are wanted
 
 	playback playback // for a replay
 }
@@ -33,11 +38,14 @@ type query struct {
 // A frame is what top shows at one time.
 type frame struct {
 	title, subtitle, note string
+	alert                 string    // printable
+	awaited               string    // what must come before there are rows
 	time                  time.Time // when the figures were taken
 	expires               time.Time // by our clock
 	summary               func(width int) []line
-	rows, apps            *sheet
-	cluster               bool // the rows are a hub's nodes
+	rows, apps, queues    *sheet // only a hub has queues
+	hasRates              bool   // of disks and networks
+	cluster               bool   // the rows are a hub's nodes
 
 	past *moment // nil for live figures
 
@@ -49,18 +57,38 @@ type frame struct {
 	expired func() *frame
 }
 
-func nodeFrame(s *metric.Snapshot) *frame {
+func nodeFrame(s *metric.Snapshot, rates rates) *frame {
 	f := &frame{
 		title: s.Node.Name, subtitle: plural(len(s.Containers), "container"), time: s.Time,
 		summary: func(width int) []line { return nodeSummary(s, width) },
-		expired: func() *frame { return nodeFrame(s.Expired()) },
-		rows:    containerSheet(s),
+		expired: func() *frame { return nodeFrame(s.Expired(), rates) },
+		rows:    containerSheet(s, rates), hasRates: rates.known(), alert: recentKills(s),
 	}
 	if omitted, _ := s.Node.Metrics.ContainersOmitted.Float(); omitted > 0 {
 		f.note = fmt.Sprintf("%.0f more containers are over the agent's limit, and not measured", omitted)
 	}
 	f.apps = f.rows.byApp()
 	return f
+}
+
+// recentKills names the containers that lost a process, the latest first. They may have no row any more.
+func recentKills(s *metric.Snapshot) string {
+	const most = 3
+	var names []string
+	for _, k := range slices.SortedFunc(slices.Values(s.OOMKills), func(a, b metric.OOMKill) int { return b.Time.Compare(a.Time) }) {
+		id := metric.Identity{ID: k.ID, Runtime: k.Runtime, Name: k.Name, App: k.App}
+		if name := table.Printable(id.DisplayName()); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		if len(names) > most {
+			names[most] = "and more"
+			break
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	return "OOM kills in the last 15 minutes: " + strings.Join(names, ", ")
 }
 
 func plural(n int, noun string) string {
@@ -83,6 +111,7 @@ type Local struct {
 	Note      string // shown above the rows
 
 	snapshot *metric.Snapshot
+	counters counterLog
 	open     string
 	lister   ProcessLister
 }
@@ -114,7 +143,7 @@ func (l *Local) next(ctx context.Context, q query) (*frame, error) {
 		}
 	}
 	s := l.snapshot
-	f := nodeFrame(s)
+	f := nodeFrame(s, l.counters.add(s))
 	f.expires, f.note = s.Time.Add(s.MaxAge()), cmp.Or(f.note, l.Note)
 	if i := slices.IndexFunc(s.Containers, func(c metric.Container) bool { return c.ID == q.open }); i >= 0 {
 		f.open = q.open

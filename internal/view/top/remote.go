@@ -1,6 +1,7 @@
 package top
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -48,6 +49,7 @@ type Remote struct {
 	due      time.Time
 	received int // bytes, for the current frame
 
+	counters         counterLog
 	sampled, arrived time.Time // of the newest snapshot: by its clock, and by ours
 }
 
@@ -61,7 +63,9 @@ func (r *Remote) next(ctx context.Context, q query) (*frame, error) {
 	if (!r.hub || q == r.asked) && !task.Sleep(ctx, time.Until(r.due)) {
 		return nil, ctx.Err()
 	}
-	r.received = 0
+	if r.received = 0; q.node != r.asked.node {
+		r.counters = nil
+	}
 	f, err := r.fetch(ctx, q)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -71,15 +75,23 @@ func (r *Remote) next(ctx context.Context, q query) (*frame, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.URL.Host, err)
 	}
-	f.expires = r.due.Add(expiryGrace)
+	if f.expires = r.due.Add(expiryGrace); q.node != "" {
+		f.expires = r.due.Add(answerTimeout) // the hub answers after the node's next heartbeat
+	}
 	return f, nil
 }
 
 func (r *Remote) fetch(ctx context.Context, q query) (*frame, error) {
-	if r.hub {
+	switch {
+	case q.node != "":
+		return r.relayedFrame(ctx, q.node)
+	case r.hub:
 		return r.hubFrame(ctx, q)
 	}
-	f, err := r.agentFrame(ctx)
+	f, err := r.agentFrame(ctx, "snapshot", nil)
+	if err == nil && q.grouping == byQueue {
+		return nil, errors.New("it is an agent, and only a hub lists queues")
+	}
 	if errors.Is(err, ErrNotFound) {
 		f, err = r.hubFrame(ctx, q)
 		r.hub = err == nil
@@ -90,9 +102,19 @@ func (r *Remote) fetch(ctx context.Context, q query) (*frame, error) {
 	return f, err
 }
 
-func (r *Remote) agentFrame(ctx context.Context) (*frame, error) {
+// relayedFrame has a hub fetch the snapshot of one of its nodes.
+func (r *Remote) relayedFrame(ctx context.Context, node string) (*frame, error) {
+	f, err := r.agentFrame(ctx, "containers", url.Values{"node": {node}})
+	if errors.Is(err, ErrNotFound) {
+		return nil, errors.New("it does not list a node's containers: it is not a hub, or an older release")
+	}
+	r.hub = r.hub || err == nil
+	return f, err
+}
+
+func (r *Remote) agentFrame(ctx context.Context, route string, parameters url.Values) (*frame, error) {
 	var s metric.Snapshot
-	if err := r.Get(ctx, "snapshot", nil, &s); err != nil {
+	if err := r.Get(ctx, route, parameters, &s); err != nil {
 		return nil, err
 	}
 	if s.Version != metric.Version {
@@ -106,7 +128,7 @@ func (r *Remote) agentFrame(ctx context.Context) (*frame, error) {
 	if s.Node.Metrics.Containers == metric.Absent(metric.Stale) || time.Since(r.arrived) > s.MaxAge() {
 		return nil, errors.New("the agent has stopped sampling")
 	}
-	f := nodeFrame(&s)
+	f := nodeFrame(&s, r.counters.add(&s))
 	f.processesErr = errors.New("only top on the node itself, without --from, can list them")
 	return f, nil
 }
@@ -193,8 +215,8 @@ func (r *Remote) request(ctx context.Context, client *httpclient.Client, route s
 		return nil, withoutAddress(err)
 	}
 	if response.StatusCode != http.StatusOK {
-		response.Body.Close()
-		return nil, statusError(response.StatusCode, route)
+		defer response.Body.Close()
+		return nil, cmp.Or(nodeRefusal(response.Body), statusError(response.StatusCode, route))
 	}
 	return response.Body, nil
 }
@@ -226,6 +248,15 @@ func withoutAddress(err error) error {
 
 // ErrNotFound is wrapped by the error for a route that the server lacks.
 var ErrNotFound = errors.New("status 404")
+
+// nodeRefusal returns a hub's own words for why it has no snapshot of a node, or nil.
+func nodeRefusal(body io.Reader) error {
+	var refusal struct{ Error, Cause string }
+	if json.NewDecoder(io.LimitReader(body, 4<<10)).Decode(&refusal) != nil || refusal.Cause != "unknown_node" && refusal.Cause != "silent" {
+		return nil
+	}
+	return errors.New(refusal.Error)
+}
 
 // statusError explains an HTTP status other than 200.
 func statusError(status int, route string) error {

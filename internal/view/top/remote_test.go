@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -112,8 +111,8 @@ const (
 	hubNodes = `{"nodes":[{"name":"a","metrics":{"cpu_total_cores_percent":62.5},"conflict":true},
 		{"name":"b","metrics":{"cpu_total_cores_percent":null},"unavailable":{"cpu_total_cores_percent":"stale"},"stale":true}],
 		"total":700,"time":"2026-01-02T03:04:05Z","coverage":{"nodes":700,"stale_nodes":1}}`
-	hubApps   = `{"apps":[{"id":"etl","runtime":"yarn","nodes":2,"metrics":{"cpu_per_core_percent":250,"cpu_missing":1,"memory_footprint_bytes":1024}}],"total":1}`
-	hubQueues = `{"queues":[{"name":"a","metrics":{"containers":3,"cpu_vcores":2}},
+	hubApps   = `{"apps":[{"id":"etl","name":"Nightly load","queue":"a.child","runtime":"yarn","nodes":2,"metrics":{"cpu_per_core_percent":250,"cpu_missing":1,"memory_footprint_bytes":1024}}],"total":1}`
+	hubQueues = `{"queues":[{"name":"a","runtime":"yarn","apps":5,"metrics":{"containers":3,"cpu_vcores":2}},
 		{"name":"a.child","parent":"a","metrics":{"containers":3,"cpu_vcores":2}},{"name":"b","metrics":{"containers":4,"cpu_vcores":null}}]}`
 )
 
@@ -142,7 +141,7 @@ func TestTopHasAHubSortAndFilterAndShowsWhatItLacks(t *testing.T) {
 	wantAll(t, strings.Join(asked, "\n"),
 		"nodes?limit=500&sort=-cpu_total_cores_percent\n", "apps?limit=500&q=e%26%3D&sort=memory_footprint_bytes\n")
 	top.keys("ESC")
-	wantAll(t, top.text(80, 24), "250.0+", "1.0Ki ")
+	wantAll(t, top.text(80, 24), "250.0+", "1.0Ki\n")
 
 	top.receive(nil, io.EOF)
 	if got := top.text(80, 24); strings.Contains(got, "250") || strings.Contains(got, "2.00") {
@@ -160,7 +159,7 @@ func TestAHeadingMeansTheSameOnAnAgentAndOnAHub(t *testing.T) {
 		}}
 		var hub cluster
 		hub.apps.Apps = []hubItem[metric.App]{{value: s.Heartbeat().Apps[0]}}
-		for name, sheet := range map[string]*sheet{"top": containerSheet(s), "top --group": containerSheet(s).byApp(), "the hub": hub.appSheet()} {
+		for name, sheet := range map[string]*sheet{"top": containerSheet(s, rates{}), "top --group": containerSheet(s, rates{}).byApp(), "the hub": hub.appSheet()} {
 			if at := sheet.index("vcores"); sheet.rows[0].cells[at].format(&sheet.fields[at]) != want {
 				t.Errorf("%s shows %v for %s, want %s", name, sheet.rows[0].cells[at].value, runtime, want)
 			}
@@ -172,9 +171,9 @@ func TestAHeadingMeansTheSameOnAnAgentAndOnAHub(t *testing.T) {
 	}
 
 	keys := map[string]string{}
-	for _, f := range slices.Concat(containerFields(), appFields(), nodeFields()) {
+	for _, f := range allFields() {
 		// A node's memory is all of it, and a container's is its footprint.
-		if key, seen := keys[f.title]; seen && key != f.key && !strings.HasPrefix(f.key, "memory_used_") {
+		if key, seen := keys[f.title]; seen && key != f.key && !strings.HasPrefix(f.key, "memory_used_") && !strings.HasPrefix(key, "memory_used_") {
 			t.Errorf("%s is both %s and %s", f.title, key, f.key)
 		}
 		keys[f.title] = f.key
@@ -195,7 +194,7 @@ func FuzzRemoteAnswer(f *testing.F) {
 		}
 		top := newTop(Options{})
 		top.receive(frame, nil)
-		for key := range strings.FieldsSeq("DOWN ENTER ESC g ENTER ENTER") {
+		for key := range strings.FieldsSeq("DOWN i ESC ENTER ESC g ENTER ENTER ESC g i ESC ENTER") {
 			top.keys(key)
 			for _, l := range top.render(80, 24) {
 				if !printableLine(l.String()) {

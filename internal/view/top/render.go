@@ -6,20 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rivo/uniseg"
-
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
-)
-
-const (
-	minNameWidth = 18
-	// Spare room goes to the names up to this width, then to more fields.
-	goodNameWidth = 44
-	// Fields up to essentialRank are shown even if the names must be shortened.
-	essentialRank = 2
-	// Fields up to plainRank are in the plain table.
-	plainRank = 4
 )
 
 // render returns the screen's lines. Any that is too wide is cut when drawn.
@@ -41,10 +29,7 @@ func (t *top) render(width, height int) []line {
 		keys = "↑↓ scroll,esc back,? help,q quit"
 	default:
 		body, position = t.listLines(width)
-		keys = "enter open,←→ sort,/ filter,g group,? help,q quit"
-		if t.app != "" || t.filter != "" {
-			keys = "esc back,enter open,←→ sort,/ filter,? help,q quit"
-		}
+		keys = t.listKeys()
 	}
 	if t.frame.past != nil && !t.help {
 		keys = "space play,t T step,] [ jump,n N finding,? help,q quit"
@@ -53,18 +38,37 @@ func (t *top) render(width, height int) []line {
 	return append(lines[:max(0, height-1)], t.footer(keys, position, width))
 }
 
+func (t *top) listKeys() string {
+	switch {
+	case t.app != "" || t.filter != "" || t.node != "" || t.queue != queueName{}:
+		return "esc back,enter open,←→ sort,/ filter,? help,q quit"
+	case t.frame.cluster:
+		return "enter open,←→ sort,/ filter,g " + [...]string{"apps", "queues", "nodes"}[t.grouping] + ",? help,q quit"
+	}
+	return "enter open,←→ sort,/ filter,g group,? help,q quit"
+}
+
 // headerLines returns the header. Its last line is for an error or a note.
 func (t *top) headerLines(width int) []line {
 	f := t.frame
 	stamp := line{{f.time.Local().Format(time.TimeOnly), plain}}
-	if f.past != nil {
+	switch {
+	case f.awaited != "":
+		stamp = nil
+	case f.past != nil:
 		stamp = f.past.stamp(f.time, t.playback.playing)
-	} else if t.problem != nil {
+	case t.problem != nil:
 		stamp = line{{"last figures at ", faint}, stamp[0]}
 	}
 	title := line{{table.Shorten(table.Printable(f.title), max(12, width/3)), strong}, {"  " + f.subtitle, plain}}
 	lines := append([]line{apart(title, stamp, width)}, f.summary(width)...)
+	if f.alert != "" {
+		lines = append(lines, line{{table.Shorten(f.alert, width), alarm}})
+	}
 	var notes []string
+	if t.queue != (queueName{}) {
+		notes = append(notes, "queue: "+table.Shorten(t.queue.String(), goodNameWidth))
+	}
 	if t.app != "" {
 		notes = append(notes, "application: "+table.Shorten(table.Printable(t.app), goodNameWidth))
 	}
@@ -110,53 +114,12 @@ func (t *top) scrolled(text []line) (part []line, position string) {
 	return slices.Concat(text[:1], lines[start:end]), position
 }
 
-// layout returns the width of each field, which is 0 for those left out.
-func layout(s *sheet, rows, shown []*row, sortedBy string, width int) []int {
-	longest := 0 // of all the names, so that scrolling moves no column
-	for _, r := range rows {
-		if len(r.cells[0].text) > longest {
-			longest = max(longest, uniseg.StringWidth(table.Printable(r.cells[0].text)))
-		}
-	}
-	byRank := slices.Clone(s.fields)
-	byRank[s.index(sortedBy)].rank = -1
-	slices.SortStableFunc(byRank[1:], func(a, b field) int { return a.rank - b.rank })
-
-	widths := make([]int, len(s.fields))
-	widths[0] = width
-	forNames := min(max(longest+1, minNameWidth), goodNameWidth)
-	for _, f := range byRank[1:] {
-		i, need := s.index(f.name), f.width
-		for _, r := range shown {
-			if f.key != "" { // a number is never shortened
-				need = max(need, len(r.cells[i].format(&f)))
-			}
-		}
-		if left := widths[0] - need - 1; left < minNameWidth || left < forNames && f.rank > essentialRank {
-			break
-		}
-		widths[i], widths[0] = need, widths[0]-need-1
-	}
-	if trend := s.index(trendField); widths[trend] > 0 {
-		spare := min(max(0, widths[0]-forNames), historyLength-widths[trend])
-		widths[trend], widths[0] = widths[trend]+spare, widths[0]-spare
-	}
-	return widths
-}
-
 func (t *top) listLines(width int) (lines []line, position string) {
 	s, o := t.sheet(), t.sortOrder()
 	rows, cursor := t.list()
 	t.offset = max(0, min(t.offset, cursor, len(rows)-t.page), cursor-t.page+1)
 	shown := rows[t.offset:min(len(rows), t.offset+t.page)]
-	widths := layout(s, rows, shown, o.name, width)
-
-	t.sortable = nil
-	for i, f := range s.fields {
-		if widths[i] > 0 && !f.fixed {
-			t.sortable = append(t.sortable, f.name)
-		}
-	}
+	widths := layout(s, t.columns.choose(s, o.name), rows, shown, width)
 	lines = append(lines, s.aligned(widths, func(i int) span { return titleSpan(&s.fields[i], o) }))
 	for i, r := range shown {
 		l := s.aligned(widths, func(i int) span { return t.cellSpan(s, r, i, widths[i]) })
@@ -174,7 +137,12 @@ func (t *top) listLines(width int) (lines []line, position string) {
 }
 
 func (t *top) emptyText() string {
-	if t.filter != "" {
+	switch {
+	case t.frame.awaited != "" && t.problem != nil:
+		return ""
+	case t.frame.awaited != "":
+		return "waiting for " + t.frame.awaited
+	case t.filter != "":
 		return "nothing matches the filter"
 	}
 	return "no " + t.sheet().noun
@@ -209,10 +177,14 @@ func (t *top) cellSpan(s *sheet, r *row, i, width int) span {
 		return span{text, plain}
 	case f.name == trendField:
 		return span{sparkline(t.history[r.id], width), accent}
+	case f.name == "state" && positive(r.cells[i].value):
+		return span{text, warning}
+	case f.key == "":
+		return span{text, faint}
 	case f.name == "memory" && share >= 0 && r.cells[share].value.Available():
 		i = share // whose column may not be on the screen
 	}
-	return span{text, severity(r.cells[i].value, s.fields[i].warn, s.fields[i].alarm, plain)} // a text is faint
+	return span{text, severity(r.cells[i].value, s.fields[i].warn, s.fields[i].alarm, plain)}
 }
 
 func (t *top) detailLines(width int) []line {
@@ -244,10 +216,11 @@ func (t *top) helpLines(width int) []line {
 	const labelWidth = 11
 	keys := [][2]string{
 		{"↑ ↓ j k", "Select or scroll. Page Up, Page Down, Home and End work too."},
-		{"enter esc", "Open a row, and go back."},
-		{"← → < >", "Sort by another column. c is CPU, m is memory and r reverses."},
-		{"/", "Filter by name, id, application, queue, user or runtime. A hub matches only names and ids, in their own case."},
-		{"g", "Group by application. Throttling, waits and MEM% are then the worst container's, and the rest are sums."},
+		{"enter esc", "Open a row, and go back. On a hub, a node opens to its containers and a queue to its applications."},
+		{"i", "Show all the figures of a row."},
+		{"← → < >", "Sort by another column, also one that had no room. c is CPU, m is memory and r reverses."},
+		{"/", "Filter. Each word must be in a row's name, workload, application, queue, user or runtime, in any case."},
+		{"g", "Group by application. Throttling, waits and MEM% are then the worst container's, and the rest are sums. On a hub, list nodes, applications or queues."},
 	}
 	if t.frame.past != nil {
 		keys = append(keys, replayKeys()...)
@@ -256,6 +229,7 @@ func (t *top) helpLines(width int) []line {
 	for _, f := range t.sheet().fields {
 		columns = append(columns, [2]string{f.title, f.help})
 	}
+	columns = append(columns, [2]string{"", "A column is left out where no row has its figure, and gives way to others while its rows are all alike."})
 	return slices.Concat([]line{bar("HELP", width, heading)}, labelled(keys, labelWidth, width, strong),
 		[]line{nil, bar("COLUMNS", width, heading)}, labelled(columns, labelWidth, width, strong))
 }
@@ -275,7 +249,7 @@ func (t *top) plainLines() (lines []string) {
 	var fields []int
 	var columns []table.Column
 	for i, f := range s.fields {
-		if f.name != trendField && (f.rank <= plainRank || f.name == o.name) {
+		if f.name != trendField && (f.name == o.name || f.rank <= plainRank && !f.rate && !f.repeats && (f.name != appNameField || s.interestOf(i) > empty)) {
 			fields, columns = append(fields, i), append(columns, table.Column{Title: f.title, Right: f.key != ""})
 		}
 	}

@@ -25,6 +25,7 @@ type Replay struct {
 	Start time.Time // zero for the beginning
 
 	snapshot *metric.Snapshot
+	counters counterLog
 	text     string
 	done     query // the last that was answered
 }
@@ -108,6 +109,10 @@ func (r *Replay) next(ctx context.Context, q query) (*frame, error) {
 	default:
 		<-ctx.Done()
 	}
+	var rates rates
+	if err == nil && r.snapshot != nil && (!q.once || q.order.byRate()) {
+		rates = r.rates(ctx, q.playback.seek != r.done.playback.seek)
+	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -115,7 +120,7 @@ func (r *Replay) next(ctx context.Context, q query) (*frame, error) {
 		return nil, err
 	}
 	s := r.snapshot
-	f := nodeFrame(s)
+	f := nodeFrame(s, rates)
 	f.open, f.past = q.open, &moment{s.MaxAge(), s.IntervalSeconds >= time.Minute.Seconds(), r.text}
 	for _, p := range s.Processes {
 		if p.Container == q.open {
@@ -126,6 +131,25 @@ func (r *Replay) next(ctx context.Context, q query) (*frame, error) {
 		f.processesErr = errors.New("the history has only the node's busiest, and none of those is in this container")
 	}
 	return f, nil
+}
+
+// rates looks up an earlier snapshot if the ones that were shown give no rates.
+func (r *Replay) rates(ctx context.Context, jumped bool) rates {
+	s := r.snapshot
+	if jumped {
+		r.counters = nil
+	}
+	if rates := r.counters.add(s); rates.known() {
+		return rates
+	}
+	back := time.Duration((float64(ticksPerReading(s)) - 0.5) * s.IntervalSeconds * float64(time.Second))
+	earlier, err := r.Past.Snapshot(ctx, s.Time.Add(-back), false)
+	if err != nil || earlier == nil || s.Time.Sub(earlier.Time) > back+s.MaxAge() {
+		return rates{} // the other figures are still of use
+	}
+	r.counters = nil
+	r.counters.add(earlier)
+	return r.counters.add(s)
 }
 
 // begin opens the snapshot that was current at the start. A view goes to the nearest if

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -21,14 +20,18 @@ type top struct {
 	frame   *frame
 	problem error // why the frame is not live
 	history history
+	columns columns
 
-	order   order
-	filter  string
-	typing  bool // keys go to the filter
-	grouped bool
-	app     string // the application whose containers are listed, if one is open
-	open    *row   // the row whose details are shown, as last seen
-	help    bool
+	order       order
+	filter      string
+	typing      bool // keys go to the filter
+	grouping    grouping
+	app         string    // the application whose containers are listed, if one is open
+	node        string    // the hub's node whose containers are listed, if one is open
+	queue       queueName // the hub's queue whose applications are listed, if one is open
+	outerFilter string    // that of the list from which the node or the queue was opened
+	open        *row      // the row whose details are shown, as last seen
+	help        bool
 
 	playback playback
 
@@ -37,23 +40,37 @@ type top struct {
 	scroll int    // first line shown of the details or the help; a value past the end follows the end
 	// The last rendering sets these.
 	page       int
-	lastScroll int      // the value of scroll that shows the end
-	sortable   []string // names of the fields in view that can be sorted by
+	lastScroll int // the value of scroll that shows the end
 }
 
+// A grouping says what a row of the list stands for.
+type grouping int
+
+const (
+	ungrouped grouping = iota // a container, or a hub's node
+	byApp
+	byQueue // only on a hub
+)
+
 func newTop(opts Options) *top {
-	return &top{order: order{cmp.Or(opts.Sort, "cpu"), opts.Reverse}, filter: table.Printable(opts.Filter), grouped: opts.Apps, page: 1}
+	t := &top{order: order{cmp.Or(opts.Sort, "cpu"), opts.Reverse}, filter: table.Printable(opts.Filter), node: opts.Node, columns: columns{}, page: 1}
+	if opts.Queues {
+		t.grouping = byQueue
+	} else if opts.Apps {
+		t.grouping = byApp
+	}
+	return t
 }
 
 // query says what the feed must know to make the next frame.
 func (t *top) query() (q query) {
 	if t.frame == nil || t.frame.cluster {
-		q.order, q.filter = t.order, t.filter
+		q.order, q.filter, q.queue, q.grouping = t.order, t.filter, t.queue, t.grouping
 	}
 	if t.open != nil && t.open.container != nil {
 		q.open = t.open.container.ID
 	}
-	q.playback = t.playback
+	q.node, q.playback = t.node, t.playback
 	return q
 }
 
@@ -68,10 +85,13 @@ func (t *top) receive(f *frame, err error) {
 	if f.past != nil && t.frame != nil && (f.time.Before(t.frame.time) || f.time.Sub(t.frame.time) > f.past.maxAge) {
 		t.history = nil // a trend would join two times that are far apart
 	}
-	if t.frame == nil || !f.time.Equal(t.frame.time) || err != nil {
-		t.history = t.history.extended(f.rows, f.apps)
+	if t.frame != nil && f.time.Equal(t.frame.time) && err == nil {
+		t.history = t.history.withoutNewest() // the frame has those figures again
 	}
-	t.frame = f
+	t.frame, t.history = f, t.history.extended(f.rows, f.apps, f.queues)
+	if err == nil {
+		t.columns.observe(f.time, f.rows, f.apps, f.queues)
+	}
 }
 
 // expire takes the figures off the screen once they are too old. It goes by the
@@ -83,7 +103,10 @@ func (t *top) expire(now time.Time) {
 }
 
 func (t *top) sheet() *sheet {
-	if t.grouped && t.app == "" {
+	switch {
+	case t.grouping == byQueue && t.frame.cluster:
+		return t.frame.queues
+	case t.grouping == byApp && t.app == "":
 		return t.frame.apps
 	}
 	return t.frame.rows
@@ -94,9 +117,9 @@ func (t *top) sortOrder() order { return t.sheet().usable(t.order) }
 
 // list returns the rows to show, and the index of the selected one.
 func (t *top) list() (rows []*row, cursor int) {
-	s, filter := t.sheet(), strings.ToLower(t.filter)
+	s, filter := t.sheet(), table.NewFilter(t.filter)
 	for i := range s.rows {
-		if r := &s.rows[i]; (t.app == "" || r.app == t.app) && (filter == "" || strings.Contains(strings.ToLower(r.search), filter)) {
+		if r := &s.rows[i]; (t.app == "" || r.app == t.app) && r.matches(filter) {
 			rows = append(rows, r)
 		}
 	}
@@ -135,7 +158,9 @@ func (t *top) press(event *tcell.EventKey) bool {
 	case r == '/':
 		t.typing = true
 	case r == 'g':
-		t.grouped, t.app, t.cursor = !t.grouped, "", ""
+		t.regroup()
+	case r == 'i':
+		t.inspect()
 	case r == 'r':
 		t.order, t.cursor = order{t.sortOrder().name, !t.sortOrder().reversed}, ""
 	case r == 'c':
@@ -189,35 +214,14 @@ func (t *top) edit(key *tcell.EventKey) {
 	t.cursor = ""
 }
 
-func (t *top) enter() {
-	rows, cursor := t.list()
-	if len(rows) == 0 {
-		return
-	}
-	if r := rows[cursor]; r.details == nil {
-		t.app, t.cursor = r.app, ""
-	} else {
-		t.open, t.scroll = r, 0
-	}
-}
-
-func (t *top) back() {
-	switch {
-	case t.help:
-		t.help, t.scroll = false, 0
-	case t.open != nil:
-		t.open = nil
-	case t.app != "":
-		t.app, t.cursor = "", "app "+t.app
-	default:
-		t.filter = ""
-	}
-}
-
-// shiftSort sorts by the next visible field to the left or right.
+// shiftSort sorts by the next field to the left or right, which brings it into view.
 func (t *top) shiftSort(by int) {
-	if names := t.sortable; len(names) > 0 {
-		next := (slices.Index(names, t.sortOrder().name) + by + len(names)) % len(names)
-		t.order, t.cursor = order{name: names[next]}, ""
+	s, current := t.sheet(), t.sortOrder().name
+	var fields []int
+	for _, c := range t.columns.choose(s, current) {
+		fields = append(fields, c.field)
 	}
+	slices.Sort(fields)
+	next := (slices.Index(fields, s.index(current)) + by + len(fields)) % len(fields)
+	t.order, t.cursor = order{name: s.fields[fields[next]].name}, ""
 }

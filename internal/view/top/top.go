@@ -15,18 +15,24 @@ import (
 
 // Options say how top starts.
 type Options struct {
-	Sort    string // one of [SortNames]
+	Sort    string // a text that [IsSortKey] accepts
 	Reverse bool
 	Filter  string
-	Apps    bool // group by application
+	Apps    bool   // group by application
+	Queues  bool   // list a hub's queues
+	Node    string // list the containers of this node of a hub
 }
 
-// Write writes one plain table, with whole names and no sparklines.
+// Write writes one plain table, with whole names and no sparklines. It has a rate of
+// disk or network only if it is sorted by that, since those take seconds to measure.
 func Write(ctx context.Context, w io.Writer, feed Feed, opts Options) error {
 	t := newTop(opts)
 	q := t.query()
 	q.once = true
 	f, err := feed.next(ctx, q)
+	for err == nil && q.order.byRate() && !f.hasRates && !f.cluster && f.past == nil {
+		f, err = feed.next(ctx, q)
+	}
 	if err != nil {
 		return err
 	}

@@ -17,10 +17,10 @@ import (
 	"jiffymon/metric"
 )
 
-// smallNode has an application of three containers, one of them inside
-// another, and a container with no figures.
 func TestMain(m *testing.M) { metrictest.Main(m) }
 
+// smallNode has an application of three containers, one of them inside
+// another, and a container with no figures.
 func smallNode() *metric.Snapshot {
 	container := func(id, app, parent string, cpu, mebibytes, throttled int) metric.Container {
 		return metric.Container{
@@ -41,7 +41,7 @@ func smallNode() *metric.Snapshot {
 
 func topOf(s *metric.Snapshot) *top {
 	t := newTop(Options{})
-	t.receive(nodeFrame(s), nil)
+	t.receive(nodeFrame(s, rates{}), nil)
 	return t
 }
 
@@ -49,7 +49,7 @@ func topOf(s *metric.Snapshot) *top {
 // in capitals is a special key.
 func (t *top) keys(text string) {
 	special := map[string]tcell.Key{
-		"ENTER": tcell.KeyEnter, "ESC": tcell.KeyEscape, "DOWN": tcell.KeyDown, "END": tcell.KeyEnd, "LEFT": tcell.KeyLeft, "ERASE": tcell.KeyBackspace,
+		"ENTER": tcell.KeyEnter, "ESC": tcell.KeyEscape, "DOWN": tcell.KeyDown, "END": tcell.KeyEnd, "LEFT": tcell.KeyLeft, "RIGHT": tcell.KeyRight, "ERASE": tcell.KeyBackspace,
 	}
 	for word := range strings.FieldsSeq(text) {
 		t.render(80, 24)
@@ -96,7 +96,7 @@ func TestTopSortsFiltersAndGroupsWithTheUnavailableLast(t *testing.T) {
 		"r":                  "idle,light,inner,busy,blind",
 		"m":                  "idle,light,busy,inner,blind",
 		"m r":                "inner,busy,light,idle,blind",
-		"LEFT":               "blind,busy,idle,inner,light",
+		"LEFT LEFT":          "blind,busy,idle,inner,light",
 		"/ LIq ERASE ENTER":  "light,blind",
 		"/ li ENTER ESC":     "busy,inner,light,idle,blind",
 		"g":                  "etl (4),idle",
@@ -115,19 +115,19 @@ func TestTopSortsFiltersAndGroupsWithTheUnavailableLast(t *testing.T) {
 func TestTopSumsAnApplicationOnceAndMarksWhatTheSumLacks(t *testing.T) {
 	top := topOf(smallNode())
 	top.keys("g")
-	wantAll(t, top.text(80, 24), "etl (4) 320.0+ ▇ - - 40.0 - 40.0Mi+ -")
+	wantAll(t, top.text(80, 24), "etl (4) yarn 320.0+ ▇ 40.0 40.0Mi+\n")
 }
 
 func TestTopSelectionFollowsItsRow(t *testing.T) {
 	top, later := topOf(smallNode()), smallNode()
 	top.keys("DOWN DOWN")
 	later.Containers[4].Metrics.CPUPerCorePercent = metric.Of(999)
-	top.receive(nodeFrame(later), nil)
+	top.receive(nodeFrame(later, rates{}), nil)
 	top.keys("ENTER")
 	wantAll(t, top.text(80, 24), "id light\n")
 
 	later.Containers = later.Containers[:4]
-	top.receive(nodeFrame(later), nil)
+	top.receive(nodeFrame(later, rates{}), nil)
 	wantAll(t, top.text(80, 24), "id light\n", "It has ended")
 }
 
@@ -164,13 +164,13 @@ func TestTopKeepsTheRowsButNoFigureAfterAFailure(t *testing.T) {
 	top := topOf(smallNode())
 	top.receive(nil, errors.New("refused\x1b[2J"))
 	got := top.text(80, 24)
-	if wantAll(t, got, "NOT LIVE: refused\ufffd1b[2J", "busy - ▇ - - - - - -"); strings.Contains(got, "300") {
+	if wantAll(t, got, "NOT LIVE: refused\ufffd1b[2J", "busy yarn - ▇ - -\n"); strings.Contains(got, "300") {
 		t.Errorf("an old figure is shown:\n%s", got)
 	}
 }
 
 func TestTopFitsAnyTerminalAndWritesOnlyPrintableText(t *testing.T) {
-	keys := rapid.SliceOfN(rapid.SampledFrom(strings.Fields("ENTER ESC DOWN END LEFT g r m ? / a > 日")), 0, 8)
+	keys := rapid.SliceOfN(rapid.SampledFrom(strings.Fields("ENTER ESC DOWN END LEFT RIGHT g i r m ? / a > 日")), 0, 8)
 	rapid.Check(t, func(t *rapid.T) {
 		s := metrictest.Snapshot().Draw(t, "snapshot")
 		for i := range s.Containers { // as a server that is not ours might send it
@@ -226,7 +226,7 @@ func TestWriteTopWaitsForRatesAndPrintsEveryRowWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := strings.Join(strings.Fields(out.String()), " ")
-	wantAll(t, got, "worker-7 5 containers", "MEM% light yarn 20.0", strings.Repeat("x", 100)+" yarn 300.0")
+	wantAll(t, got, "worker-7 5 containers", "OOM light yarn 20.0", strings.Repeat("x", 100)+" yarn 300.0")
 	if strings.Contains(got, "idle") {
 		t.Errorf("the filter let idle through: %s", got)
 	}
@@ -301,7 +301,7 @@ func BenchmarkTopFrameOf1000Containers(b *testing.B) {
 	s := metrictest.Busy(1000)
 	top := topOf(s)
 	for b.Loop() {
-		top.receive(nodeFrame(s), nil)
+		top.receive(nodeFrame(s, rates{}), nil)
 		top.render(200, 60)
 	}
 }
