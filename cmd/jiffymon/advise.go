@@ -82,6 +82,7 @@ func (c *adviseCommand) run(ctx context.Context, workload string) error {
 	if c.opts.Risk = c.riskPercent / 100; workload != "" {
 		c.opts.Wanted = func(name string) bool { return strings.Contains("/"+name+"/", "/"+strings.Trim(workload, "/")+"/") }
 	}
+	defer c.startProgress("Reading the past use").Stop()
 	past, name, err := c.open(ctx)
 	if err != nil {
 		return err
@@ -95,6 +96,7 @@ func (c *adviseCommand) run(ctx context.Context, workload string) error {
 	} else if answer, gaps = onlyNamed(advice, workload), advice.Gaps(); len(advice.Workloads) == 0 && (workload != "" || c.input != "" || c.format == "table") {
 		err = advise.ErrNoWorkload
 	}
+	c.progress.Stop()
 	switch {
 	case errors.Is(err, advise.ErrNoWorkload) && workload != "":
 		return fmt.Errorf("%s has no workload %q in that time. %s", name, workload, strings.Join(append(gaps, "With no name, advise lists them."), " "))
@@ -141,8 +143,9 @@ func (c *adviseCommand) open(ctx context.Context) (past advise.Past, name string
 	}
 	defer file.Close()
 	samples := advise.NewSamples(c.query)
-	if err := samples.ReadCSV(file); err != nil {
+	if err := samples.ReadCSV(c.watched(file)); err != nil {
 		return past, "", fmt.Errorf("%s: %w", c.input, err)
 	}
+	c.progress.Step("Working out the sizes")
 	return samples.Past(), c.input, nil
 }

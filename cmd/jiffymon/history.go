@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"jiffymon/internal/config"
+	"jiffymon/internal/diagnose"
 	"jiffymon/internal/history"
 	"jiffymon/internal/why"
 	"jiffymon/metric"
@@ -31,8 +32,9 @@ func newHistoryCommand(app *app) *cobra.Command {
 		Long: `History prints stored snapshots as sample prints live ones. An agent with a state
 directory keeps each for a day, and then the means and maxima of each minute.
 
-CONTAINER is an id or its start, a name, or a pod, application or job. With --pack,
-history writes a file that history, why and top read anywhere with --from.`,
+CONTAINER is an id or its start, a name, or a pod, application or job. NAMESPACE/POD
+tells pods of one name apart. With --pack, history writes a file that history,
+why and top read anywhere with --from.`,
 		Example: `  jiffymon history api --since 03:10 --until 03:15 --format csv
   jiffymon history --since 7d --resolution max --format json
   jiffymon history --since 03:00 --until 03:30 --pack incident.jiffymon`,
@@ -57,8 +59,28 @@ func (c *historyCommand) run(ctx context.Context, args []string) error {
 		if c.pack != "" {
 			return c.writePack(ctx)
 		}
-		return why.Snapshots(ctx, q.Source, q.Question, c.print)
+		return c.printAll(ctx)
 	})
+}
+
+func (c *historyCommand) printAll(ctx context.Context) error {
+	q, toFile := &c.question, isRegularFile(c.stdout)
+	var choices diagnose.Choices
+	err := why.Snapshots(ctx, q.Source, q.Question, func(s *metric.Snapshot) error {
+		if !toFile {
+			c.progress.Stop()
+		}
+		for i := 0; q.About != "" && i < len(s.Containers); i++ {
+			id := &s.Containers[i].Identity
+			choices.Add(id, diagnose.Closeness(id, q.About))
+		}
+		return c.print(s)
+	})
+	if note := choices.Note(q.About); err == nil && note != "" {
+		c.progress.Stop()
+		fmt.Fprintln(c.stderr, oneLine(note))
+	}
+	return err
 }
 
 // print says when a snapshot is of, where its format does not.
@@ -87,9 +109,11 @@ func (c *historyCommand) writePack(ctx context.Context) (err error) {
 		}()
 		out = file
 	}
+	c.progress.Step("Packing the history")
 	buffered := bufio.NewWriter(out)
 	first, last, err := history.Pack(ctx, buffered, q.Source, q.Query)
 	if err = errors.Join(err, buffered.Flush()); err == nil {
+		c.progress.Stop()
 		fmt.Fprintf(c.stderr, "Packed %s. It has the names of containers and of the busiest processes.\n", why.Period(first, last))
 	}
 	return err

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"net"
 	"net/url"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -26,9 +29,41 @@ func (r *remoteAccess) declare(flags *pflag.FlagSet) {
 	config.Var(flags, &r.tls.KeyFile, "from-key-file", "", file, "PEM key of that certificate")
 }
 
-// open returns a client of the agent or hub at a URL that --from gave.
+// serverType accepts the URL of an agent or a hub, or its host:port.
+func serverType() config.Type[string] {
+	server := config.URL()
+	parseURL := server.Parse
+	server.Accepts = "host:port, or " + server.Accepts
+	server.Parse = func(text string) (string, error) {
+		if text = strings.TrimSpace(text); !isHostPort(text) {
+			return parseURL(text)
+		}
+		_, err := parseURL("http://" + text)
+		return text, err
+	}
+	return server
+}
+
+func isHostPort(text string) bool {
+	host, port, err := net.SplitHostPort(text)
+	_, badPort := strconv.ParseUint(port, 10, 16)
+	return err == nil && badPort == nil && !strings.ContainsAny(host, "/?#")
+}
+
+// urlOf gives a host:port its scheme, which is https if there are certificates for it.
+func (r *remoteAccess) urlOf(from string) string {
+	switch {
+	case !isHostPort(from):
+		return from
+	case r.tls.CAFile != "" || r.tls.CertFile != "":
+		return "https://" + from
+	}
+	return "http://" + from
+}
+
+// open returns a client of the agent or hub that --from gave.
 func (r *remoteAccess) open(app *app, from string) (*top.Remote, error) {
-	server, err := url.Parse(from)
+	server, err := url.Parse(r.urlOf(from))
 	if err != nil || server.RawQuery != "" {
 		return nil, app.Invalid("from", "want a URL with no query")
 	}

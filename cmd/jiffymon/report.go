@@ -58,7 +58,7 @@ and, with prices, money. Those that left the most unused come first.`,
 	flags := cmd.Flags()
 	when := config.Time(time.Now()).OrEmpty()
 	config.ListVar(flags, &c.dirs, "state-dir", nil, config.Dir(), "state directory of an agent, or a copy of one (repeatable)")
-	config.ListVar(flags, &c.agents, "from", nil, config.URL(), "hub to read, or agent (repeatable)")
+	config.ListVar(flags, &c.agents, "from", nil, serverType(), "hub to read, or agent (repeatable)")
 	c.access.declare(flags)
 	grouping := config.Enum(report.ByContainer, report.ByApp, report.ByWorkload, report.ByUser, report.ByQueue)
 	parse := grouping.Parse
@@ -91,6 +91,7 @@ func (c *reportCommand) run(ctx context.Context) error {
 	if len(c.filters) > 0 {
 		c.opts.Wanted = func(id *metric.Identity) bool { return discover.MatchesEachField(c.filters, id) }
 	}
+	defer c.startProgress("Reading the records").Stop()
 	nodes, err := c.open(ctx)
 	if err != nil {
 		return err
@@ -198,7 +199,7 @@ func (c *reportCommand) ofNodes(nodes []reportSource) error {
 			}
 		}
 		if n.err == nil {
-			n.err = sums.Add(n.records, running)
+			n.err = sums.Add(c.counted(n.records), running)
 		}
 		switch {
 		case errors.Is(n.err, report.ErrSameLedger):
@@ -233,6 +234,7 @@ func (c *reportCommand) advise(sums *report.Report, source usage.Source) error {
 }
 
 func (c *reportCommand) write(sums *report.Report) error {
+	c.progress.Stop()
 	if missing := usage.DescribeMissing(sums.Missing()); missing != "" && c.format == "csv" {
 		c.Log.Warn("the report has a gap", "gap", missing)
 	}

@@ -9,13 +9,15 @@ import (
 
 	"jiffymon/internal/agent"
 	"jiffymon/internal/config"
+	"jiffymon/internal/progress"
 )
 
 // An app is what every command shares. Its Env is set before a command runs.
 type app struct {
 	agent.Env
-	stdout, stderr io.Writer // data, and everything else
-	started        bool      // the command line was understood
+	stdout, stderr io.Writer      // data, and everything else
+	progress       *progress.Line // nil unless a long read is shown
+	started        bool           // the command line was understood
 
 	configFile, logLevel, logFormat string
 }

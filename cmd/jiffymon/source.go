@@ -36,11 +36,21 @@ type historySource struct {
 }
 
 func (s *historySource) declare(flags *pflag.FlagSet, fromHelp string) {
-	urlOrFile := config.URL()
+	config.Var(flags, &s.dir, "state-dir", "", config.Path().OrEmpty(),
+		"state directory of an agent, or a copy of one (default: "+packagedStateDir+", or if that cannot be read the agent on "+packagedListen+")")
+	config.Var(flags, &s.from, "from", "", serverOrFileType().OrEmpty(), fromHelp)
+	s.access.declare(flags)
+}
+
+func serverOrFileType() config.Type[string] {
+	urlOrFile := serverType()
 	parseURL := urlOrFile.Parse
 	urlOrFile.Accepts += ", or a file that exists"
 	urlOrFile.Parse = func(text string) (string, error) {
 		if _, err := config.File().Parse(text); err == nil && !isURL(text) {
+			if isHostPort(text) {
+				return "./" + text, nil // or it would be taken for a server
+			}
 			return text, nil
 		}
 		if info, err := os.Stat(text); err == nil && info.IsDir() {
@@ -48,15 +58,12 @@ func (s *historySource) declare(flags *pflag.FlagSet, fromHelp string) {
 		}
 		return parseURL(text)
 	}
-	config.Var(flags, &s.dir, "state-dir", "", config.Path().OrEmpty(),
-		"state directory of an agent, or a copy of one (default: "+packagedStateDir+", or if that cannot be read the agent on "+packagedListen+")")
-	config.Var(flags, &s.from, "from", "", urlOrFile.OrEmpty(), fromHelp)
-	s.access.declare(flags)
+	return urlOrFile
 }
 
 func isURL(text string) bool { return strings.Contains(text, "://") }
 
-func (s *historySource) isFile() bool { return s.from != "" && !isURL(s.from) }
+func (s *historySource) isFile() bool { return s.from != "" && !isURL(s.from) && !isHostPort(s.from) }
 
 func (s *historySource) open(app *app) (err error) {
 	from := s.from
@@ -74,7 +81,7 @@ func (s *historySource) open(app *app) (err error) {
 		}
 		from = "http://" + packagedListen
 	}
-	if !isURL(from) {
+	if s.isFile() {
 		s.name, s.Source = from, history.File{Path: from, Logger: app.Log}
 		return nil
 	}
@@ -120,8 +127,12 @@ func (q *historyQuestion) ask(ctx context.Context, app *app, args []string, answ
 	if len(args) > 0 {
 		q.About = args[0]
 	}
+	defer app.startProgress("Reading the history").Stop()
 	if err := q.open(app); err != nil {
 		return err
+	}
+	if !q.isFile() || !q.Until.IsZero() { // where a file ends is not known beforehand
+		q.Progress = app.progress.Reach
 	}
 	if !q.Since.IsZero() || q.isFile() {
 		return q.explain(answer())

@@ -39,31 +39,63 @@ keys and the meaning of each column. When its output is not a terminal, it print
 one plain table.
 
 It samples by itself, or with --from shows what an agent or a hub knows. Where no
-container is named or found, it shows the machine's top-level process trees.
+container is named or found, it shows the machine's top-level process trees. From a
+hub it lists nodes, applications and queues, and a node opens to its containers.
 
 With --at it opens the history, where space plays, t and T step, ] and [ jump, and
 n and N go to the next and the last finding.`,
 		Example: `  jiffymon top
   jiffymon top --group --sort memory | head
   jiffymon top --at 03:12
-  jiffymon top --from http://127.0.0.1:14712`,
+  jiffymon top --from worker-7:14712 --sort write
+  jiffymon top --from hub:14713 --queues`,
 		Args: noArguments,
 		RunE: untilSignal(c.run),
 	}
 	flags := cmd.Flags()
 	declareSampling(flags, &c.sampling)
-	columns := config.Enum(top.SortNames()...)
-	columns.Name = "column"
 	c.source.declare(flags, "agent or hub to read instead of sampling, or a file of history --pack")
 	config.Var(flags, &c.at, "at", time.Time{}, config.Time(time.Now()).OrEmpty(), "open the history at this time")
-	config.Var(flags, &c.view.Sort, "sort", "cpu", columns, "column to sort by: "+strings.Join(top.SortNames(), ", "))
+	config.Var(flags, &c.view.Sort, "sort", "cpu", sortKeyType(), "column to sort by: its heading, or "+strings.Join(top.SortNames(), ", "))
 	config.Var(flags, &c.view.Reverse, "reverse", false, config.Bool(), "sort in the other direction")
-	config.Var(flags, &c.view.Filter, "filter", "", config.Text().OrEmpty(), "show only rows whose name, id, application, queue, user or runtime has this text")
+	config.Var(flags, &c.view.Filter, "filter", "", config.Text().OrEmpty(), "show only rows that have each of these words in their name, workload, application, queue, user or runtime")
 	config.Var(flags, &c.view.Apps, "group", false, config.Bool(), "add up the containers of each application")
+	config.Var(flags, &c.view.Queues, "queues", false, config.Bool(), "list the queues of the hub in --from")
+	config.Var(flags, &c.view.Node, "node", "", config.Text().OrEmpty(), "list the containers of this node of the hub in --from")
 	return cmd
 }
 
+func sortKeyType() config.Type[string] {
+	key := config.Enum(top.SortNames()...)
+	parseName := key.Parse
+	key.Name, key.Accepts = "column", key.Accepts+", or a column's heading"
+	key.Parse = func(text string) (string, error) {
+		if top.IsSortKey(text) {
+			return text, nil
+		}
+		return parseName(text)
+	}
+	return key
+}
+
+// checkHubView refuses the flags for a hub's lists where there can be no hub.
+func (c *topCommand) checkHubView() error {
+	live := c.source.from != "" && !c.source.isFile() && c.at.IsZero()
+	switch {
+	case c.view.Queues && (c.view.Apps || c.view.Node != ""):
+		return c.Invalid("queues", "want neither --group nor --node with it")
+	case c.view.Queues && !live:
+		return c.Invalid("queues", "it needs a hub in --from, and no --at")
+	case c.view.Node != "" && !live:
+		return c.Invalid("node", "it needs a hub in --from, and no --at")
+	}
+	return nil
+}
+
 func (c *topCommand) run(ctx context.Context, _ []string) error {
+	if err := c.checkHubView(); err != nil {
+		return err
+	}
 	if c.live() && isTerminal(c.stderr) {
 		var held heldLog
 		defer held.release(c.stderr, c.Log)

@@ -36,6 +36,33 @@ func TestPipedTopPrintsOneTableByItselfOrFromAnAgent(t *testing.T) {
 	}
 }
 
+func TestPipedTopListsAHubsQueuesAndTheContainersOfItsNode(t *testing.T) {
+	needLinux(t)
+	hub := startServer(t, "hub")
+	agent := startServer(t, "agent", "--discover=none", "--interval=50ms", fmt.Sprint("--pid=test=", os.Getpid()),
+		"--node-name=worker-7", "--heartbeat-url", hub.url, "--heartbeat-interval=100ms")
+	from := "--from=" + strings.TrimPrefix(hub.url, "http://")
+	eventually(t, "the hub knows the node", func() bool { return strings.Contains(jiffymon(t, "top", from).stdout, "worker-7") })
+	for _, c := range []struct {
+		args   string
+		status int
+		want   string
+	}{
+		{from + " --node worker-7 --sort MEM", exitDone, "\ntest "},
+		{from + " --queues", exitDone, "no queues"},
+		{from + " --node other", exitFailed, `the hub knows no node "other"`},
+		{from + " --sort nonsense", exitUsage, "or a column's heading"},
+		{from + " --queues --group", exitUsage, "neither --group nor --node"},
+		{"--node worker-7", exitUsage, "needs a hub"},
+		{"--queues --from " + agent.url, exitFailed, "only a hub lists queues"},
+		{"--node worker-7 --from " + agent.url, exitFailed, "it is not a hub"},
+	} {
+		if got := jiffymon(t, strings.Fields("top "+c.args)...); got.status != c.status || !strings.Contains(got.stdout+got.stderr, c.want) {
+			t.Errorf("%s: got %+v, want %q", c.args, got, c.want)
+		}
+	}
+}
+
 func TestHeldLogWritesItsFirstLinesOnReleaseAndCountsTheRest(t *testing.T) {
 	nodetest.Capped(t, 32, func(t *testing.T) {
 		var out strings.Builder

@@ -30,8 +30,8 @@ I/O, OOM kills, refused forks, growth towards a limit and idle GPUs. It names a
 culprit only where the figures show one.
 
 CONTAINER is an id or its start, a name, or a pod, application or job, running or
-ended. Without it, why covers the node. From a hub it lists the findings of the
-whole cluster by application.`,
+ended. NAMESPACE/POD tells pods of one name apart. Without it, why covers the node.
+From a hub it lists the findings of the whole cluster by application.`,
 		Example: `  jiffymon why
   jiffymon why api --since 03:00 --until 03:30
   jiffymon why application_1410901177871_0001 --from http://hub:14713`,
@@ -50,6 +50,9 @@ func (c *whyCommand) answer(ctx context.Context) error {
 	report, err := why.Ask(ctx, q.Source, q.Question)
 	if errors.Is(err, top.ErrNotFound) {
 		report, err = why.Recent(ctx, q.remote, q.name, q.Question)
+	}
+	if err == nil {
+		c.progress.Stop()
 	}
 	switch {
 	case err != nil:
