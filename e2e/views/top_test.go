@@ -19,15 +19,15 @@ var colourCode = regexp.MustCompile(`\x1b\[(\d+;)*([349][0-7]|[34]8)[;:m]`)
 func TestTopWith1000Containers(t *testing.T) {
 	t.Parallel()
 	term := newTerminal(t, 80, 24, nil, append([]string{"top"}, crowd(t)...)...)
-	term.await(`^worker-7  1000 containers`, `CPU%▼ TREND +NODE% +YARN% +THRT% +WAIT% +MEM +LIMIT\n(.*\n)*.*/app +\d+\.\d +[▁-█]{3}`, `1-17 of 1000$`)
+	term.await(`^worker-7  1000 containers`, `CPU%▼ TREND +THRT% +MEM +LIMIT( +MEM%)?\n(.*\n)*.*/app +\d+\.\d +[▁-█]{3}`, `1-17 of 1000$`)
 	term.keep("80x24")
 	term.press("End")
 	term.await(`984-1000 of 1000$`)
 
 	term.press("/", "odd/", "Enter", "m")
-	term.await(`MEM▼`, `\x{fffd}1b`, `long .* - +512Mi\n\n`, `1-9 of 9$`)
+	term.await(`MEM▼`, `\x{fffd}1b`, `long .* - +512Mi.*\n\n`, `1-9 of 9$`)
 	term.press("r")
-	term.await(`MEM▲`, `long .* - +512Mi\n\n`)
+	term.await(`MEM▲`, `long .* - +512Mi.*\n\n`)
 	term.keep("80x24-hostile")
 	term.press("End", "Enter")
 	term.await(`^runtime cgroup`)
@@ -41,7 +41,7 @@ func TestTopWith1000Containers(t *testing.T) {
 	term.await(regexp.QuoteMeta(markup), `\x{fffd}1b\[2J\x{fffd}1b\]2;pwned`, `日本語のコンテナの名前`, `accent`)
 	term.keep("200x60-hostile")
 	term.press("BSpace", "c")
-	term.await(`CPU%▼.*THREADS$`, `1-53 of 1000$`)
+	term.await(`CPU%▼.*NODE% +YARN%.*THREADS$`, `1-53 of 1000$`)
 	term.keep("200x60")
 
 	term.resize(80, 24)
@@ -109,6 +109,25 @@ func TestTopFromAHubThatWantsAToken(t *testing.T) {
 	term.press("g", "c", "/", "-77", "Enter")
 	term.await(`^APPLICATION.*\njob-770 .*230\.0`, `1-10 of 10$`)
 	term.keep("80x24-applications")
+	term.press("BSpace", "g")
+	term.await(`^QUEUE +.*APPS.*\n.* 1000 `)
+	term.keep("80x24-queues")
+	term.press("Enter")
+	term.await(`^queue: `, `^APPLICATION`, `of 1000$`)
+}
+
+func TestTopOpensANodeOfAHub(t *testing.T) {
+	t.Parallel()
+	hub := rig.Serve(t, rig.Command(t, "hub"))
+	rig.Serve(t, rig.Command(t, "agent", "--discover=none", fmt.Sprint("--pid=tests=", os.Getpid()),
+		"--node-name=worker-7", "--heartbeat-url", hub.URL, "--heartbeat-interval=1s"))
+	term := newTerminal(t, 140, 40, nil, "top", "--from", strings.TrimPrefix(hub.URL, "http://"))
+	term.await(`^worker-7 +live`)
+	term.press("Enter")
+	term.await(`^worker-7  1 container`, `READ/s +WRITE/s`, `^tests +process +<?\d.*B\b`)
+	term.keep("140x40-node-of-hub")
+	term.press("BSpace")
+	term.await(`^worker-7 +live`)
 }
 
 // The picture of this test is docs/top.png.
@@ -145,8 +164,8 @@ func TestTopOnRealCgroups(t *testing.T) {
 		}
 		w.Resume()
 	}
-	term := newTerminal(t, 104, 14, nil, "top", "--node-name=worker-7", "--cgroup-root", cgroups.Root, "--kubernetes-log-dir", links, "--yarn-cpu-limit=80")
-	term.await(`7 containers`, `^etl-0/spark .*[▁-█]{8} +[\d.]+ +[\d.]+ +[1-9][\d.]+ .* 2[23]\dMi +256Mi`)
+	term := newTerminal(t, 104, 14, nil, "top", "--node-name=worker-7", "--cgroup-root", cgroups.Root, "--kubernetes-log-dir", links)
+	term.await(`7 containers`, `^etl-0/spark .*[▁-█]{8} .* 0\.30 +[1-9][\d.]+ .* 2[23]\dMi +256Mi`)
 	term.keep("top")
 	term.resize(104, 24)
 	term.press("/", "etl", "Enter", "Enter")
