@@ -208,6 +208,7 @@ paths:
         - *until
         - {name: container, in: query, description: A whole id, schema: {type: string, example: ends}}
         - $ref: "#/components/parameters/q"
+        - {name: seq, in: query, description: "That of the one record to give, whatever the times", schema: {type: integer, minimum: 1}}
         - &hundred {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
       responses:
         "200":
@@ -220,6 +221,7 @@ paths:
                 properties:
                   ended: {type: array, items: {$ref: "#/components/schemas/Record"}}
                   more: {type: boolean, description: There may be earlier ones}
+                  searched_to: {type: string, format: date-time, description: "Where the search stopped, if it was too long"}
         <<: *historyErrors
   /api/v1/advice:
     get:
@@ -335,6 +337,7 @@ paths:
         - {name: runtime, in: query, schema: {type: string}}
         - {name: queue, in: query, description: This queue or one below it, schema: {type: string}}
         - {name: user, in: query, schema: {type: string}}
+        - {name: id, in: query, schema: {type: string}}
       responses:
         "200":
           description: A page of applications
@@ -878,6 +881,7 @@ components:
             runtime: {type: string}
             parent: {type: string, description: "The YARN queue whose figures include this one's, or empty"}
             apps: {type: integer}
+            lacks_stale_nodes: {type: boolean, description: "Some of its containers are on stale nodes, so its figures are lower bounds"}
 
     Candidates:
       type: object

@@ -43,6 +43,8 @@ type HeartbeatOptions struct {
 	Findings FindingSource
 	// Summaries are sent to the receivers that ask for them, as hubs do.
 	Summaries SummarySource
+	// WithholdSnapshots refuses a hub that asks for the node's containers.
+	WithholdSnapshots bool
 	// Version is the agent's.
 	Version string
 	Logger  *slog.Logger

@@ -110,7 +110,7 @@ func (r *receiver) send(ctx context.Context, s *metric.Snapshot) time.Duration {
 	if err == nil {
 		answer, err = r.post(ctx, r.url, body)
 	}
-	if err == nil && answer.header.Get(metric.WantsSnapshotHeader) != "" {
+	if err == nil && answer.header.Get(metric.WantsSnapshotHeader) != "" && !r.opts.WithholdSnapshots {
 		r.relay(ctx, s)
 	}
 	if position := answer.header.Get(usage.PositionHeader); err == nil && position != "" && r.opts.Summaries != nil {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"jiffymon/internal/metrictest"
@@ -28,6 +29,24 @@ func TestASnapshotThatCannotBeRelayedIsLoggedOnce(t *testing.T) {
 		}
 		if got := log.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, want) {
 			t.Errorf("want %q once in\n%s", want, got)
+		}
+	}
+}
+
+func TestAGuardedSnapshotIsNotRelayed(t *testing.T) {
+	for withheld, want := range map[bool]int32{false: 2, true: 1} {
+		var posts atomic.Int32
+		hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			posts.Add(1)
+			w.Header().Set(metric.WantsSnapshotHeader, "1")
+		}))
+		defer hub.Close()
+		sender, err := NewHeartbeatSender(nil, HeartbeatOptions{URLs: []string{hub.URL}, WithholdSnapshots: withheld})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if sender.receivers[0].send(t.Context(), metrictest.Busy(1)); posts.Load() != want {
+			t.Errorf("withheld %v: %d posts", withheld, posts.Load())
 		}
 	}
 }

@@ -24,6 +24,9 @@ func TestInvestigatingACluster(t *testing.T) {
 	b.CheckView("nodes", "main > section:first-of-type", "worker-2")
 	b.Await("#stale tbody", " ago")
 	b.Await(".tile", "Containers7")
+	b.Follow("#stale tbody a", "worker-2")
+	b.Await("main", "stopped sending heartbeats")
+	b.Await("#findings", "is not known") // and no all-clear
 
 	// Each view leads to the next, by keyboard.
 	for _, step := range []struct{ link, text, view, selector, want string }{

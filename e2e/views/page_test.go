@@ -49,6 +49,8 @@ func TestInvestigatingANode(t *testing.T) {
 	if b.Await(".range", "Zoom out"); b.Eval("location.hash") != zoomed {
 		t.Errorf("a reload went from %s to %s", zoomed, b.Eval("location.hash"))
 	}
+	b.Open(agent.URL + "/#since=2026-01-01T00:00:00Z&until=2026-01-01T01:00:00Z")
+	b.Await("#findings", "Nothing is known of this time")
 	b.Follow(".range a", "15m")
 
 	// From here on only the keyboard is used.
@@ -67,6 +69,10 @@ func TestInvestigatingANode(t *testing.T) {
 	b.Press("Enter")
 	b.CheckView("record", ".tile", "OOM kills")
 	b.Await(".subject", "ended")
+	b.Follow(".range a", "Earlier") // a time before its end is still of that run
+	b.Follow(".range a", "Earlier")
+	b.Reload()
+	b.Await(".tile", "Peak memory64")
 
 	b.TabTo("header a", "Workloads")
 	b.Press("Enter")

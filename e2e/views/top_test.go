@@ -130,7 +130,6 @@ func TestTopOpensANodeOfAHub(t *testing.T) {
 	term.await(`^worker-7 +live`)
 }
 
-// The picture of this test is docs/top.png.
 func TestTopOnRealCgroups(t *testing.T) {
 	t.Parallel()
 	cgroups, links := nodetest.NewCgroups(t), t.TempDir()

@@ -71,6 +71,9 @@ func testAdvice(t *testing.T, c *cluster) {
 		if reserved, _ := w.Metrics["reserved_memory_bytes"].Float(); metric.Of(reserved) != advised[w.Name] || !(reserved <= 2<<30) {
 			t.Errorf("%s had 4 GiB, was advised %v, and then got %v", w.Name, advised[w.Name], reserved)
 		}
+		if again, _ := w.Metrics["advised_memory_bytes"].Float(); !(again <= 2<<30) {
+			t.Errorf("%s ran with %v, and is now advised %v", w.Name, advised[w.Name], again)
+		}
 	}
 	t.Run("Console", func(t *testing.T) { testConsole(t, agent.Server, hub) })
 }

@@ -23,6 +23,7 @@ func (r *request) yarn(peakVirtual metric.Value) {
 	framework, role, m := r.setup.Get(metric.LabelFramework), r.setup.Get(metric.LabelRole), r.memory
 	properties, prefix := yarnProperties[[2]string{framework, role}], sparkPrefixes[role]
 	isSpark := framework == "spark" && prefix != ""
+	peakVirtual = peakVirtual.Add(r.number(metric.LabelJVMHeap).Or(metric.Of(0)))
 	// What has been enough for its address space will do again.
 	ratio, enough := r.number(metric.LabelVirtualRatio), m.Reserved
 	if usage.Exceeds(peakVirtual, m.Reserved.Mul(ratio)) {

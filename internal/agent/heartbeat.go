@@ -11,6 +11,7 @@ import (
 func (s *Settings) HeartbeatOptions(env *Env) (publish.HeartbeatOptions, error) {
 	opts := s.Heartbeat
 	opts.Version, opts.Logger = env.Version, env.Log
+	opts.WithholdSnapshots = s.WebConfigFile != "" // which guards them on the agent's own port
 	tokens, err := env.Tokens("token-file", s.TokenFile)
 	if err != nil {
 		return opts, err

@@ -25,8 +25,13 @@ const (
 // An adviser keeps the advice for all workloads for a while.
 type adviser struct {
 	source usage.Source
-	turn   chan struct{} // whoever holds it may use the rest
+	turn   chan struct{} // whoever holds it may use last
+	last   *outcome
+}
+
+type outcome struct {
 	advice *advise.Advice
+	err    error
 	made   time.Time
 }
 
@@ -44,30 +49,27 @@ func AdviceRoute(source usage.Source, log *slog.Logger) http.Handler {
 	return route(log, a.answer, "workload", "queue", "q", "sort", "limit")
 }
 
-func (a *adviser) current(ctx context.Context) (*advise.Advice, time.Time, error) {
+// current goes on with a calculation whose reader has left, since the next one will want it.
+func (a *adviser) current(ctx context.Context) (*outcome, error) {
 	select {
 	case a.turn <- struct{}{}:
 		defer func() { <-a.turn }()
 	case <-ctx.Done():
-		return nil, time.Time{}, ctx.Err()
+		return nil, ctx.Err()
 	}
-	if a.advice != nil {
-		return a.advice, a.made, nil
+	if a.last == nil {
+		o := &outcome{made: time.Now()}
+		o.advice, o.err = advise.Advise(advise.PastOf(a.source, usage.Query{Since: o.made.AddDate(0, 0, -adviceDays)}), advise.Options{Risk: adviceRisk})
+		if a.last = o; errors.Is(o.err, usage.ErrTooMuch) {
+			o.err = refusal{http.StatusUnprocessableEntity, errors.New("there are too many workloads for this page: use jiffymon advise")}
+		}
+		time.AfterFunc(max(2*time.Second, adviceKeptFor*time.Since(o.made)), func() {
+			a.turn <- struct{}{}
+			a.last = nil
+			<-a.turn
+		})
 	}
-	began := time.Now()
-	advice, err := advise.Advise(advise.PastOf(a.source, usage.Query{Since: began.AddDate(0, 0, -adviceDays)}), advise.Options{Risk: adviceRisk})
-	if errors.Is(err, usage.ErrTooMuch) {
-		return nil, began, refusal{http.StatusUnprocessableEntity, errors.New("there are too many workloads for this page: use jiffymon advise")}
-	} else if err != nil {
-		return nil, began, err
-	}
-	a.advice, a.made = advice, began
-	time.AfterFunc(max(2*time.Second, adviceKeptFor*time.Since(began)), func() {
-		a.turn <- struct{}{}
-		a.advice = nil
-		<-a.turn
-	})
-	return advice, began, nil
+	return a.last, a.last.err
 }
 
 func (a *adviser) answer(ctx context.Context, q query) (any, error) {
@@ -75,7 +77,7 @@ func (a *adviser) answer(ctx context.Context, q query) (any, error) {
 	if _, known := new(advise.Workload).Figure(key); !known && key != "name" && q.Has("sort") {
 		return nil, refusal{http.StatusBadRequest, errors.New("sort: want name or the key of a figure, after a - for the greatest first")}
 	}
-	advice, made, err := a.current(ctx)
+	o, err := a.current(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +87,7 @@ func (a *adviser) answer(ctx context.Context, q query) (any, error) {
 	}
 	var rows []row
 	filter, queue := table.NewFilter(q.Get("q")), q.Get("queue")
-	for _, w := range advice.Workloads {
+	for _, w := range o.advice.Workloads {
 		if (!q.Has("workload") || w.Name == q.Get("workload")) && (queue == "" || w.Queue == queue || w.Runtime == metric.YARN && strings.HasPrefix(w.Queue, queue+".")) &&
 			filter.Matches(w.Name, w.Queue, string(w.Runtime)) {
 			rank, _ := w.Figure(key)
@@ -103,7 +105,7 @@ func (a *adviser) answer(ctx context.Context, q query) (any, error) {
 		}
 		return table.Descending(a.rank, b.rank)
 	})
-	page := advicePage{advice, made.UTC(), adviceDays, len(rows), []*advise.Workload{}}
+	page := advicePage{o.advice, o.made.UTC(), adviceDays, len(rows), []*advise.Workload{}}
 	for _, r := range rows[:min(len(rows), q.limit)] {
 		page.Workloads = append(page.Workloads, r.Workload)
 	}

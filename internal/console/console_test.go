@@ -97,6 +97,7 @@ func TestEndedListsTheLatestOfARangeThatMatch(t *testing.T) {
 	}
 	for query, want := range map[string]string{
 		"limit=2": "[job-599 job-598] true", between(10, 12): "[job-12 job-11 job-10] false", "container=job-0": "[job-0] false",
+		"seq=8&container=job-7": "[job-7] false", "seq=8&container=job-9": "[] false",
 		between(0, 60) + "&q=JOB-5+4": "[job-54] false", between(-9, -1): "[] false",
 	} {
 		var page endedPage
@@ -113,5 +114,23 @@ func TestEndedListsTheLatestOfARangeThatMatch(t *testing.T) {
 		if w := get(EndedRoute(ring, quiet), query); w.Code != http.StatusBadRequest {
 			t.Errorf("%s: got %d", query, w.Code)
 		}
+	}
+}
+
+func TestTheHeaviestUserShowsHoweverManyCameBeforeIt(t *testing.T) {
+	const jobs = 3 * maxUsers
+	c, node := &chart{snapshots: make([]int, 1), sums: map[string][]sum{}}, newNodeChart()
+	for i := range jobs + 2 {
+		container := metric.Container{Identity: metric.Identity{ID: fmt.Sprint(min(i, jobs)), Runtime: metric.Process}}
+		if container.Metrics.CPUPerCorePercent = metric.Of(1); i >= jobs {
+			container.Metrics.CPUPerCorePercent = metric.Of(100 * (jobs + 2) / 2)
+		}
+		if i > jobs {
+			container.Workload = "named late"
+		}
+		node.add(c, 0, &metric.Snapshot{Time: time.Unix(int64(i+1000), 0), IntervalSeconds: 1, Containers: []metric.Container{container}})
+	}
+	if node.finish(c); c.CPUUsers[0].Name != "named late" || c.CPUUsers[0].Values[0] != metric.Of(1) || len(node.users) > maxUsers+2 {
+		t.Errorf("got %s of %d", text(c.CPUUsers), len(node.users))
 	}
 }

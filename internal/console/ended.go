@@ -2,9 +2,11 @@ package console
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"jiffymon/internal/view/table"
@@ -31,11 +33,31 @@ type endedPage struct {
 	Ended []metric.Record `json:"ended"`
 	// More says that there may be earlier ones in the range.
 	More bool `json:"more"`
+	// SearchedTo is set if the search stopped for its length, and is the end of the last record that it read.
+	SearchedTo time.Time `json:"searched_to,omitzero"`
 }
 
 // EndedRoute returns /api/v1/ended.
 func EndedRoute(l Ledger, log *slog.Logger) http.Handler {
-	return route(log, func(ctx context.Context, q query) (any, error) { return latestRecords(ctx, l, q) }, "since", "until", "limit", "container", "q")
+	return route(log, func(ctx context.Context, q query) (any, error) {
+		if q.Has("seq") {
+			return oneRecord(l, q)
+		}
+		return latestRecords(ctx, l, q)
+	}, "since", "until", "limit", "container", "q", "seq")
+}
+
+func oneRecord(l Ledger, q query) (*endedPage, error) {
+	seq, _ := strconv.ParseUint(q.Get("seq"), 10, 64)
+	if seq == 0 {
+		return nil, refusal{http.StatusBadRequest, errors.New("seq: want a number from 1")}
+	}
+	page := &endedPage{Ended: []metric.Record{}}
+	records, err := l.After(seq-1, 1)
+	if len(records) > 0 && records[0].Seq == seq && (!q.Has("container") || records[0].ID == q.Get("container")) {
+		page.Ended = records
+	}
+	return page, err
 }
 
 // latestRecords reads a ledger backwards from the end of a range.
@@ -61,7 +83,9 @@ func latestRecords(ctx context.Context, l Ledger, q query) (*endedPage, error) {
 		if len(records) > 0 && records[0].End.Before(q.since.Add(-maxRecordDelay)) || isOldest(l, records, last) {
 			break
 		}
-		last, searched = first, searched+batch
+		if last, searched = first, searched+batch; searched >= maxSearched && last > 0 && len(page.Ended) < q.limit && len(records) > 0 {
+			page.SearchedTo = records[0].End
+		}
 	}
 	slices.SortStableFunc(page.Ended, func(a, b metric.Record) int { return b.End.Compare(a.End) })
 	page.Ended, page.More = page.Ended[:min(len(page.Ended), q.limit)], page.More || len(page.Ended) > q.limit

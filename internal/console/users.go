@@ -13,8 +13,8 @@ import (
 
 const (
 	topUsers = 6
-	// maxUsers bounds those that are told apart, at 6 KiB each.
-	maxUsers = 2000
+	// maxUsers bounds those that have ended and are still told apart. Each user takes 6 KiB.
+	maxUsers = 1000
 )
 
 // A User is a workload, or a container that has none. What runs inside it is left out of its values.
@@ -34,7 +34,7 @@ type user struct {
 // A member is a container of the last snapshot.
 type member struct {
 	id, workload string
-	user         *user // nil if there was no room
+	user         *user
 	cpuSeconds   metric.Value
 }
 
@@ -95,6 +95,9 @@ func (n *nodeChart) add(c *chart, step int, s *metric.Snapshot) {
 
 // follow makes the members those of a snapshot. Both are in the order of their ids.
 func (n *nodeChart) follow(s *metric.Snapshot, steps int) {
+	if len(n.users) >= maxUsers+len(n.members) {
+		n.dropSmallest()
+	}
 	old := n.members
 	n.members, n.spare = n.spare[:0], old
 	for i := range s.Containers {
@@ -108,19 +111,56 @@ func (n *nodeChart) follow(s *metric.Snapshot, steps int) {
 		}
 		name := cmp.Or(c.Workload, c.DisplayName())
 		u := n.users[name]
-		if u == nil && len(n.users) < maxUsers {
+		if u == nil {
 			u = &user{name: name, container: c.ID, steps: make([][2]float64, steps)}
 			n.users[name] = u
-		} else if u != nil && u.container != c.ID {
+		} else if u.container != c.ID {
 			u.container = ""
 		}
-		n.members = append(n.members, member{id: c.ID, workload: c.Workload, user: u})
+		m := member{id: c.ID, workload: c.Workload, user: u}
+		if len(old) > 0 && old[0].id == c.ID {
+			m.cpuSeconds = old[0].cpuSeconds
+			if unnamed := old[0].user; old[0].workload == "" && unnamed != u && unnamed.container == c.ID {
+				u.absorb(unnamed) // its workload came a moment after it did
+				delete(n.users, unnamed.name)
+			}
+		}
+		n.members = append(n.members, m)
 	}
+}
+
+func (u *user) absorb(other *user) {
+	for resource := range u.total {
+		u.total[resource] += other.total[resource]
+		for step := range u.steps {
+			u.steps[step][resource] += other.steps[step][resource]
+		}
+	}
+}
+
+// dropSmallest makes room, by forgetting the users that have ended and are not among the largest.
+func (n *nodeChart) dropSmallest() {
+	keep := map[*user]bool{}
+	for _, m := range n.members {
+		keep[m.user] = true
+	}
+	for resource := range 2 {
+		for _, u := range n.ranked(resource)[:maxUsers/8] {
+			keep[u] = true
+		}
+	}
+	maps.DeleteFunc(n.users, func(_ string, u *user) bool { return !keep[u] })
+}
+
+func (n *nodeChart) ranked(resource int) []*user {
+	return slices.SortedFunc(maps.Values(n.users), func(a, b *user) int {
+		return cmp.Or(cmp.Compare(b.total[resource], a.total[resource]), cmp.Compare(a.name, b.name))
+	})
 }
 
 // count moves an amount to a member from the container whose figures include it.
 func (n *nodeChart) count(m *member, parent string, step, resource int, amount float64) {
-	if !(amount > 0) || m.user == nil {
+	if !(amount > 0) {
 		return
 	}
 	m.user.steps[step][resource] += amount
@@ -128,7 +168,7 @@ func (n *nodeChart) count(m *member, parent string, step, resource int, amount f
 	if parent == "" {
 		return
 	}
-	if at, found := slices.BinarySearchFunc(n.members, parent, func(m member, id string) int { return cmp.Compare(m.id, id) }); found && n.members[at].user != nil {
+	if at, found := slices.BinarySearchFunc(n.members, parent, func(m member, id string) int { return cmp.Compare(m.id, id) }); found {
 		n.members[at].user.steps[step][resource] -= amount
 		n.members[at].user.total[resource] -= amount
 	}
@@ -136,9 +176,7 @@ func (n *nodeChart) count(m *member, parent string, step, resource int, amount f
 
 func (n *nodeChart) finish(c *chart) {
 	for resource, list := range [...]*[]User{&c.CPUUsers, &c.MemoryUsers} {
-		ranked := slices.SortedFunc(maps.Values(n.users), func(a, b *user) int {
-			return cmp.Or(cmp.Compare(b.total[resource], a.total[resource]), cmp.Compare(a.name, b.name))
-		})
+		ranked := n.ranked(resource)
 		for _, u := range ranked[:min(len(ranked), topUsers)] {
 			out := User{Name: u.name, Container: u.container}
 			for step, amounts := range u.steps {

@@ -65,6 +65,7 @@ var appSchema = &schema[*appRow]{
 	fields: map[string]func(*appRow, string) bool{
 		"runtime": func(a *appRow, want string) bool { return string(a.Runtime) == want },
 		"queue":   func(a *appRow, want string) bool { return a.queue().within(want) },
+		"id":      func(a *appRow, want string) bool { return a.ID == want },
 		"user":    func(a *appRow, want string) bool { return a.User == want },
 	},
 	encode: func(a *appRow, _ time.Time) ([]byte, error) {
@@ -95,7 +96,8 @@ var queueSchema = &schema[*queueRow]{
 			Runtime metric.Runtime `json:"runtime"`
 			Parent  string         `json:"parent"`
 			Apps    int32          `json:"apps"`
-		}{q.name, q.runtime, q.parent(), q.apps}, &q.usage)
+			Partial bool           `json:"lacks_stale_nodes"`
+		}{q.name, q.runtime, q.parent(), q.apps, q.staleShares > 0}, &q.usage)
 	},
 }
 

@@ -66,8 +66,8 @@ func (s queueSet) remove(k queueKey) {
 // A queueRow sums the applications in a queue and in those below it.
 type queueRow struct {
 	queueKey
-	apps  int32
-	usage metric.Usage
+	apps, staleShares int32
+	usage             metric.Usage
 	// The same, over only the applications that are in the queue itself.
 	ownApps  int32
 	ownUsage metric.Usage
@@ -93,7 +93,7 @@ func (s queueSums) rows() []*queueRow {
 	}
 	rows := make([]*queueRow, 0, len(whole))
 	for k, sum := range whole {
-		row := &queueRow{queueKey: k, apps: sum.apps, usage: sum.usage()}
+		row := &queueRow{queueKey: k, apps: sum.apps, staleShares: sum.staleShares, usage: sum.usage()}
 		if own := s[k]; own != nil {
 			row.ownApps, row.ownUsage = own.apps, own.usage()
 		}

@@ -86,7 +86,7 @@ func (h *Hub) serveContainers(w http.ResponseWriter, request *http.Request) *ref
 	case <-request.Context().Done():
 		return refuse(silent, "the request was cancelled") // the client may still listen, and must not get an empty 200
 	case <-time.After(relayTimeout):
-		return refuse(silent, "the node's agent has not sent its containers: it is an older release, has too many, or sends heartbeats too seldom")
+		return refuse(silent, "the node's agent has not sent its containers: it has a --web-config-file, is an older release, has too many, or sends heartbeats too seldom")
 	}
 	defer h.relayedOut.Add(-int64(len(r.snapshot)))
 	if h.relayedOut.Add(int64(len(r.snapshot))) > relayedBytes {

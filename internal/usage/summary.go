@@ -46,7 +46,7 @@ const (
 	P95CPU // over the life of one that has ended
 	PeakMemory
 	MostMemory  // that the peak can have been
-	PeakVirtual // of YARN's containers
+	PeakVirtual // of YARN's containers, less a heap of known size, which may differ from run to run
 	KilledAt    // the memory that was not enough
 
 	// These are the latest.

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"maps"
+	"strconv"
 	"time"
 
 	"jiffymon/metric"
@@ -186,7 +187,8 @@ func (t *tally) tell(rec *metric.Record, summarise func(*metric.Record) Summary,
 	if s.Samples = p.cpu; len(p.cpu) > 0 && (s.Count(Ended) == 0 || isLong) {
 		s.Figures[P95CPU] = metric.Value{}
 	}
-	s.Figures[PeakVirtual] = p.peakVirtual
+	heap, _ := strconv.ParseFloat(rec.Labels[metric.LabelJVMHeap], 64) // 0 unless it is a size
+	s.Figures[PeakVirtual] = p.peakVirtual.Sub(metric.Of(heap)).Max(metric.Of(0))
 	if s.describe(rec); p.hostsCPU {
 		s.omitCPU()
 	} else if p.hostsMemory {

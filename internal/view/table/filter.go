@@ -27,10 +27,11 @@ func (f Filter) Matches(names ...string) bool {
 	return true
 }
 
-// MatchesContainer is [Filter.Matches] for the names that are shown of a container, and for the start of its id.
+// MatchesContainer is [Filter.Matches] for the names that are shown of a container, for the start of its id, and for its application's whole id.
 func (f Filter) MatchesContainer(id *metric.Identity) bool {
 	for i, word := range f {
-		if (len(word) < leastIDPrefix || !strings.HasPrefix(id.ID, word)) && !f[i:i+1].Matches(id.DisplayName(), id.Workload, id.Queue, id.User, string(id.Runtime), id.Labels[metric.LabelAppName], shownApp(id)) {
+		if (len(word) < leastIDPrefix || !strings.HasPrefix(id.ID, word)) && !strings.EqualFold(word, id.App) &&
+			!f[i:i+1].Matches(id.DisplayName(), id.Workload, id.Queue, id.User, string(id.Runtime), id.Labels[metric.LabelAppName], shownApp(id)) {
 			return false
 		}
 	}

@@ -37,7 +37,8 @@ func TestAFilterMatchesWhatIsShownOfAContainerAndALongStartOfItsID(t *testing.T)
 		{pod, hash[1:20], false},
 		{pod, hash + " other", false},
 		{unnamed, "db", true}, // its row shows the start of the hash
-		{unnamed, "ffee", false},
+		{unnamed, "ffe", false},
+		{unnamed, "ffee", true}, // as a link from its application has it
 		{task, "application_1_0007 ann count", true},
 		{task, "java", false},
 	} {

@@ -139,27 +139,34 @@ export class Chart extends Base {
 
   render() {
     const { title, unit, times, series, findings } = this.props;
-    const cursor = this.state.cursor ?? null;
-    const at = cursor ?? series[0].values.findLastIndex((v) => v !== null);
+    const at = this.state.cursor ?? null;
     const entries = series.map((s) => {
-      const value = s.values[at] ?? null;
+      const [label, value] = at === null ? summaryOf(s) : ["", s.values[at] ?? null];
       return h(
         "li",
         null,
         h("i", { class: s.shape, style: { color: `var(--${s.colour})` } }),
         s.href ? h("a", { href: s.href }, whole(s.name)) : h("span", null, s.name),
-        h("b", null, value === null ? "no figure" : format(value, unit)),
+        h("b", null, h("small", null, label), value === null ? "no figure" : format(value, unit)),
       );
     });
     const marks = findings.length > 0 && h("li", null, h("i", { class: "mark" }), h("span", null, "Findings"), h("b", null, findings.length));
     return h(
       "figure",
       null,
-      h("figcaption", null, h("h3", null, title), at in times && h("small", null, `at ${clock(times[at] * 1000)}`)),
-      h("div", { ref: this.box, class: "plot", role: "img", "aria-label": `${title} over time. The list below has its latest figures.` }),
+      h("figcaption", null, h("h3", null, title), at !== null && at in times && h("small", null, `at ${clock(times[at] * 1000)}`)),
+      h("div", { ref: this.box, class: "plot", role: "img", "aria-label": `${title} over time. The list below sums it up.` }),
       h("ul", { class: "legend" }, entries, marks),
     );
   }
+}
+
+/** Returns what the legend says of the whole range.
+ * @param {Series} s @returns {[string, number | null]} */
+function summaryOf(s) {
+  const known = s.values.filter((v) => v !== null);
+  if (known.length === 0 || s.shape === "dashed") return ["", known.at(-1) ?? null];
+  return s.shape === "area" ? ["mean ", known.reduce((sum, v) => sum + v) / known.length] : ["peak ", highest(known)];
 }
 
 /** @param {Series} s @returns {uPlot.Series} */

@@ -14,7 +14,8 @@ import { range, rangeControl, zoom } from "./time.js";
 /** Asks an agent for the timeline of a container, or with no id of the node.
  * @param {string} id @returns {Answer<Timeline>} */
 export function askTimeline(id) {
-  if (facts.server === "hub") return { fresh: false, status: 404, problem: "A hub keeps no history: the node's own page has that." };
+  if (facts.server === "hub")
+    return { fresh: false, status: 404, problem: "A hub keeps no history: the console of the node's agent has that, by default on its port 14712." };
   const { live, to, query: time } = range();
   /** @param {Timeline} t */
   const onArrival = (t) => {
@@ -29,15 +30,30 @@ export function askTimeline(id) {
 const seriesOf = (t, wanted) =>
   wanted.flatMap(([key, name, colour, shape]) => (t.series[key]?.some((v) => v !== null) ? [{ name, colour, shape, values: t.series[key] }] : []));
 
+/** The colour of each user, which is the same in both charts and stays while the user does.
+ * @type {Map<string, number>} */
+const colours = new Map();
+
+/** @param {string[]} names at most twelve */
+function assignColours(names) {
+  for (const name of colours.keys()) {
+    if (!names.includes(name)) colours.delete(name);
+  }
+  for (const name of names.filter((n) => !colours.has(n))) {
+    const taken = [...colours.values()];
+    colours.set(name, colours.get(name) ?? names.findIndex((_, colour) => !taken.includes(colour)));
+  }
+}
+
 /** @param {Timeline} t @param {"cpu" | "memory"} key @param {User[]} users @returns {Series[]} */
 function stackOf(t, key, users) {
   const total = t.series[key];
   if (!total) return [];
   /** @type {Series[]} */
-  const areas = users.map((u, i) => ({
+  const areas = users.map((u) => ({
     name: u.name,
     values: u.values,
-    colour: `user${i}`,
+    colour: `user${colours.get(u.name)}`,
     shape: "area",
     href: u.container ? link("container", { id: u.container, node: parameter("node") }) : here({ q: u.name }),
   }));
@@ -60,6 +76,7 @@ const useOf = (t, key) =>
 
 /** @param {Timeline} t @param {boolean} ofNode @returns {[string, string, Series[]][]} */
 function chartsOf(t, ofNode) {
+  assignColours([...(t.cpu_users ?? []), ...(t.memory_users ?? [])].map((u) => u.name));
   /** @param {[string, string][]} wanted */
   const lines = (wanted) => {
     const series = seriesOf(

@@ -6,7 +6,7 @@ import { findingSection, hubFindings } from "./findings.js";
 import { clock, duration, format, plural } from "./format.js";
 import { badge, list, nameColumn, orderOf, pending, rowLimit, whole } from "./list.js";
 import { h } from "./preact.js";
-import { link, parameter, query } from "./route.js";
+import { link, parameter, place, query } from "./route.js";
 import { ask } from "./server.js";
 
 /** @import { Answer } from "./server.js" */
@@ -17,10 +17,12 @@ import { ask } from "./server.js";
 export const askCluster = () => ask("nodes?limit=1");
 
 /** Returns a page of a list. If the hub cannot be reached, its rows lose their figures and nothing else.
- * @param {string} route @param {Record<string, string>} parameters @returns {Answer<HubPage>} */
-function askList(route, parameters) {
+ * @param {string} route @param {Record<string, string>} parameters @param {string} blanks parameters that are wanted empty @returns {Answer<HubPage>} */
+function askList(route, parameters, blanks = "") {
   /** @type {Answer<HubPage>} */
-  const answer = ask(`${route}?${query({ q: parameter("q").trim(), limit: String(rowLimit()), ...parameters })}`, { keep: `${route} ${parameters.stale}` });
+  const answer = ask(`${route}?${query({ q: parameter("q").trim(), limit: String(rowLimit()), ...parameters })}${blanks}`, {
+    keep: `${route} ${parameters.stale} ${place()}`,
+  });
   const page = answer.data;
   if (!page || answer.fresh) return answer;
   return {
@@ -102,7 +104,7 @@ export function nodesView() {
           total: live.data.total,
           keyOf: (n) => n.name,
           tools: filterBox("nodes"),
-          empty: "No node is sending heartbeats. Give each agent this hub's address in --heartbeat-url.",
+          empty: `No node is sending heartbeats.${stale.data?.total ? "" : " Give each agent this hub's address in --heartbeat-url."}`,
         })
       : pending(live),
   ];
@@ -124,7 +126,7 @@ const QUEUE_COLUMNS = [
   nameColumn(
     "Queue",
     (q) => q.name || "(no queue)",
-    (q) => link("apps", { queue: q.name, runtime: q.runtime }),
+    (q) => link("apps", { queue: q.name, runtime: q.runtime, unqueued: q.name ? "" : "true" }),
     (q) => [
       [q.runtime, plural(q.apps, "application"), q.parent && `part of ${q.parent}`].filter(Boolean).join(" · "),
       q.name && [" · ", h("a", { href: link("workloads", { queue: q.name }) }, "waste")],
@@ -165,7 +167,7 @@ const APP_COLUMNS = [
 
 export function appsView() {
   const [order, queue] = [orderOf(APP_COLUMNS, "-cpu_vcores"), parameter("queue")];
-  const answer = askList("apps", { sort: order, queue, runtime: parameter("runtime") });
+  const answer = askList("apps", { sort: order, queue, runtime: parameter("runtime") }, parameter("unqueued") && "&queue=");
   if (!answer.data) return pending(answer);
   const { apps, total, coverage } = answer.data;
   return [
@@ -188,7 +190,7 @@ const MAX_NODES_SHOWN = 200;
 
 export function appView() {
   const [id, runtime, queue] = ["id", "runtime", "queue"].map(parameter);
-  const answer = askList("apps", { q: id, runtime, queue: runtime === "yarn" ? "" : queue, sort: "name" });
+  const answer = askList("apps", { id, q: "", runtime, queue: runtime === "yarn" ? "" : queue, sort: "name" });
   /** @type {Answer<{ nodes: string[] }>} */
   const placement = ask(`placement?${query({ app: id, runtime, queue })}`);
   const app = answer.data?.apps.find((a) => a.id === id);

@@ -1,7 +1,7 @@
 // One container, running or ended.
 
 import { askTimeline, chartSection } from "./charts.js";
-import { askEnded, ending } from "./ended.js";
+import { askRun, ending } from "./ended.js";
 import { allFigures, figure, numberOf, properties, tile } from "./figures.js";
 import { agentFindings, findingSection, hubFindings } from "./findings.js";
 import { clock, containerName } from "./format.js";
@@ -80,7 +80,7 @@ function finalTiles(r) {
       ", limit ",
       figure(r, "memory_limit_bytes", "bytes"),
     ]),
-    tile("CPU time", figure(r, "cpu_seconds", "seconds"), ["at most ", figure(r, "cpu_peak_percent", "cores", 100), " cores"]),
+    tile("CPU time", figure(r, "cpu_seconds", "seconds"), ["peak ", figure(r, "cpu_peak_percent", "cores", 100), " cores"]),
     tile("OOM kills", figure(r, "oom_kills", "number"), r.complete ? "" : "its last moments may be missing"),
   ];
 }
@@ -89,21 +89,24 @@ export function containerView() {
   const [id, node] = [parameter("id"), parameter("node")];
   const snapshot = askSnapshot();
   const history = askTimeline(id);
-  const running = snapshot.data?.containers.find((c) => c.id === id && c.unavailable?.processes !== "gone");
-  // A service keeps its id from run to run, so the time says which run is meant.
-  const isPast = !running || (!range().live && (numberOf(running, "start_time_seconds") ?? 0) > range().to - 30) || parameter("seq") !== "";
-  const records = facts.server === "agent" && snapshot.data && isPast ? askEnded({ container: id }, !range().live) : undefined;
-  const record = records?.data?.ended.find((r) => !parameter("seq") || String(r.seq) === parameter("seq"));
+  const current = snapshot.data?.containers.find((c) => c.id === id && c.unavailable?.processes !== "gone");
+  // A service keeps its id from run to run. The URL names one that has ended by its seq, or else by the time.
+  const [seq, { live, to }] = [parameter("seq"), range()];
+  const running = seq || (!live && current && (numberOf(current, "start_time_seconds") ?? 0) > to) ? undefined : current;
+  const records = facts.server === "agent" && snapshot.data && !running ? askRun(id, seq) : undefined;
+  const record = records?.data?.ended.find((r) => seq || live || Date.parse(r.start ?? r.end) <= 1000 * to);
   const c = record ?? running ?? history.data?.container;
-  const all = node ? hubFindings({ node }) : agentFindings(history);
+  const all = node ? hubFindings({ node }, snapshot.fresh) : agentFindings(history);
   const found = { ...all, findings: all.findings.filter((f) => f.container === id || f.culprits?.includes(id)) };
   if (!c) {
     const waiting = [snapshot, records, history].find((answer) => answer && !answer.data && answer.status !== 404);
-    const where = node ? "The node's own page has those that have ended." : "It has no record or history in this time.";
+    const where = node
+      ? "The console of the node's agent, by default on its port 14712, has those that have ended."
+      : "It has no record or history in this time.";
     return [
       h("h2", { class: "subject" }, whole(id)),
       waiting ? pending(waiting) : h("p", { class: "note" }, `No such container is running. ${where}`),
-      findingSection(found),
+      found.findings.length > 0 && findingSection(found),
     ];
   }
   const state = record ? `ended ${clock(record.end)}` : !running ? `last seen ${clock(history.data?.last_seen ?? 0)}` : snapshot.fresh ? "running" : "not live";

@@ -5,16 +5,19 @@ import { filterBox } from "./filter.js";
 import { clock, containerName } from "./format.js";
 import { badge, list, nameColumn, orderOf, pending, rowLimit, sorted } from "./list.js";
 import { h } from "./preact.js";
-import { link, parameter, query } from "./route.js";
+import { here, link, parameter, query } from "./route.js";
 import { ask } from "./server.js";
-import { around, range, rangeControl } from "./time.js";
+import { around, between, range, rangeControl } from "./time.js";
 
 /** @import { Answer } from "./server.js" */
 /** @import { Column, EndedContainer } from "./types.js" */
 
-/** @param {Record<string, string>} parameters @param {boolean} inRange @returns {Answer<{ ended: EndedContainer[], more: boolean }>} */
-export const askEnded = (parameters, inRange) =>
-  ask(`ended?${query(parameters)}&${inRange ? range().query : ""}`, { every: 3000, slow: true, keep: `ended ${parameters.container}` });
+/** @param {string} parameters @param {string} keep @returns {Answer<{ ended: EndedContainer[], more: boolean, searched_to?: string }>} */
+const askEnded = (parameters, keep) => ask(`ended?${parameters}`, { every: 3000, slow: true, keep });
+
+/** Asks for one run of a container, or else for its latest ones.
+ * @param {string} container @param {string} seq */
+export const askRun = (container, seq) => askEnded(query({ container, seq }), `run ${container} ${seq}`);
 
 /** @type {Record<number, string>} */
 const SIGNALS = { 129: "HUP", 130: "INT", 134: "ABRT", 137: "KILL", 139: "SEGV", 143: "TERM" };
@@ -52,7 +55,8 @@ const COLUMNS = [
 ];
 
 export function endedView() {
-  const answer = askEnded({ q: parameter("q").trim(), limit: String(rowLimit()) }, true);
+  const answer = askEnded(`${query({ q: parameter("q").trim(), limit: String(rowLimit()) })}&${range().query}`, "ended");
+  const reached = answer.data?.searched_to;
   const order = orderOf(COLUMNS, "-end");
   return [
     rangeControl(),
@@ -69,5 +73,12 @@ export function endedView() {
         tools: filterBox("containers"),
         empty: "No container ended in this time.",
       }),
+    reached &&
+      h(
+        "p",
+        { class: "note" },
+        `The search went back only to ${clock(reached)}. `,
+        h("a", { href: here(between(range().from, Date.parse(reached) / 1000)) }, "Search before that"),
+      ),
   ];
 }

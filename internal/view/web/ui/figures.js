@@ -12,6 +12,8 @@ const SHORT_REASONS = { warming_up: "warming up", unsupported: "not known", unli
 /** For each sum over containers, the figure that counts those that it lacks.
  * @type {Record<string, string>} */
 const MISSING = {
+  containers_cpu_total_cores_percent: "containers_cpu_missing",
+  containers_memory_bytes: "containers_memory_missing",
   cpu_per_core_percent: "cpu_missing",
   cpu_vcores: "cpu_missing",
   memory_footprint_bytes: "memory_missing",
@@ -25,9 +27,9 @@ export const numberOf = (subject, key) => subject.metrics?.[key] ?? null;
 /** @param {Subject} subject @param {string} key */
 const reasonOf = (subject, key) => subject.unavailable?.[key] ?? "unsupported";
 
-/** @param {Subject & { stale_nodes?: number, complete?: boolean, missing?: Record<string, number> }} subject @param {string} key */
+/** @param {Subject & { stale_nodes?: number, lacks_stale_nodes?: boolean, complete?: boolean, missing?: Record<string, number> }} subject @param {string} key */
 function isLowerBound(subject, key) {
-  if (key in MISSING && ((numberOf(subject, MISSING[key]) ?? 0) > 0 || subject.stale_nodes)) return true;
+  if (key in MISSING && ((numberOf(subject, MISSING[key]) ?? 0) > 0 || subject.stale_nodes || subject.lacks_stale_nodes)) return true;
   if (subject.complete === false && /peak|need|seconds|kills/.test(key)) return true;
   return Boolean(subject.missing?.[key]) || (numberOf(subject, "cpu_complete") === 0 && /^cpu_(seconds|per_core|total_cores|vcores|yarn|mean)/.test(key));
 }

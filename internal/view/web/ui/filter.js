@@ -14,7 +14,10 @@ export function matching(containers) {
   const words = parameter("q").toLowerCase().match(/\S+/g) ?? [];
   return containers.filter((c) => {
     const names = [containerName(c), c.workload, c.queue, c.user, c.runtime, c.labels?.app_name, c.runtime === "yarn" ? c.app : ""];
-    return words.every((word) => (word.length >= LEAST_ID_PREFIX && c.id.startsWith(word)) || names.some((name) => name?.toLowerCase().includes(word)));
+    return words.every(
+      (word) =>
+        (word.length >= LEAST_ID_PREFIX && c.id.startsWith(word)) || word === c.app?.toLowerCase() || names.some((name) => name?.toLowerCase().includes(word)),
+    );
   });
 }
 

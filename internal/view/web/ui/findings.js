@@ -3,14 +3,14 @@
 import { clock } from "./format.js";
 import { badge, pending, whole } from "./list.js";
 import { h } from "./preact.js";
-import { here, link, parameter, query } from "./route.js";
+import { here, link, parameter, place, query } from "./route.js";
 import { ask, facts } from "./server.js";
 import { around, range } from "./time.js";
 
 /** @import { Answer } from "./server.js" */
 /** @import { Content, Finding } from "./types.js" */
 
-/** @typedef {{ findings: Finding[] }} Findings */
+/** @typedef {{ findings: Finding[], total?: number, since?: string, notes?: string[] }} Findings */
 
 /** @type {Record<string, string>} */
 const KINDS = {
@@ -28,6 +28,7 @@ const KINDS = {
 /** Searching the history takes the agent about a second for each hour of 1,000 containers, so a longer range is searched only on request. */
 const SEARCHED_AT_ONCE = 6 * 3600;
 const SHOWN_AT_FIRST = 4;
+const ALL_CLEAR = "No container was found to be held back.";
 
 /** Returns an agent's findings of the URL's range: those of its history, and those that it makes meanwhile.
  * @param {Answer<unknown>} charts must have come before the history is searched, which would slow them
@@ -54,15 +55,23 @@ export function agentFindings(charts) {
   else if (!past)
     note = h("p", { class: "note" }, "Only the last 15 minutes have been searched. ", h("a", { href: here({ search: "all" }) }, "Search all of this time"));
   else if (past.status === 404 ? !recent.data : !past.data) note = pending(past.status === 404 ? recent : past);
+  else if (live && recent.problem && recent.status !== 404) note = h("p", { class: "note problem" }, `What is wrong now is not known. ${recent.problem}`);
+  else if (!live && findings.length === 0 && !past.data?.since) note = h("p", { class: "note" }, "Nothing is known of this time.");
+  else if (past.data?.notes?.length) note = h("p", { class: "note" }, findings.length ? "" : `${ALL_CLEAR} `, past.data.notes.join(" "));
   return { findings, note };
 }
 
 /** Returns a hub's findings.
- * @param {Record<string, string>} parameters */
-export function hubFindings(parameters) {
+ * @param {Record<string, string>} parameters @param {boolean} isHeard is false if they are of a node that may have stopped reporting */
+export function hubFindings(parameters, isHeard = true) {
   /** @type {Answer<Findings>} */
-  const answer = ask(`findings?${query(parameters)}`, { keep: "findings" });
-  return { findings: (answer.data?.findings ?? []).map((f) => ({ ...f, ongoing: f.ongoing && answer.fresh })), note: !answer.data && pending(answer) };
+  const answer = ask(`findings?${query(parameters)}`, { keep: `findings ${place()}` });
+  const { findings = [], total = 0 } = answer.data ?? {};
+  let note = null;
+  if (!answer.data || answer.problem) note = pending(answer);
+  else if (!isHeard) note = h("p", { class: "note" }, "What is wrong on the node now is not known.");
+  else if (total > findings.length) note = h("p", { class: "note" }, `These are ${findings.length} of ${total}. Filter them to see others.`);
+  return { findings: findings.map((f) => ({ ...f, ongoing: f.ongoing && answer.fresh && isHeard })), note };
 }
 
 /** @param {Finding} f */
@@ -100,10 +109,10 @@ export function findingSection({ findings, note }, { title = "Findings", all = p
     h(
       "div",
       { class: "heading" },
-      h("h2", null, title, " ", findings.length > 0 && h("small", null, `${ongoing} now, ${findings.length - ongoing} earlier`)),
+      h("h2", null, title, " ", findings.length > 0 && h("small", null, ongoing ? `${ongoing} now, ${findings.length - ongoing} earlier` : findings.length)),
       tools,
     ),
-    shown.length > 0 ? h("ul", { class: "findings" }, shown.map(entry)) : !note && h("p", { class: "note good" }, "Nothing was found to be wrong."),
+    shown.length > 0 ? h("ul", { class: "findings" }, shown.map(entry)) : !note && h("p", { class: "note good" }, ALL_CLEAR),
     shown.length < findings.length && h("a", { class: "button more", href: here({ findings: "all" }) }, `Show all ${findings.length}`),
     note,
   );

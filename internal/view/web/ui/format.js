@@ -40,6 +40,8 @@ export function format(n, unit) {
     case "cores":
     case "vcores":
       return fixed(n, 2);
+    case "requested cores":
+      return fixed(n, n < 1 ? 3 : 2);
     case "bytes":
       return bytes(n);
     case "bytes/s":

@@ -83,6 +83,7 @@ function page() {
       "footer",
       null,
       "≥ marks a lower bound: a part of it could not be measured. ",
+      `Times are in your zone, ${Intl.DateTimeFormat().resolvedOptions().timeZone}, unless they name one. `,
       h("a", { href: "metrics" }, "Metrics"),
       " · ",
       h("a", { href: "ui/licences.txt" }, "Licences"),

@@ -4,12 +4,13 @@ import { askTimeline, chartSection } from "./charts.js";
 import { allFigures, bar, figure, figureColumn, IN_CORES, numberOf, tile, withoutFigures } from "./figures.js";
 import { filterBox, matching } from "./filter.js";
 import { agentFindings, findingSection, hubFindings } from "./findings.js";
-import { containerName } from "./format.js";
+import { clock, containerName } from "./format.js";
 import { badge, list, nameColumn, orderOf, pending, sorted } from "./list.js";
 import { h } from "./preact.js";
 import { nodeTimeline, remember, trend } from "./recent.js";
 import { link, parameter, query } from "./route.js";
 import { ask, facts } from "./server.js";
+import { range } from "./time.js";
 
 /** @import { Answer } from "./server.js" */
 /** @import { Column, Container, Node, Snapshot } from "./types.js" */
@@ -118,7 +119,7 @@ export function nodeView() {
   const s = answer.data;
   const onHub = facts.server === "hub";
   const history = askTimeline("");
-  const found = onHub ? hubFindings({ node: parameter("node") }) : agentFindings(history);
+  const found = onHub ? hubFindings({ node: parameter("node") }, answer.fresh) : agentFindings(history);
   const charts = chartSection("Who used the node", history, () => s && nodeTimeline(s), found.findings, true);
   const columns = s ? containerColumns(s) : [];
   const order = orderOf(columns, "-cpu_per_core_percent");
@@ -129,7 +130,7 @@ export function nodeView() {
       title: "Running now",
       columns,
       order,
-      rows: sorted(matching(s.containers), columns, order),
+      rows: sorted(matching(s.containers.filter((c) => c.unavailable?.processes !== "gone")), columns, order),
       keyOf: (c) => c.id,
       tools: filterBox("containers"),
       empty: "No container is running. jiffymon check says what the agent looks for.",
@@ -137,6 +138,9 @@ export function nodeView() {
   return [
     onHub && h("h2", { class: "subject" }, h("bdi", null, parameter("node"))),
     onHub && (answer.problem || !s) && pending(answer),
+    !range().live &&
+      !onHub &&
+      h("p", { class: "note" }, `The findings and the charts are of ${clock(1000 * range().from)} to ${clock(1000 * range().to)}. The rest is of now.`),
     s && nodeTiles(s.node),
     s && gpuTiles(s),
     findingSection(found, { title: "What is wrong" }),

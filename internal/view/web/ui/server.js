@@ -26,6 +26,9 @@ let resources = new Map();
 /** @type {Map<string, Resource>} */
 let previous = new Map();
 let changed = () => {};
+/** The first refusal of a credential. It stands for all guarded routes, or the browser would ask for a password at each.
+ * @type {Failure | undefined} */
+let refusal;
 
 /** Calls draw, and then drops what that did not ask for.
  * @param {() => void} draw @param {() => void} onChange is called when an answer comes */
@@ -69,6 +72,7 @@ async function load(path, resource) {
   } catch (error) {
     const { message, status } = /** @type {Failure} */ (error);
     Object.assign(resource, { problem: message, status });
+    if (slow && !waits) pause = Math.max(pause, IDLE_PER_BUSY * (Date.now() - began));
     // Asking again at once would not help, and with a password the browser would ask for it each time.
     if (status === 401 || status === 403) pause = Number.POSITIVE_INFINITY;
   }
@@ -97,6 +101,7 @@ function parse(text) {
 
 /** @param {string} path @param {AbortSignal} signal */
 async function get(path, signal) {
+  if (refusal && path !== "snapshot") throw refusal;
   let response;
   let text;
   try {
@@ -107,7 +112,9 @@ async function get(path, signal) {
     throw new Failure(`The ${facts.server} ${signal.aborted ? "does not answer" : "cannot be reached"}.`);
   }
   if (response.ok) return text;
-  throw new Failure(explain(response.status, text), response.status);
+  const failure = new Failure(explain(response.status, text), response.status);
+  if (response.status === 401) refusal = failure;
+  throw failure;
 }
 
 /** @param {number} status @param {string} body */

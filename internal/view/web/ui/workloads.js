@@ -12,7 +12,8 @@ import { ask, facts } from "./server.js";
 /** @import { Advice, Column, Workload } from "./types.js" */
 
 /** @param {Record<string, string>} parameters @returns {Answer<Advice>} */
-const askAdvice = (parameters) => ask(`advice?${query(parameters)}`, { every: 10_000, slow: true, waits: true, keep: `advice ${parameters.workload}` });
+const askAdvice = (parameters) =>
+  ask(`advice?${query(parameters)}`, { every: 10_000, slow: true, waits: true, keep: `advice ${parameters.workload} ${parameters.queue}` });
 
 /** @param {Workload} w */
 function evidence(w) {
@@ -44,7 +45,7 @@ const COLUMNS = [
   column("Unused core-hours", "unused_vcore_hours", 1, "number"),
   column("CPU reserved", "reserved_cpu_cores", 2, "cores"),
   column("CPU peak", "peak_cpu_cores", 3, "cores"),
-  column("CPU advised", "advised_cpu_cores", 1, "cores"),
+  column("CPU advised", "advised_cpu_cores", 1, "requested cores"),
 ];
 
 /** @param {Advice} advice */
@@ -99,7 +100,7 @@ function advice(w) {
     h(
       "div",
       { class: "tiles" },
-      size(w.runtime === "yarn" ? "Vcores to ask for" : "Cores to ask for", "cpu_cores", "cores"),
+      size(w.runtime === "yarn" ? "Vcores to ask for" : "Cores to ask for", "cpu_cores", "requested cores"),
       size("Memory to ask for", "memory_bytes", "bytes"),
       tile("Evidence", evidence(w), ["OOM kills ", figure(w, "oom_kills", "number"), ", throttled ", figure(w, "cpu_throttled_percent", "percent")]),
     ),
