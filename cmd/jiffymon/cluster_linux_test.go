@@ -83,6 +83,10 @@ func TestAHubKeepsWhatWorkloadsUsedAndCountsNothingTwice(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 
+	if got := jiffymon(t, "advise", "--from", hub.url, "--from", n1.url); got.status != exitUsage || !strings.Contains(got.stderr, "given twice") {
+		t.Errorf("got %+v", got)
+	}
+
 	restartHub(t.TempDir()) // a new hub gets the past of the nodes that are left
 	hubHas("3 []")
 }

@@ -40,6 +40,23 @@ func (s *historySource) declare(flags *pflag.FlagSet, fromHelp string) {
 		"state directory of an agent, or a copy of one (default: "+packagedStateDir+", or if that cannot be read the agent on "+packagedListen+")")
 	config.Var(flags, &s.from, "from", "", serverOrFileType().OrEmpty(), fromHelp)
 	s.access.declare(flags)
+	for _, name := range []string{"state-dir", "from"} {
+		flag := flags.Lookup(name)
+		flag.Value = &onlyOnce{flag.Value, flag}
+	}
+}
+
+// onlyOnce refuses a second source, where report takes several. Otherwise the last would win unnoticed.
+type onlyOnce struct {
+	pflag.Value
+	flag *pflag.Flag
+}
+
+func (o *onlyOnce) Set(text string) error {
+	if o.flag.Changed {
+		return errors.New("it is given twice: this command reads one node or hub")
+	}
+	return o.Value.Set(text)
 }
 
 func serverOrFileType() config.Type[string] {

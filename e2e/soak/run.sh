@@ -7,8 +7,8 @@
 # With -host it stays in the host's pid and network namespaces. That soaks exit
 # accounting, which works only there, but does not hasten the reuse of pids.
 #
-# make soak runs an agent with a ledger, and a hub, for 20 minutes. Ten containers start each
-# second and live up to four: Docker's cgroups, YARN's process trees, and besides one cgroup
+# make soak runs an agent with a ledger, history and eBPF, and a hub, for 20 minutes. Ten containers
+# start each second and live up to four: Docker's cgroups, YARN's process trees, and besides one cgroup
 # that is made again and again at one path. Pids start over every four seconds. Clients scrape
 # and read the API, while the receivers of heartbeats and OTLP hang, answer 503, close their
 # port and return.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"jiffymon/e2e/internal/arena"
 	"jiffymon/e2e/internal/rig"
+	"jiffymon/metric"
 )
 
 var (
@@ -103,6 +105,7 @@ func TestSoak(t *testing.T) {
 		t.Fatal("too many faults to go on")
 	}
 
+	checkFeatures(t, agent)
 	node.checkPace(t)
 	node.checkResidents(t, api)
 	for _, r := range receivers {
@@ -125,5 +128,18 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// checkFeatures fails a soak that has left out the history, or eBPF where that was not turned off.
+func checkFeatures(t *testing.T, agent *rig.Server) {
+	var history struct{ Snapshots []metric.Snapshot }
+	if err := rig.GetJSON(agent.URL+"/api/v1/history?since=1m&limit=1", &history); err != nil || len(history.Snapshots) == 0 {
+		t.Errorf("the history lacks the last minute: %v", err)
+		return
+	}
+	lost := history.Snapshots[0].Node.Metrics.EBPFLostEvents
+	if t.Logf("events that eBPF lost: %v", lost); !lost.Available() && os.Getenv("JIFFYMON_TEST_EBPF") != "false" {
+		t.Error("eBPF is not in use: set JIFFYMON_TEST_EBPF=false to soak without it")
 	}
 }

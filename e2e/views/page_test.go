@@ -103,9 +103,9 @@ func TestAPageOfAThousandContainers(t *testing.T) {
 	b.Resize(browser.Desktop)
 
 	// 110 pods are called search, and the ids of many others have "ea" or "db" in them.
-	for filter, want := range map[string]string{" SEARCH  proxy ": "100 of 110", hash(7)[:12]: "Running now 1", "zzz": "Running now 0"} {
+	for want, filter := range map[string]string{"100 of 110": " SEARCH  proxy ", "1": hash(7)[:12], "0": "zzz"} {
 		b.Open(agent.URL + "/#rows=100&q=" + url.QueryEscape(filter))
-		b.Await("#containers h2", want)
+		b.Until(fmt.Sprintf(`$("#containers h2 small").textContent === %q`, want))
 	}
 	b.Type("#filter", "db")
 	b.Until(`location.hash === "#q=db" && $$("tbody tr").length > 0 && $$("tbody td:first-child").every(c => c.textContent.includes("db"))`)

@@ -24,7 +24,7 @@ function askList(route, parameters, blanks = "") {
     keep: `${route} ${parameters.stale} ${place()}`,
   });
   const page = answer.data;
-  if (!page || answer.fresh) return answer;
+  if (!page || (answer.fresh && !askCluster().problem)) return answer;
   return {
     ...answer,
     data: { ...page, nodes: page.nodes?.map(withoutFigures), apps: page.apps?.map(withoutFigures), queues: page.queues?.map(withoutFigures) },
