@@ -21,7 +21,8 @@ const (
 	// WantsSnapshotHeader is in a hub's answer to a heartbeat while someone looks at that
 	// node. The agent then posts its snapshot, if that has at most MaxRelayedBytes.
 	WantsSnapshotHeader = "Jiffymon-Wants-Snapshot"
-	MaxRelayedBytes     = 8 << 20
+	// MaxRelayedBytes bounds that snapshot.
+	MaxRelayedBytes = 8 << 20
 )
 
 // A Heartbeat is what an agent tells a scheduler about its node.

@@ -109,7 +109,8 @@ func lastBefore(l Ledger, t time.Time) (uint64, error) {
 		next, err := l.After(middle, 1)
 		if err != nil {
 			return 0, err
-		} else if len(next) > 0 && !next[0].End.After(t) {
+		}
+		if len(next) > 0 && !next[0].End.After(t) {
 			low = middle + 1
 		} else {
 			high = middle

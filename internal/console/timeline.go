@@ -57,7 +57,7 @@ func TimelineOf(ctx context.Context, source history.Source, since, until time.Ti
 	if span > maxFinestRange || first.IntervalSeconds == time.Minute.Seconds() {
 		unit, resolution = max(time.Minute, unit.Truncate(time.Minute)/2), history.Means
 	}
-	c := &chart{step: unit * (span/maxSteps/unit + 1), sums: map[string][]sum{}}
+	c := &chart{step: (span / maxSteps).Truncate(unit) + unit, sums: map[string][]sum{}}
 	c.Start, c.StepSeconds = first.Time.Truncate(c.step).UTC(), c.step.Seconds()
 	c.snapshots = make([]int, until.Sub(c.Start)/c.step+1)
 

@@ -55,11 +55,13 @@ func (d *Discoverer) nameWorkloads(targets []monitor.Target) {
 	rules := workloadRules(d.opts.Workloads)
 	for i := range targets {
 		t := &targets[i]
-		parts, known := rules.partsOf(t), false
-		if t.Workload, known = d.workloads[parts]; !known {
-			t.Workload = parts.Name()
-			d.workloads[parts] = t.Workload
+		parts := rules.partsOf(t)
+		name, known := d.workloads[parts]
+		if !known {
+			name = parts.Name()
+			d.workloads[parts] = name
 		}
+		t.Workload = name
 		if len(t.Pending) > 0 {
 			t.Pending = append(slices.Clip(t.Pending), rules)
 		}

@@ -23,7 +23,7 @@ import (
 // array's id, and for that scontrol shows them all.
 const maxJobBytes = 16 << 20
 
-var errNoSuchJob = errors.New("Slurm knows no such job") //nolint:staticcheck // a name
+var errNoSuchJob = errors.New("Slurm knows no such job")
 
 type slurm struct {
 	*directory
