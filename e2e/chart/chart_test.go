@@ -280,7 +280,7 @@ func TestTheValuesOfAnEarlierReleaseRender(t *testing.T) {
 
 func TestHubOpensNoPortWithoutATokenUnlessAsked(t *testing.T) {
 	expect(t, "hub", onlyContainer(t, hubPod(render(t, "hub.enabled=true")).at("containers")), map[string]string{
-		"args": "[hub, '--listen=:14713', --token-file=/etc/jiffymon/hub/token]",
+		"args": "[hub, '--listen=:14713', --token-file=/etc/jiffymon/hub/token, --usage-dir=/var/lib/jiffymon-hub]",
 	})
 }
 
