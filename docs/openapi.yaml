@@ -396,6 +396,7 @@ paths:
       responses:
         "200": {description: The snapshot, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
         "401": {$ref: "#/components/responses/Unauthenticated"}
+        "400": {$ref: "#/components/responses/Malformed"}
         "404": {description: "`unknown_node`", content: *error}
         "503": {$ref: "#/components/responses/Busy"}
         "504": {description: "`silent`: the node is stale, or has sent nothing within 8 seconds", content: *error}

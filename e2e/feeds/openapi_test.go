@@ -239,7 +239,7 @@ func TestTheOpenAPIDocumentIsTrue(t *testing.T) {
 	a.call(hub, "POST /api/v1/heartbeat", "{}", 400)
 	a.call(hub, "POST /api/v1/usage", `{"version":1,"node":"n","batches":[{"seq":1,"run":"r"}]}`, 204)
 	a.call(hub, "POST /api/v1/usage", "{}", 400)
-	a.call(hub, "POST /api/v1/containers?node=real", encode(busy), 204)
+	a.call(hub, "POST /api/v1/containers?node="+busy.Node.Name, encode(busy), 204)
 	a.call(hub, "GET /api/v1/containers?node=unknown", "", 404)
 	a.call(hub, "GET /watcher?host=unknown", "", 404)
 	a.call(hub, "GET /api/v1/nodes?limit=10001", "", 400)
