@@ -79,7 +79,9 @@ func TestInvestigatingANode(t *testing.T) {
 	b.CheckView("workloads", "#workloads", "OOM-killed")
 	b.TabTo("#workloads tbody a", "search")
 	b.Press("Enter")
-	b.CheckView("workload", "#advice pre", "limits:\n    memory: 96Mi")
+	b.CheckView("workload", "#advice pre", "limits:")
+	// That is 1.5 times its peak, and the kernel lets a dying process pass its 64 MiB by a few pages.
+	b.Until(`/limits:\s+memory: 9[67]Mi/.test($("#advice pre").textContent)`)
 	b.CheckConduct(agent.Addr)
 }
 
