@@ -21,7 +21,7 @@ func TestInvestigatingACluster(t *testing.T) {
 	rig.Serve(t, rig.Command(t, append(reporting, newShop(t).flags...)...))
 	b.Await(".tile", "Containers8")
 	plain.Kill()
-	b.CheckView("nodes", "main > section:first-of-type", "worker-2")
+	b.CheckView("nodes", "#stale:first-of-type", "worker-2")
 	b.Await("#stale tbody", " ago")
 	b.Await(".tile", "Containers7")
 	b.Follow("#stale tbody a", "worker-2")

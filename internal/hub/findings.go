@@ -101,9 +101,9 @@ func (all *findings) remove(held *heldFinding) {
 	}
 }
 
-// matching returns the findings that pass a test, the latest first. One that has not
-// moved for a while has lost its agent, and is not known to go on.
-func (all *findings) matching(now time.Time, test func(*metric.Finding) bool) (found []*metric.Finding) {
+// matching returns the findings that pass a test, the latest first. One is not known to go
+// on if its node is stale, or if it has not moved for a while, as after its agent's restart.
+func (all *findings) matching(now time.Time, nodes map[string]*nodeRow, test func(*metric.Finding) bool) (found []*metric.Finding) {
 	all.mu.Lock()
 	held := make([]*heldFinding, 0, all.order.Len())
 	for e := all.order.Back(); e != nil; e = e.Prev() {
@@ -112,7 +112,7 @@ func (all *findings) matching(now time.Time, test func(*metric.Finding) bool) (f
 	all.mu.Unlock()
 	for _, h := range held {
 		if f := h.Finding; now.Sub(h.changed) <= keepFindingsFor && test(f) {
-			if f.Ongoing && now.Sub(h.changed) > 2*time.Minute {
+			if n := nodes[f.Node]; f.Ongoing && (n != nil && n.stale || now.Sub(h.changed) > 2*time.Minute) {
 				f = new(*f)
 				f.Ongoing = false
 			}
@@ -172,7 +172,7 @@ func (h *Hub) listFindings(w http.ResponseWriter, r *http.Request) *refusal {
 	}
 	yarn, filter := *h.yarn.Load(), names.NewFilter(q.Get("q"))
 	is := func(name, value string) bool { return !q.Has(name) || q.Get(name) == value }
-	found := h.findings.matching(time.Now(), func(f *metric.Finding) bool {
+	found := h.findings.matching(time.Now(), h.view.Load().byName, func(f *metric.Finding) bool {
 		return is("app", f.App) && is("queue", cmp.Or(f.Queue, yarn[f.App].queue)) && is("node", f.Node) && is("kind", string(f.Kind)) &&
 			!f.End.Before(q.since) && (q.until.IsZero() || !f.Start.After(q.until)) &&
 			(filter.Matches(f.App, yarn[f.App].name, f.Name, f.Node, f.Queue+"/"+f.App) || strings.HasPrefix(f.Container, q.Get("q")) && len(q.Get("q")) >= 12 || f.Container == q.Get("q"))

@@ -50,6 +50,10 @@ func TestFindingsAreListedOnceByApplicationAndOutliveTheirNodes(t *testing.T) {
 		}
 		r.wantRefusal(r.do(http.MethodGet, "/api/v1/findings?since=then", ""), malformed, "RFC 3339")
 
+		r.pass(2 * staleAfter)
+		if got := r.findingList(""); got.Findings[0].Ongoing {
+			t.Errorf("once the nodes are stale: %+v", got)
+		}
 		r.pass(time.Hour)
 		if got := r.findingList(""); got.Total != 3 || got.Findings[0].Ongoing {
 			t.Errorf("after an hour: %+v", got)
