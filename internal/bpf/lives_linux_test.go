@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -233,10 +234,20 @@ func TestAnOOMKillOutlivesItsCgroup(t *testing.T) {
 	live.Create("/jobs/a/step")
 	live.LimitMemory("/jobs/a", 32<<20)
 	run(live, "/jobs/a/step", "work hold 128")
+	// A dying process may pass the limit by a page, so the peak to expect is the kernel's own.
+	file := "/memory.max_usage_in_bytes"
+	if live.Layout == "v2" {
+		file = "/memory.peak"
+	}
+	text, err := os.ReadFile(live.Dir("memory", "/jobs/a") + file)
+	peak, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || peak < 32<<20 {
+		t.Fatalf("the kernel's peak is %q: %v", text, err)
+	}
 	live.Remove("/jobs/a")
 	a.start(t)
-	if f := a.await(t, 1)[0].Metrics; f.OOMKills != metric.Of(1) || f.ExitCode != metric.Of(137) || f.MemoryPeakBytes != metric.Of(32<<20) {
-		t.Errorf("got %+v", f)
+	if f := a.await(t, 1)[0].Metrics; f.OOMKills != metric.Of(1) || f.ExitCode != metric.Of(137) || f.MemoryPeakBytes != metric.Of(peak) {
+		t.Errorf("got %+v, and the kernel's peak is %d", f, peak)
 	}
 	nodetest.WaitFor(t, "the node to count the kill", func() bool { return a.monitor.Latest().Node.Metrics.ContainersOOMKills == metric.Of(1) })
 }
