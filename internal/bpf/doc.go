@@ -62,7 +62,7 @@
 //   - Removals: about 4,000 while the agent is paused, of which a container on v1 takes up to
 //     five. Past that: its record is incomplete, or missing.
 //   - 65,536 cgroups, counted once for each of cpuacct, memory, pids and the unified
-//     hierarchy. Past that: further ones have no exit code.
+//     hierarchy. Past that: further ones have no exit code, and no record if they are never read.
 //
 // A kernel that is hardened to hide init reports nothing that happens while init is on a CPU.
 // There a tree with many short processes soon misses a final time, and says so.

@@ -281,6 +281,10 @@ func (v *lives) total(d *departure, clock clock) kernel.Totals {
 			continue
 		}
 		if len(t.Directories) == 0 {
+			// Linux 7.3 removes a cgroup while its last process is still leaving it.
+			if r.Life.Emptied == 0 && (r.Life.Filled != 0 || r.Life.MainEnd != 0) {
+				r.Life.Emptied = r.At
+			}
 			t.Life, t.CPU = v.convert(&r.Key, &r.Life, clock), metric.NoCount(metric.Unsupported)
 		}
 		t.Directories = append(t.Directories, directory)

@@ -2,6 +2,7 @@ package bpf
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -325,5 +327,43 @@ func TestRemovalsThatFindNoRoomAreCounted(t *testing.T) {
 	})
 	if reported == 0 || source.Lost() == 0 {
 		t.Errorf("%d are reported, and %d lost", reported, source.Lost())
+	}
+}
+
+// Linux 7.3 removes a cgroup whose last process has ended, but has yet to leave its CPU.
+func TestACgroupThatIsRemovedBeforeItEmptiesIsRecordedAndForgotten(t *testing.T) {
+	live := nodetest.NewCgroups(t)
+	a := pausedAgent(t, live, "/jobs/*")
+	table := load(t, live.Root).Lives.(*lives).table
+	countLives := func() (count int) {
+		for entries := table.Iterate(); entries.Next(bytesAt(new(lifeKey)), bytesAt(new(life))); {
+			count++
+		}
+		return count
+	}
+	run(live, "/jobs/first", "true") // which gives its ancestors their lives
+	before := countLives()
+
+	const count = 50
+	for i := range count {
+		path := fmt.Sprint("/jobs/", i)
+		w := live.Shell(path, "exit 3")
+		w.Resume()
+		// The moment lasts microseconds, so there is no pause between the tries.
+		for busy := true; busy; {
+			busy = errors.Is(syscall.Rmdir(live.Dir("cpuacct", path)), syscall.EBUSY)
+		}
+		w.Wait()
+		live.Remove(path)
+	}
+
+	a.start(t)
+	for _, rec := range a.await(t, 1+count) {
+		if !rec.Complete || rec.End.Before(rec.Start) {
+			t.Errorf("got %+v", rec)
+		}
+	}
+	if after := countLives(); after > before {
+		t.Errorf("the kernel keeps %d lives, from %d", after, before)
 	}
 }

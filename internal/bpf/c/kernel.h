@@ -45,10 +45,13 @@ struct work_struct { atomic_long_t data; };
 struct delayed_work { struct work_struct work; };
 struct psi_group { bool enabled; struct delayed_work avgs_work; u64 total[0]; unsigned long avg[0]; };
 
+enum { CSS_ONLINE = 2 }; // a flag that a cgroup loses at its removal
+
 struct cgroup_subsys_state {
 	struct cgroup *cgroup;
 	struct cgroup_subsys_state *parent;
 	struct list_head sibling, children;
+	u32 flags;
 	s32 nr_populated_csets;
 };
 

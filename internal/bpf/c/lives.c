@@ -91,11 +91,12 @@ static __always_inline struct life_key key_of(struct cgroup *cgroup) {
 }
 
 // life_of finds or adds a cgroup's life. It is NULL in a hierarchy that has none.
+// A cgroup can empty after its removal, and then gets no life that nothing would delete.
 static __noinline struct life *life_of(struct cgroup *cgroup) {
 	struct life_key key = key_of(cgroup);
 	if (!(key.hierarchies & ~(1 << CPU))) return NULL;
 	struct life *life = bpf_map_lookup_elem(&lives, &key);
-	if (life) return life;
+	if (life || !(BPF_CORE_READ(cgroup, self.flags) & CSS_ONLINE)) return life;
 	struct life fresh = {};
 	bpf_map_update_elem(&lives, &key, &fresh, BPF_NOEXIST);
 	if (!(life = bpf_map_lookup_elem(&lives, &key))) __sync_fetch_and_add(&lost, 1);
