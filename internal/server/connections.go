@@ -49,17 +49,17 @@ type limitedConn struct {
 
 func (l *connLimiter) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	for errors.Is(err, syscall.EMFILE) && l.freeDescriptor() {
+	// EMFILE means that the open-file limit is below our own, unless too few are open to be the cause.
+	const few = 16
+	for errors.Is(err, syscall.EMFILE) && l.closeIfAbove(few) {
 		conn, err = l.Listener.Accept()
 	}
 	if err != nil {
 		return nil, err
 	}
+	l.closeIfAbove(l.limit - 1)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open() >= l.limit {
-		l.leastUsed().evict()
-	}
 	c := &limitedConn{Conn: conn, limiter: l}
 	c.move(&l.silent)
 	return c, nil
@@ -69,12 +69,11 @@ func (l *connLimiter) open() int {
 	return l.silent.Len() + l.pending.Len() + l.serving.Len() + l.idle.Len()
 }
 
-// freeDescriptor closes a connection after EMFILE, which means that the open-file
-// limit is below our own. It does nothing if too few are open to be the cause.
-func (l *connLimiter) freeDescriptor() bool {
-	const few = 16
+// closeIfAbove closes the least used connection if more than so many are open. Its
+// descriptor is free on return, so that a flood cannot outrun the closing.
+func (l *connLimiter) closeIfAbove(count int) bool {
 	l.mu.Lock()
-	if l.open() <= few {
+	if l.open() <= count {
 		l.mu.Unlock()
 		return false
 	}
