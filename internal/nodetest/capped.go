@@ -41,7 +41,8 @@ func Capped(t *testing.T, mebibytes int64, test func(*testing.T)) {
 	self, err := os.Executable()
 	must(t, err)
 	cmd := exec.Command(self, "-test.v", "-test.timeout=8m", "-test.run="+strings.Join(levels, "/"))
-	cmd.Env = append(os.Environ(), cappedVariable+"="+t.Name())
+	// On a busy machine a concurrent collector falls behind, and garbage would count against the test.
+	cmd.Env = append(os.Environ(), cappedVariable+"="+t.Name(), "GODEBUG=gcstoptheworld=2")
 	output, err := cmd.CombinedOutput()
 	switch {
 	case err == nil && bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")):
