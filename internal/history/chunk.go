@@ -63,7 +63,8 @@ const maxTables, maxColumns = 64, 1024
 
 type chunkDecoder struct {
 	reading
-	tables   []func(*reading, *metric.Snapshot)
+	tables   []frameDecoder
+	earlier  []frameDecoder // those of the chunk before, until the schema has been read
 	last     frameHead
 	snapshot metric.Snapshot
 }
@@ -79,8 +80,8 @@ func (d *chunkDecoder) decode(data []byte, visit func(frameKind, *metric.Snapsho
 		d.last.nanos += int64(d.uvarint(&d.tokens))
 		d.last.seq += d.uvarint(&d.tokens)
 		s.Version, s.Time, s.Seq = metric.Version, time.Unix(0, d.last.nanos), d.last.seq
-		for _, decode := range d.tables {
-			decode(&d.reading, s)
+		for _, table := range d.tables {
+			table.decodeFrame(&d.reading, s)
 		}
 		if d.err != nil {
 			break
@@ -108,6 +109,7 @@ func (d *chunkDecoder) decodeSchema() {
 		if at := slices.IndexFunc(tables(), func(own anyTable) bool { return own.describe().Name == stored.Name }); at >= 0 {
 			t = tables()[at]
 		}
-		d.tables = append(d.tables, t.newDecoder(l))
+		d.tables = append(d.tables, t.newDecoder(l, d.earlier))
 	}
+	d.earlier = nil
 }

@@ -50,7 +50,7 @@ type reader struct {
 
 func (r *reader) add(p part) (err error) {
 	if p.index == 0 {
-		r.decoder, r.data = &chunkDecoder{}, r.data[:0]
+		r.decoder, r.data = &chunkDecoder{earlier: cmp.Or(r.decoder, &chunkDecoder{}).tables}, r.data[:0]
 	} else if r.decoder == nil {
 		return nil
 	}

@@ -83,6 +83,10 @@ func (r *reading) decompress(data []byte) {
 func (r *reading) fail() { r.streams, r.err = streams{}, errMalformed }
 
 func (r *reading) uvarint(stream *[]byte) uint64 {
+	if s := *stream; len(s) > 0 && s[0] < 0x80 { // as most are
+		*stream = s[1:]
+		return uint64(s[0])
+	}
 	n, size := binary.Uvarint(*stream)
 	if size <= 0 {
 		r.fail()

@@ -3,6 +3,7 @@ package history
 import (
 	"encoding/binary"
 	"encoding/json"
+	"hash/maphash"
 	"slices"
 
 	"jiffymon/metric"
@@ -35,8 +36,14 @@ type rowKey struct {
 type anyTable interface {
 	describe() tableSchema
 	newEncoder() func(*streams, *metric.Snapshot)
-	newDecoder(layout) func(*reading, *metric.Snapshot)
+	// newDecoder takes the decoders of the chunk before, which are not used again.
+	newDecoder(stored layout, earlier []frameDecoder) frameDecoder
 	newSummary() tableSummary
+}
+
+// A frameDecoder reads one table's part of each frame of a chunk.
+type frameDecoder interface {
+	decodeFrame(*reading, *metric.Snapshot)
 }
 
 type tableSchema struct {
@@ -153,17 +160,38 @@ type tableDecoder[T any] struct {
 	*table[T]
 	stored       layout // that of the chunk, which may not be this release's
 	items, spare []T
-	cells        []cells
+	rows         []decodedRow
+	// known has the last rows of the chunk before, until the first frame has been read. Each
+	// chunk repeats the names of its rows, and parsing them would be a third of a long read.
+	known map[documentHash]*T
 }
 
-func (t *table[T]) newDecoder(stored layout) func(*reading, *metric.Snapshot) {
+type decodedRow struct {
+	cells
+	facts documentHash
+}
+
+type documentHash uint64
+
+var documentSeed = maphash.MakeSeed()
+
+func (t *table[T]) newDecoder(stored layout, earlier []frameDecoder) frameDecoder {
 	for i := range stored.columns {
 		c := &stored.columns[i]
 		if c.slot = slices.IndexFunc(t.columns, func(own column) bool { return own.Key == c.Key }); c.slot >= 0 {
 			c.slot = t.columns[c.slot].slot
 		}
 	}
-	return (&tableDecoder[T]{table: t, stored: stored}).decodeFrame
+	d := &tableDecoder[T]{table: t, stored: stored}
+	for _, other := range earlier {
+		if before, ok := other.(*tableDecoder[T]); ok && before.table == t {
+			d.known = make(map[documentHash]*T, len(before.rows))
+			for i, row := range before.rows {
+				d.known[row.facts] = &before.items[i]
+			}
+		}
+	}
+	return d
 }
 
 func (d *tableDecoder[T]) decodeFrame(r *reading, s *metric.Snapshot) {
@@ -171,8 +199,9 @@ func (d *tableDecoder[T]) decodeFrame(r *reading, s *metric.Snapshot) {
 	if count := r.index(len(r.shape) + 1); count != sameRows {
 		d.decodeRows(r, count-1)
 	}
+	d.known = nil
 	for i := range d.items {
-		d.stored.decode(r, &d.cells[i], d.values(&d.items[i]))
+		d.stored.decode(r, &d.rows[i].cells, d.values(&d.items[i]))
 	}
 	d.install(s, d.items)
 }
@@ -182,7 +211,7 @@ func (d *tableDecoder[T]) decodeRows(r *reading, count int) {
 		r.fail()
 		return
 	}
-	items, all := slices.Grow(d.spare[:0], count)[:count], make([]cells, count)
+	items, all := slices.Grow(d.spare[:0], count)[:count], make([]decodedRow, count)
 	clear(items)
 	for i, next := 0, 0; i < count; i++ {
 		kind, at := r.index(rowKinds), next
@@ -193,20 +222,29 @@ func (d *tableDecoder[T]) decodeRows(r *reading, count int) {
 			r.fail()
 			return
 		}
-		switch kind {
-		case newRow:
-			all[i] = d.stored.newCells()
-		case newFacts:
-			copy(d.values(&items[i]), d.values(&d.items[at]))
-			all[i], next = d.cells[at], at+1
-		default:
-			items[i], all[i], next = d.items[at], d.cells[at], at+1
+		if kind == nextRow || kind == otherRow {
+			items[i], all[i], next = d.items[at], d.rows[at], at+1
 			continue
 		}
-		if json.Unmarshal(r.document(), d.facts(&items[i])) != nil {
-			r.fail()
-			return
+		if all[i].facts = d.decodeFacts(r, &items[i]); kind == newRow {
+			all[i].cells = d.stored.newCells()
+		} else {
+			copy(d.values(&items[i]), d.values(&d.items[at]))
+			all[i].cells, next = d.rows[at].cells, at+1
 		}
 	}
-	d.items, d.spare, d.cells = items, d.items, all
+	d.items, d.spare, d.rows = items, d.items, all
+}
+
+// decodeFacts fills an empty row with all but its figures.
+func (d *tableDecoder[T]) decodeFacts(r *reading, item *T) documentHash {
+	document := r.document()
+	hash := documentHash(maphash.Bytes(documentSeed, document))
+	if known := d.known[hash]; known != nil {
+		*item = *known
+		clear(d.values(item))
+	} else if json.Unmarshal(document, d.facts(item)) != nil {
+		r.fail()
+	}
+	return hash
 }

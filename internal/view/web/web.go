@@ -7,6 +7,7 @@ import (
 	"embed"
 	"encoding/json"
 	"io"
+	"io/fs"
 	"maps"
 	"net/http"
 	"path"
@@ -54,8 +55,17 @@ func Page(server Server) http.Handler {
 			return
 		}
 		h.Set("Content-Type", "text/html; charset=utf-8")
-		_, _ = io.WriteString(w, strings.Replace(pageHTML, "{{facts}}", facts(server), 1)) // fails only if the client has left
+		_, _ = io.WriteString(w, strings.NewReplacer("{{facts}}", facts(server), "{{modules}}", modules()).Replace(pageHTML)) // fails only if the client has left
 	})
+}
+
+// modules lets the browser ask for all scripts at once, and not for each after the one that imports it.
+func modules() (links string) {
+	names, _ := fs.Glob(files, "ui/*.js") // the pattern is valid
+	for _, name := range names {
+		links += `<link rel="modulepreload" href="` + name + `">` + "\n"
+	}
+	return links
 }
 
 // facts returns what the page must know of this release, as JSON in which "<" is escaped.

@@ -29,7 +29,7 @@ func TestPagePolicyAllowsOnlyTheServersOwnFiles(t *testing.T) {
 }
 
 func TestEveryFileThatThePageLoadsIsServed(t *testing.T) {
-	reference := regexp.MustCompile(`(?m)(?:^import .* from "\./|(?:href|src)="ui/)([\w.-]+)"`)
+	reference := regexp.MustCompile(`(?m)(?:^import .* from "\./|(?:"stylesheet" href|src)="ui/)([\w.-]+)"`)
 	queue, seen := []string{"/"}, map[string]bool{}
 	for ; len(queue) > 0; queue = queue[1:] {
 		w := get(queue[0])

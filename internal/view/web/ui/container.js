@@ -1,7 +1,7 @@
 // One container, running or ended.
 
 import { askTimeline, chartSection } from "./charts.js";
-import { askRun, ending } from "./ended.js";
+import { askRun, ending, peakKey } from "./ended.js";
 import { allFigures, figure, numberOf, properties, tile } from "./figures.js";
 import { agentFindings, findingSection, hubFindings } from "./findings.js";
 import { clock, containerName } from "./format.js";
@@ -71,10 +71,9 @@ function liveTiles(c) {
 
 /** @param {EndedContainer} r */
 function finalTiles(r) {
-  const peak = numberOf(r, "memory_need_bytes") === null ? "memory_peak_bytes" : "memory_need_bytes";
   return [
     tile("Exit", ending(r), ["after ", figure(r, "duration_seconds", "seconds")]),
-    tile("Peak memory", figure(r, peak, "bytes"), [
+    tile("Peak memory", figure(r, peakKey(r), "bytes"), [
       "reserved ",
       figure(r, "allocated_memory_bytes", "bytes"),
       ", limit ",

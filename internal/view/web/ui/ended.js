@@ -31,7 +31,7 @@ export function ending(r) {
 
 /** The need leaves out page cache, which the kernel's mark does not.
  * @param {EndedContainer} r */
-const peakKey = (r) => (numberOf(r, "memory_need_bytes") === null ? "memory_peak_bytes" : "memory_need_bytes");
+export const peakKey = (r) => (numberOf(r, "memory_need_bytes") === null ? "memory_peak_bytes" : "memory_need_bytes");
 
 /** @type {Column<EndedContainer>[]} */
 const COLUMNS = [
