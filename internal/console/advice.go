@@ -72,7 +72,7 @@ func (a *adviser) current(ctx context.Context) (*outcome, error) {
 	return a.last, a.last.err
 }
 
-func (a *adviser) answer(ctx context.Context, q query) (any, error) {
+func (a *adviser) answer(ctx context.Context, q request) (any, error) {
 	key, descending := strings.CutPrefix(q.Get("sort"), "-")
 	if _, known := new(advise.Workload).Figure(key); !known && key != "name" && q.Has("sort") {
 		return nil, refusal{http.StatusBadRequest, errors.New("sort: want name or the key of a figure, after a - for the greatest first")}

@@ -39,7 +39,7 @@ type endedPage struct {
 
 // EndedRoute returns /api/v1/ended.
 func EndedRoute(l Ledger, log *slog.Logger) http.Handler {
-	return route(log, func(ctx context.Context, q query) (any, error) {
+	return route(log, func(ctx context.Context, q request) (any, error) {
 		if q.Has("seq") {
 			return oneRecord(l, q)
 		}
@@ -47,7 +47,7 @@ func EndedRoute(l Ledger, log *slog.Logger) http.Handler {
 	}, "since", "until", "limit", "container", "q", "seq")
 }
 
-func oneRecord(l Ledger, q query) (*endedPage, error) {
+func oneRecord(l Ledger, q request) (*endedPage, error) {
 	seq, _ := strconv.ParseUint(q.Get("seq"), 10, 64)
 	if seq == 0 {
 		return nil, refusal{http.StatusBadRequest, errors.New("seq: want a number from 1")}
@@ -61,10 +61,10 @@ func oneRecord(l Ledger, q query) (*endedPage, error) {
 }
 
 // latestRecords reads a ledger backwards from the end of a range.
-func latestRecords(ctx context.Context, l Ledger, q query) (*endedPage, error) {
+func latestRecords(ctx context.Context, l Ledger, q request) (*endedPage, error) {
 	const batch = 250
 	page, filter := &endedPage{Ended: []metric.Record{}}, table.NewFilter(q.Get("q"))
-	last, err := lastBefore(l, q.until.Add(maxRecordDelay))
+	last, err := lastBefore(l, q.Until.Add(maxRecordDelay))
 	for searched := 0; err == nil && last > 0; err = ctx.Err() {
 		if page.More = len(page.Ended) >= q.limit || searched >= maxSearched; page.More {
 			break
@@ -75,12 +75,12 @@ func latestRecords(ctx context.Context, l Ledger, q query) (*endedPage, error) {
 			return nil, err
 		}
 		for _, rec := range slices.Backward(records) {
-			if rec.Seq <= last && !rec.End.Before(q.since) && !rec.End.After(q.until) &&
+			if rec.Seq <= last && !rec.End.Before(q.Since) && !rec.End.After(q.Until) &&
 				(!q.Has("container") || rec.ID == q.Get("container")) && filter.MatchesContainer(&rec.Identity) {
 				page.Ended = append(page.Ended, rec)
 			}
 		}
-		if len(records) > 0 && records[0].End.Before(q.since.Add(-maxRecordDelay)) || isOldest(l, records, last) {
+		if len(records) > 0 && records[0].End.Before(q.Since.Add(-maxRecordDelay)) || isOldest(l, records, last) {
 			break
 		}
 		if last, searched = first, searched+batch; searched >= maxSearched && last > 0 && len(page.Ended) < q.limit && len(records) > 0 {

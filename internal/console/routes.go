@@ -10,13 +10,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
-	"jiffymon/internal/config"
 	"jiffymon/internal/history"
+	"jiffymon/internal/query"
 	"jiffymon/internal/respond"
 )
 
@@ -28,40 +26,24 @@ const (
 	maxLimit     = 1000
 )
 
-// A query has the parameters of any of the routes.
-type query struct {
-	url.Values
-	since, until time.Time
-	limit        int
+// A request has the parameters of any of the routes.
+type request struct {
+	query.Range
+	limit int
 }
 
-func parseQuery(raw string, allowed []string) (q query, err error) {
-	if q.Values, err = url.ParseQuery(raw); err != nil {
-		return q, fmt.Errorf("malformed query: %w", err)
-	}
+func parseRequest(raw string, allowed []string) (q request, err error) {
 	now := time.Now()
-	times := config.Time(now)
-	q.limit = defaultLimit
-	for name := range q.Values {
-		text, want := q.Get(name), times.Accepts
-		switch {
-		case !slices.Contains(allowed, name):
-			return q, fmt.Errorf("unknown parameter %.40q: want one of %v", name, allowed)
-		case name == "since":
-			q.since, err = times.Parse(text)
-		case name == "until":
-			q.until, err = times.Parse(text)
-		case name == "limit":
-			if q.limit, err = strconv.Atoi(text); q.limit < 1 || q.limit > maxLimit {
-				err, want = strconv.ErrRange, fmt.Sprint("a number from 1 to ", maxLimit)
-			}
-		}
-		if err != nil {
-			return q, fmt.Errorf("%s=%.40q: want %s", name, text, want)
+	if q.Range, err = query.Parse(raw, now, allowed); err != nil {
+		return q, err
+	}
+	if q.limit = defaultLimit; q.Has("limit") {
+		if q.limit, err = strconv.Atoi(q.Get("limit")); err != nil || q.limit < 1 || q.limit > maxLimit {
+			return q, q.Invalid("limit", fmt.Sprint("a number from 1 to ", maxLimit))
 		}
 	}
-	if q.until.IsZero() || q.until.After(now) {
-		q.until = now
+	if q.Until.IsZero() || q.Until.After(now) {
+		q.Until = now
 	}
 	return q, nil
 }
@@ -73,9 +55,9 @@ type refusal struct {
 }
 
 // route returns a handler that answers in JSON.
-func route(log *slog.Logger, answer func(context.Context, query) (any, error), parameters ...string) http.Handler {
+func route(log *slog.Logger, answer func(context.Context, request) (any, error), parameters ...string) http.Handler {
 	return respond.InTurn(inFlight, func(w http.ResponseWriter, r *http.Request) {
-		q, err := parseQuery(r.URL.RawQuery, parameters)
+		q, err := parseRequest(r.URL.RawQuery, parameters)
 		if err != nil {
 			respond.Error(w, http.StatusBadRequest, err.Error())
 			return
@@ -100,11 +82,11 @@ func route(log *slog.Logger, answer func(context.Context, query) (any, error), p
 
 // TimelineRoute returns /api/v1/timeline. Without a source it answers 404.
 func TimelineRoute(source history.Source, log *slog.Logger) http.Handler {
-	return route(log, func(ctx context.Context, q query) (any, error) {
+	return route(log, func(ctx context.Context, q request) (any, error) {
 		if source == nil {
 			return nil, refusal{http.StatusNotFound, errors.New("this agent keeps no history: it needs --state-dir")}
 		}
-		t, err := TimelineOf(ctx, source, cmp.Or(q.since, q.until.Add(-defaultRange)), q.until, q.Get("container"))
+		t, err := TimelineOf(ctx, source, cmp.Or(q.Since, q.Until.Add(-defaultRange)), q.Until, q.Get("container"))
 		if errors.Is(err, history.ErrNone) { // it has just started
 			err = nil
 		}

@@ -9,13 +9,12 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"time"
 
-	"jiffymon/internal/config"
 	"jiffymon/internal/history"
+	"jiffymon/internal/query"
 	"jiffymon/internal/respond"
 	"jiffymon/metric"
 	"jiffymon/publish"
@@ -104,35 +103,20 @@ func (r *routes) handle(timeout time.Duration, serve func(context.Context, *requ
 }
 
 func (r *request) parse(raw string, allowed []string) error {
-	query, err := url.ParseQuery(raw)
-	if err != nil {
-		return fmt.Errorf("malformed query: %w", err)
-	}
 	now := time.Now()
-	times := config.Time(now)
-	for name := range query {
-		text := query.Get(name)
-		switch {
-		case !slices.Contains(allowed, name):
-			return fmt.Errorf("unknown parameter %.40q: want one of %v", name, allowed)
-		case name == "since":
-			r.Since, err = times.Parse(text)
-		case name == "until":
-			r.Until, err = times.Parse(text)
-		}
-		if err != nil {
-			return fmt.Errorf("%s=%.40q: want %s", name, text, times.Accepts)
-		}
+	q, err := query.Parse(raw, now, allowed)
+	if err != nil {
+		return err
 	}
-	if !query.Has("since") {
+	if r.Since, r.Until = q.Since, q.Until; !q.Has("since") {
 		r.Since = cmp.Or(r.Until, now).Add(-DefaultSpan)
 	}
-	r.About, r.Resolution = query.Get("container"), history.Resolution(cmp.Or(query.Get("resolution"), string(history.Finest)))
-	if r.limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), defaultLimit)); err != nil || r.limit < 1 {
-		return fmt.Errorf("limit=%.40q: want a number from 1", query.Get("limit"))
+	r.About, r.Resolution = q.Get("container"), history.Resolution(cmp.Or(q.Get("resolution"), string(history.Finest)))
+	if r.limit, err = strconv.Atoi(cmp.Or(q.Get("limit"), defaultLimit)); err != nil || r.limit < 1 {
+		return q.Invalid("limit", "a number from 1")
 	}
 	if !slices.Contains(history.Resolutions(), r.Resolution) {
-		return fmt.Errorf("resolution=%.40q: want one of %v", r.Resolution, history.Resolutions())
+		return q.Invalid("resolution", fmt.Sprint("one of ", history.Resolutions()))
 	}
 	return nil
 }
