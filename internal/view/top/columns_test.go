@@ -129,3 +129,11 @@ func TestTheHeaderNamesOOMKillsThatHaveNoRow(t *testing.T) {
 	s.OOMKills = []metric.OOMKill{{ID: "/a\x1b", Time: s.Time.Add(-time.Minute)}, {ID: "1", Runtime: metric.Kubernetes, App: "etl-0", Name: "spark", Time: s.Time}}
 	wantAll(t, topOf(s).text(80, 24), "OOM kills in the last 15 minutes: etl-0/spark, /a\ufffd1b\n")
 }
+
+func TestAGroupsLimitIsThatOfItsPodIfThatEnclosesTheOthers(t *testing.T) {
+	s := pods()
+	s.Containers[1].LimitCgroups.Memory, s.Containers[1].Metrics.MemoryLimitBytes = "/pod", metric.Of(3<<29)
+	top := topOf(s)
+	top.keys("g")
+	wantAll(t, top.text(120, 10), " 1.5Gi ")
+}

@@ -3,6 +3,7 @@ package top
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
@@ -175,12 +176,18 @@ func sumOf(rows []row, field int) cell {
 	return cell{value: sum.Partial(), partial: sum.Missing() > 0}
 }
 
-// sumOfLimits counts a limit once, however many of the containers are under it.
+// sumOfLimits counts a limit once, however many of the containers are under it, and
+// leaves out one that lies within another's.
 func sumOfLimits(rows []row, field int, owner func(metric.LimitCgroups) string) cell {
 	var sum metric.Total
 	counted := map[string]bool{}
 	for _, r := range rows {
-		if cgroup := owner(r.container.LimitCgroups); cgroup == "" || !counted[cgroup] {
+		cgroup := owner(r.container.LimitCgroups)
+		encloses := func(other row) bool {
+			outer := owner(other.container.LimitCgroups)
+			return outer != "" && outer != cgroup && strings.HasPrefix(cgroup, strings.TrimSuffix(outer, "/")+"/")
+		}
+		if cgroup == "" || !counted[cgroup] && !slices.ContainsFunc(rows, encloses) {
 			counted[cgroup] = true
 			sum.Add(r.cells[field].value)
 		}

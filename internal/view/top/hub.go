@@ -52,6 +52,7 @@ type hubItem[T any] struct {
 		StaleNodes      int    `json:"stale_nodes"`
 		Parent          string // of a queue
 		Apps            int
+		LacksStaleNodes bool `json:"lacks_stale_nodes"`
 	}
 }
 
@@ -152,7 +153,7 @@ func (c *cluster) summary(int) []line {
 		for _, queue := range c.queues.Queues {
 			if usage := &queue.value.Metrics; queue.added.Parent == "" {
 				total.Add(figure.Get(usage))
-				partial = partial || lacksContainers(usage, key)
+				partial = partial || queue.added.LacksStaleNodes || lacksContainers(usage, key)
 			}
 		}
 		return cell{value: total.Partial(), partial: partial || total.Missing() > 0}.format(&field{key: key, unit: figure.Unit})

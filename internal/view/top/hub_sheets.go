@@ -10,9 +10,13 @@ import (
 	"jiffymon/metric"
 )
 
-// shown leaves out the columns of GPUs unless a node has some.
+// shown leaves out the columns of GPUs unless the cluster has some. A filter may
+// leave out every node, but never a queue.
 func (c *cluster) shown(fields []field) []field {
-	if slices.ContainsFunc(c.nodes.Nodes, func(n hubItem[metric.Node]) bool { return n.value.Metrics.GPUs.Available() }) {
+	if slices.ContainsFunc(c.nodes.Nodes, func(n hubItem[metric.Node]) bool { return n.value.Metrics.GPUs.Available() }) ||
+		slices.ContainsFunc(c.queues.Queues, func(q hubItem[metric.App]) bool {
+			return q.value.Metrics.GPUPercent.Available() || positive(q.value.Metrics.AllocatedGPUs)
+		}) {
 		return fields
 	}
 	return withoutGPUs(fields)
@@ -175,7 +179,7 @@ func (c *cluster) queueSheet() *sheet {
 			r.cells[s.index("apps")].value = metric.Of(added.Apps)
 		}
 		for j, f := range s.fields {
-			r.cells[j].partial = lacksContainers(usage, f.key)
+			r.cells[j].partial = added.LacksStaleNodes || lacksContainers(usage, f.key)
 		}
 		s.rows = append(s.rows, r)
 	}

@@ -67,7 +67,7 @@ func TestAHubsNodeOpensToItsContainersAndBack(t *testing.T) {
 func TestAHubsQueueOpensToItsApplicationsWithTheirNames(t *testing.T) {
 	withHubSession(t, func(s *hubSession) {
 		s.after("g g", "QUEUE", "\na yarn 5 ", "a.child")
-		s.after("ENTER", "queue: a\n", "etl Nightly load a.child 250.0+")
+		s.after("ENTER", "queue: a The sums lack 1 stale node.\n", "etl Nightly load a.child 250.0+")
 		wantAll(t, s.asked, "apps?limit=500&queue=a&runtime=yarn&")
 		s.after("ESC", "\na yarn 5 ")
 		s.after("g", "a conflict")
@@ -88,4 +88,29 @@ func TestAHubThatDoesNotAnswerMakesNoNodeStale(t *testing.T) {
 		s.receive(nil, io.EOF)
 		wantAll(t, s.text(80, 24), "NOT LIVE", "\na - -", "\nb - -", "Used - vcores")
 	})
+}
+
+func TestAPlainTableOfAHubKeepsItsGPUsAndItsWarningsUnderAFilter(t *testing.T) {
+	answers := map[string]string{
+		"nodes":  `{"nodes":[],"time":"2026-01-02T03:04:05Z","coverage":{"nodes":2,"stale_nodes":1}}`,
+		"apps":   `{"apps":[{"id":"ml-a","metrics":{"cpu_per_core_percent":10,"gpu_percent":700}},{"id":"ml-b","metrics":{"cpu_per_core_percent":90,"gpu_percent":5}}]}`,
+		"queues": `{"queues":[{"name":"ml","lacks_stale_nodes":true,"metrics":{"cpu_per_core_percent":100,"cpu_vcores":1,"gpu_percent":705}}]}`,
+	}
+	server := fakeServer(func(r *http.Request) (int, io.Reader) {
+		if body, ok := answers[path.Base(r.URL.Path)]; ok {
+			return 200, strings.NewReader(body)
+		}
+		return 404, http.NoBody
+	})
+	for opts, wanted := range map[Options][]string{
+		{Apps: true, Filter: "ml", Sort: "gpu"}: {"700.0 - - ml-b"},
+		{Queues: true, Filter: "ml"}:            {"Used 1.00+ vcores", "The sums lack 1 stale node.", "100.0+"},
+		{Apps: true, Sort: "oom"}:               {"no column oom, so they are sorted by CPU"},
+	} {
+		var out strings.Builder
+		if err := Write(t.Context(), &out, server.remote(), opts); err != nil {
+			t.Fatal(err)
+		}
+		wantAll(t, strings.Join(strings.Fields(out.String()), " "), wanted...)
+	}
 }

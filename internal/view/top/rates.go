@@ -14,9 +14,13 @@ const (
 	longestWindow = 6 * counterPace
 )
 
+func ticks(s *metric.Snapshot, count uint64) time.Duration {
+	return time.Duration(float64(count) * s.IntervalSeconds * float64(time.Second))
+}
+
 // ticksPerReading is the number of an agent's ticks from one reading of those counters to the next.
 func ticksPerReading(s *metric.Snapshot) uint64 {
-	if interval := time.Duration(s.IntervalSeconds * float64(time.Second)); interval > 0 {
+	if interval := ticks(s, 1); interval > 0 {
 		return uint64(max(1, counterPace/interval))
 	}
 	return 1
@@ -46,12 +50,18 @@ type counterLog []counterSample
 func (l *counterLog) add(s *metric.Snapshot) (r rates) {
 	// This drops a repeat, and everything from before a restart of the agent.
 	samples := slices.DeleteFunc(*l, func(old counterSample) bool { return old.seq >= s.Seq || !old.time.Before(s.Time) })
+	if last := len(samples) - 1; last >= 0 && s.Time.Sub(samples[last].time) > ticks(s, s.Seq-samples[last].seq)+s.MaxAge() {
+		samples = nil // the agent was paused
+	}
 	for len(samples) > 1 && s.Time.Sub(samples[1].time) >= longestWindow {
 		samples = samples[1:]
 	}
 	sample := counterSample{s.Seq, s.Time, make(map[string]traffic, len(s.Containers))}
 	for i := range s.Containers {
 		m := &s.Containers[i].Metrics
+		if !isInStep(s, m) {
+			continue
+		}
 		t := traffic{started: m.StartTimeSeconds}
 		for j, counter := range trafficCounters(m) {
 			t.bytes[j] = *counter
@@ -61,9 +71,17 @@ func (l *counterLog) add(s *metric.Snapshot) (r rates) {
 	if base := samples.baseFor(s); base != nil {
 		r = rates{base.containers, s.Time.Sub(base.time)}
 	}
-	samples = append(samples, sample)
-	*l = samples
+	if *l = samples; s.Seq >= ticksPerReading(s) { // the agent has read each container in its turn
+		*l = append(samples, sample)
+	}
 	return r
+}
+
+// isInStep reports whether a container is old enough to have had its turn. Its first
+// reading comes at once, and so is less than a whole step before the second.
+func isInStep(s *metric.Snapshot, m *metric.ContainerMetrics) bool {
+	started, known := m.StartTimeSeconds.Float()
+	return !known || ticksPerReading(s) == 1 || s.Time.Sub(time.UnixMilli(int64(1000*started))) >= ticks(s, ticksPerReading(s))
 }
 
 // baseFor returns the sample that rates start from, or nil. The counters move in steps,

@@ -32,7 +32,7 @@ func TestASteadyRateIsSteadyThoughItsCounterMovesInSteps(t *testing.T) {
 		for _, stride := range []uint64{1, 3} { // a hub passes on only some snapshots
 			var log counterLog
 			for i := range uint64(200) {
-				got := log.writeRate(writing(1+i*stride, interval))
+				got := log.writeRate(writing(100+i*stride, interval))
 				if warming := got == metric.Absent(metric.WarmingUp); got != metric.Of(mebibyte) && (!warming || i > 20) || i == 0 && !warming {
 					t.Fatalf("snapshot %d, of every %d at %v: got %v", i, stride, interval, got)
 				}
@@ -44,16 +44,42 @@ func TestASteadyRateIsSteadyThoughItsCounterMovesInSteps(t *testing.T) {
 	}
 }
 
+func TestAFirstReadingThatIsOutOfTurnStartsNoRate(t *testing.T) {
+	for _, first := range []uint64{1, 100} { // the agent's start, and the container's
+		for slot := range uint64(5) {
+			var log counterLog
+			var got metric.Value
+			for seq, read := first, first; seq < first+12; seq++ {
+				if (&collect.Tick{Seq: seq, Interval: time.Second}).Turn(collect.SlowPace, slot) {
+					read = seq
+				}
+				s := writing(seq, time.Second)
+				m := &s.Containers[0].Metrics
+				if m.IOWriteBytes = metric.Of(mebibyte * read); first > 1 {
+					m.StartTimeSeconds = metric.Of(writing(first, time.Second).Time.Unix())
+				}
+				if got = log.writeRate(s); got.Available() && got != metric.Of(mebibyte) {
+					t.Errorf("slot %d from tick %d: %v at tick %d", slot, first, got, seq)
+				}
+			}
+			if !got.Available() {
+				t.Errorf("slot %d from tick %d has no rate", slot, first)
+			}
+		}
+	}
+}
+
 func TestNoRateIsTakenAcrossARestartOrWithoutBothCounters(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*metric.Snapshot)
 		want   metric.Reason
 	}{
-		"the counter fell":    {func(s *metric.Snapshot) { s.Containers[0].Metrics.IOWriteBytes = metric.Of(1) }, metric.Reset},
-		"it started again":    {func(s *metric.Snapshot) { s.Containers[0].Metrics.StartTimeSeconds = metric.Of(2) }, metric.Reset},
-		"it cannot be read":   {func(s *metric.Snapshot) { s.Containers[0].Metrics.IOWriteBytes = metric.Absent(metric.Denied) }, metric.Denied},
-		"it is new":           {func(s *metric.Snapshot) { s.Containers[0].ID = "new" }, metric.WarmingUp},
-		"the agent restarted": {func(s *metric.Snapshot) { s.Seq = 5 }, metric.WarmingUp},
+		"the counter fell":     {func(s *metric.Snapshot) { s.Containers[0].Metrics.IOWriteBytes = metric.Of(1) }, metric.Reset},
+		"it started again":     {func(s *metric.Snapshot) { s.Containers[0].Metrics.StartTimeSeconds = metric.Of(2) }, metric.Reset},
+		"it cannot be read":    {func(s *metric.Snapshot) { s.Containers[0].Metrics.IOWriteBytes = metric.Absent(metric.Denied) }, metric.Denied},
+		"it is new":            {func(s *metric.Snapshot) { s.Containers[0].ID = "new" }, metric.WarmingUp},
+		"the agent was paused": {func(s *metric.Snapshot) { s.Time = s.Time.Add(time.Hour) }, metric.WarmingUp},
+		"the agent restarted":  {func(s *metric.Snapshot) { s.Seq = 5 }, metric.WarmingUp},
 	} {
 		var log counterLog
 		log.add(writing(10, time.Second))

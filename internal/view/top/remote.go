@@ -73,6 +73,7 @@ func (r *Remote) next(ctx context.Context, q query) (*frame, error) {
 	period := max(r.Interval, time.Duration(r.received)*time.Second/bytesPerSecond)
 	r.asked, r.due = q, time.Now().Add(period)
 	if err != nil {
+		r.counters = nil // no rate spans an outage
 		return nil, fmt.Errorf("%s: %w", r.URL.Host, err)
 	}
 	if f.expires = r.due.Add(expiryGrace); q.node != "" {

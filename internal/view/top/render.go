@@ -86,7 +86,7 @@ func (t *top) headerLines(width int) []line {
 	case notes == nil:
 		return append(lines, line{{f.note, faint}})
 	}
-	return append(lines, line{{strings.Join(notes, "  "), warning}})
+	return append(lines, line{{strings.Join(notes, "  "), warning}, {"  " + f.note, faint}})
 }
 
 func (t *top) footer(keys, position string, width int) line {
@@ -245,6 +245,9 @@ func (t *top) plainLines() (lines []string) {
 	rows, _ := t.list()
 	if len(rows) == 0 {
 		return append(lines, t.emptyText())
+	}
+	if findField(s.fields, t.order.name) < 0 {
+		lines = append(lines, fmt.Sprintf("These %s have no column %s, so they are sorted by CPU.", s.noun, t.order.name))
 	}
 	var fields []int
 	var columns []table.Column
