@@ -16,6 +16,7 @@ import (
 	"jiffymon/internal/config"
 	"jiffymon/internal/usage"
 	"jiffymon/internal/view/top"
+	"jiffymon/internal/workload"
 )
 
 type adviseCommand struct {
@@ -36,7 +37,7 @@ func newAdviseCommand(app *app) *cobra.Command {
 		Long: `Advise gives each workload a size for its next day or run, and the settings that ask
 for it. The risk is the share of those in which it will be too little memory, and
 of samples in which it will be too little CPU. --backtest shows how often it was.
-WORKLOAD is a whole name, or some of its parts between slashes.
+WORKLOAD is a whole name, some of its parts between slashes, or one of its pods.
 
 It reads one node, a hub, or a CSV. That may be gzipped, and has the columns time,
 workload, cpu_cores_used and memory_bytes_used, and optionally cpu_cores_reserved
@@ -75,12 +76,12 @@ func writePrintout(w io.Writer, r printout, format string) error {
 	return r.WriteTable(w, terminalWidth(w))
 }
 
-func (c *adviseCommand) run(ctx context.Context, workload string) error {
+func (c *adviseCommand) run(ctx context.Context, wanted string) error {
 	if q := c.query; !q.Until.IsZero() && !q.Until.After(q.Since) {
 		return c.Invalid("until", "want a time after that of --since")
 	}
-	if c.opts.Risk = c.riskPercent / 100; workload != "" {
-		c.opts.Wanted = func(name string) bool { return strings.Contains("/"+name+"/", "/"+strings.Trim(workload, "/")+"/") }
+	if c.opts.Risk = c.riskPercent / 100; wanted != "" {
+		c.opts.Wanted = workload.Picker(wanted)
 	}
 	defer c.startProgress("Reading the past use").Stop()
 	past, name, err := c.open(ctx)
@@ -93,13 +94,13 @@ func (c *adviseCommand) run(ctx context.Context, workload string) error {
 		answer, err = advise.Replay(past, c.opts)
 	} else if advice, failure := advise.Advise(past, c.opts); failure != nil {
 		err = failure
-	} else if answer, gaps = onlyNamed(advice, workload), advice.Gaps(); len(advice.Workloads) == 0 && (workload != "" || c.input != "" || c.format == "table") {
+	} else if answer, gaps = onlyNamed(advice, wanted), advice.Gaps(); len(advice.Workloads) == 0 && (wanted != "" || c.input != "" || c.format == "table") {
 		err = advise.ErrNoWorkload
 	}
 	c.progress.Stop()
 	switch {
-	case errors.Is(err, advise.ErrNoWorkload) && workload != "":
-		return fmt.Errorf("%s has no workload %q in that time. %s", name, workload, strings.Join(append(gaps, "With no name, advise lists them."), " "))
+	case errors.Is(err, advise.ErrNoWorkload) && wanted != "":
+		return fmt.Errorf("%s has no workload %q in that time. %s", name, wanted, strings.Join(append(gaps, "With no name, advise lists them."), " "))
 	case errors.Is(err, advise.ErrNoWorkload):
 		return errors.New(strings.Join(append([]string{name + " has no workload in that time."}, gaps...), " "))
 	case errors.Is(err, top.ErrNotFound):

@@ -13,14 +13,14 @@ import (
 
 // Closeness says how well a text names a container. It is 0 if it does not.
 func Closeness(id *metric.Identity, text string) int {
-	switch {
+	switch appName := id.Labels[metric.LabelAppName]; {
 	case id.ID == text:
 		return 4
 	case id.DisplayName() == text || id.Name == text || id.App == text || id.Cgroup == text || namesWithNamespace(id, text):
 		return 3
-	case path.Base(id.ID) == text || strings.TrimPrefix(id.ID, "/") == text || id.ID == "job_"+text || id.Name == text+".service":
+	case path.Base(id.ID) == text || strings.TrimPrefix(id.ID, "/") == text || id.ID == "job_"+text || id.Name == text+".service" || appName != "" && appName == text:
 		return 2
-	case len(text) >= 4 && (strings.HasPrefix(id.ID, text) || strings.HasPrefix(id.App, text)):
+	case len(text) >= 4 && (strings.HasPrefix(id.ID, text) || strings.HasPrefix(id.App, text) || strings.HasPrefix(appName, text)):
 		return 1
 	}
 	return 0

@@ -39,3 +39,18 @@ func TestAPodsNamePicksItAndAnAmbiguousOneListsTheChoices(t *testing.T) {
 		}
 	}
 }
+
+func TestAnApplicationsNamePicksItsContainersAndTheirEndings(t *testing.T) {
+	task := metric.Container{
+		Identity: metric.Identity{ID: "task", Runtime: metric.YARN, Labels: map[string]string{metric.LabelAppName: "wordcount nightly"}},
+		Metrics:  metric.ContainerMetrics{CPUSeconds: metric.Of(1)},
+	}
+	for _, about := range []string{"wordcount nightly", "wordcount"} {
+		inquiry, at := NewInquiry(time.Time{}, about), time.Unix(1e9, 0)
+		inquiry.Add(&metric.Snapshot{Time: at, IntervalSeconds: 1, Containers: []metric.Container{task}})
+		inquiry.Add(&metric.Snapshot{Time: at.Add(time.Second), IntervalSeconds: 1, Ended: []metric.Ending{{ID: "task", End: at, ExitCode: metric.Of(42)}}})
+		if found := inquiry.Report().Containers; len(found) != 1 || !strings.Contains(found[0].Text, "exit code 42") {
+			t.Errorf("%s: got %+v", about, found)
+		}
+	}
+}

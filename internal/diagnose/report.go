@@ -134,7 +134,8 @@ func (q *Inquiry) findSubjects(s *metric.Snapshot) {
 		}
 	}
 	for _, e := range s.Ended {
-		if subject := q.subject(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App, Queue: e.Queue}); subject != nil {
+		// An ending lacks the labels by which its container may have been asked about.
+		if subject := cmp.Or(q.subject(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App, Queue: e.Queue}), q.subjects[e.ID]); subject != nil {
 			subject.ending = e
 		}
 	}

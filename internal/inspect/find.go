@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"jiffymon/internal/diagnose"
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
 )
@@ -17,9 +18,6 @@ type NotFoundError struct {
 	// Candidates is a table of the containers that may have been meant, or "".
 	Candidates string
 }
-
-// leastAppPrefix is the shortest start of an application's name that picks it, as in why.
-const leastAppPrefix = 4
 
 // fullName tells apart the containers of pods that have one name in several namespaces.
 func fullName(c *metric.Container) string {
@@ -48,8 +46,8 @@ func listCandidates(candidates []*metric.Container) string {
 	return strings.Join(lines, "\n") + "\n"
 }
 
-// Find returns the container that text names. It tries whole ids, then names, then
-// pods and other applications, then prefixes of ids and of applications. The error is a [NotFoundError].
+// Find returns the container that text names most closely, as why would. Any start of an
+// id will do too. The error is a [NotFoundError].
 func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	matching := func(match func(*metric.Container) bool) (found []*metric.Container) {
 		for i := range s.Containers {
@@ -59,14 +57,13 @@ func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 		}
 		return found
 	}
+	closest := 1
+	for i := range s.Containers {
+		closest = max(closest, diagnose.Closeness(&s.Containers[i].Identity, text))
+	}
 	for _, match := range []func(*metric.Container) bool{
-		func(c *metric.Container) bool { return c.ID == text },
-		func(c *metric.Container) bool {
-			return c.DisplayName() == text || c.Name == text || fullName(c) == text
-		},
-		func(c *metric.Container) bool { return c.App != "" && (c.App == text || c.Queue+"/"+c.App == text) },
+		func(c *metric.Container) bool { return diagnose.Closeness(&c.Identity, text) == closest },
 		func(c *metric.Container) bool { return strings.HasPrefix(c.ID, text) },
-		func(c *metric.Container) bool { return len(text) >= leastAppPrefix && strings.HasPrefix(c.App, text) },
 	} {
 		switch found := matching(match); {
 		case len(found) == 1:

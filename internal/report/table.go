@@ -20,6 +20,8 @@ func (r *Report) WriteTable(w io.Writer, width int) error {
 	if c := &r.coverage; r.lastEnd.IsZero() && r.total.records == 0 && c.Hub {
 		empty := fmt.Sprintf("The hub has nothing of this time. It moves --since and --until back to midnight UTC. Nodes that have reported: %d.", c.Nodes)
 		return writeLines(w, append([]string{empty}, r.gaps()...))
+	} else if r.lastEnd.IsZero() && r.total.records == 0 && r.opts.Wanted != nil {
+		return writeLines(w, append([]string{"No container of this time matches the filter. For a pod, an application or a job, it is app=NAME."}, r.gaps()...))
 	} else if r.lastEnd.IsZero() && r.total.records == 0 {
 		return writeLines(w, append([]string{"No container ended in this time, and none that counts is running."}, r.gaps()...))
 	}
@@ -95,7 +97,7 @@ func (r *Report) notes() []string {
 	}
 	if c := &r.coverage; c.Hub {
 		lines = []string{"", fmt.Sprintf("From %s to %s. Nodes: %d.", c.Since.Local().Format(minute), r.lastEnd.Local().Format(minute+" MST"), c.Nodes),
-			"A hub has whole days of UTC. RUNS counts only the containers that ended."}
+			"A hub has whole days of UTC, and is up to 15 minutes behind. RUNS counts only the containers that ended."}
 	}
 	if r.total.running > 0 {
 		lines = append(lines, fmt.Sprintf("Still running, and counted from their start: %d.", r.total.running))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -44,6 +45,9 @@ func Recent(ctx context.Context, api API, name string, q Question) (*diagnose.Re
 				f.Container != "" && !strings.Contains(f.Container+"\n"+f.Name+"\n"+f.Queue+"/"+f.App+"/"+f.Name, q.About)
 		})
 		r.Notes = []string{"This agent keeps no history, so only its last 15 minutes are known. --state-dir gives it one."}
+	}
+	if q.About != "" && len(r.Findings) == 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("No finding names %.200q. Only findings were searched, so a misspelt name gives this answer too.", q.About))
 	}
 	slices.SortStableFunc(r.Findings, func(a, b metric.Finding) int { return a.Start.Compare(b.Start) })
 	return r, nil

@@ -65,13 +65,13 @@ func Ask(ctx context.Context, source history.Source, q Question) (*diagnose.Repo
 // containers, they have only those. The next call overwrites the snapshot.
 func Snapshots(ctx context.Context, source history.Source, q Question, visit func(*metric.Snapshot) error) error {
 	var first, last time.Time
-	closest, visited := 1, false
+	about, visited := subjects{text: q.About, closest: 1, ids: map[string]bool{}}, false
 	err := q.read(ctx, source, q.Query, func(s *metric.Snapshot) error {
 		if last = s.Time; first.IsZero() {
 			first = s.Time
 		}
 		if q.About != "" {
-			if s = narrow(s, q.About, &closest); len(s.Containers)+len(s.Ended) == 0 {
+			if s = about.narrow(s); len(s.Containers)+len(s.Ended) == 0 {
 				return nil
 			}
 		}
@@ -87,22 +87,32 @@ func Snapshots(ctx context.Context, source history.Source, q Question, visit fun
 	return noSuchContainer(q.About, first, last)
 }
 
-// narrow returns s with only the containers that a text names most closely.
-func narrow(s *metric.Snapshot, about string, closest *int) *metric.Snapshot {
+// subjects are the containers that a text names most closely, in the snapshots so far.
+type subjects struct {
+	text    string
+	closest int
+	ids     map[string]bool
+}
+
+// narrow returns s with only those.
+func (a *subjects) narrow(s *metric.Snapshot) *metric.Snapshot {
 	for i := range s.Containers {
-		*closest = max(*closest, diagnose.Closeness(&s.Containers[i].Identity, about))
-	}
-	out, ids := *s, map[string]bool{}
-	out.Containers = []metric.Container{}
-	for i := range s.Containers {
-		if c := &s.Containers[i]; diagnose.Closeness(&c.Identity, about) == *closest {
-			out.Containers, ids[c.ID] = append(out.Containers, *c), true
+		if closeness := diagnose.Closeness(&s.Containers[i].Identity, a.text); closeness > a.closest {
+			a.closest = closeness
+			clear(a.ids)
 		}
 	}
-	out.Processes = slices.DeleteFunc(slices.Clone(s.Processes), func(p metric.BusyProcess) bool { return !ids[p.Container] })
-	out.OOMKills = slices.DeleteFunc(slices.Clone(s.OOMKills), func(k metric.OOMKill) bool { return !ids[k.ID] })
+	out := *s
+	out.Containers = []metric.Container{}
+	for i := range s.Containers {
+		if c := &s.Containers[i]; diagnose.Closeness(&c.Identity, a.text) == a.closest {
+			out.Containers, a.ids[c.ID] = append(out.Containers, *c), true
+		}
+	}
+	out.Processes = slices.DeleteFunc(slices.Clone(s.Processes), func(p metric.BusyProcess) bool { return !a.ids[p.Container] })
+	out.OOMKills = slices.DeleteFunc(slices.Clone(s.OOMKills), func(k metric.OOMKill) bool { return !a.ids[k.ID] })
 	out.Ended = slices.DeleteFunc(slices.Clone(s.Ended), func(e metric.Ending) bool {
-		return diagnose.Closeness(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App, Queue: e.Queue}, about) < *closest
+		return !a.ids[e.ID] && diagnose.Closeness(&metric.Identity{ID: e.ID, Runtime: e.Runtime, Name: e.Name, App: e.App, Queue: e.Queue}, a.text) < a.closest
 	})
 	return &out
 }

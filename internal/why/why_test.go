@@ -32,3 +32,13 @@ func TestProgressIsTheShareOfTheTimeFromTheFirstSnapshot(t *testing.T) {
 		t.Errorf("got %v, %v", shares, err)
 	}
 }
+
+func TestAContainerThatWasPickedByALabelKeepsItsEnding(t *testing.T) {
+	about := subjects{text: "wordcount", closest: 1, ids: map[string]bool{}}
+	task := metric.Identity{ID: "task", Labels: map[string]string{metric.LabelAppName: "wordcount"}}
+	running := about.narrow(&metric.Snapshot{Containers: []metric.Container{{Identity: metric.Identity{ID: "other"}}, {Identity: task}}})
+	ended := about.narrow(&metric.Snapshot{Ended: []metric.Ending{{ID: "other"}, {ID: "task"}}})
+	if len(running.Containers) != 1 || len(ended.Ended) != 1 || ended.Ended[0].ID != "task" {
+		t.Errorf("got %+v, and then %+v", running.Containers, ended.Ended)
+	}
+}
