@@ -32,7 +32,7 @@ func (k oomKills) ofJob(status int) (count metric.Value, note string) {
 		return k.cgroup, "OOM-killed: the kernel ended it for lack of memory"
 	case status == statusKilled && onNode > 0:
 		return count, "probably OOM-killed: the kernel killed a process for lack of memory while it ran"
-	case status != 0 && inCgroup > 0:
+	case inCgroup > 0:
 		return count, "a process in its cgroup, perhaps one of its own, was OOM-killed while it ran"
 	case onNode == 0:
 		return k.node, ""

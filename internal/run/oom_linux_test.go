@@ -20,7 +20,7 @@ func TestAKillIsTheJobsOnlyAsFarAsItsStatusShows(t *testing.T) {
 		"killed in its cgroup":    {oomKills{one, one}, 137, one, "OOM-killed:"},
 		"no cgroup can be read":   {oomKills{unknown, one}, 137, unknown, "probably OOM-killed:"},
 		"make lost its compiler":  {oomKills{one, one}, 2, unknown, "a process in its cgroup"},
-		"a neighbour was killed":  {oomKills{one, one}, 0, unknown, ""},
+		"a script went on":        {oomKills{one, one}, 0, unknown, "a process in its cgroup"},
 		"a kill in another place": {oomKills{none, one}, 1, unknown, ""},
 		"nothing is counted":      {oomKills{}, 137, unknown, ""},
 	} {
