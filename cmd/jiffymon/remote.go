@@ -50,12 +50,12 @@ func isHostPort(text string) bool {
 	return err == nil && badPort == nil && !strings.ContainsAny(host, "/?#")
 }
 
-// urlOf gives a host:port its scheme, which is https if there are certificates for it.
+// urlOf gives a host:port its scheme, which is https on port 443 or if there are certificates for it.
 func (r *remoteAccess) urlOf(from string) string {
 	switch {
 	case !isHostPort(from):
 		return from
-	case r.tls.CAFile != "" || r.tls.CertFile != "":
+	case r.tls.CAFile != "" || r.tls.CertFile != "" || strings.HasSuffix(from, ":443"):
 		return "https://" + from
 	}
 	return "http://" + from

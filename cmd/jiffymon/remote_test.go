@@ -32,7 +32,7 @@ func TestASilentServerTimesOutAndItsHandshakesDoNotPileUp(t *testing.T) {
 
 func TestFromTakesHostAndPortOrAURL(t *testing.T) {
 	for text, want := range map[string]string{
-		"hub:14713": "http://hub:14713", "[::1]:80": "http://[::1]:80", "https://hub/jiffymon": "https://hub/jiffymon",
+		"hub:14713": "http://hub:14713", "hub:443": "https://hub:443", "[::1]:80": "http://[::1]:80", "https://hub/jiffymon": "https://hub/jiffymon",
 		"hub": "", "hub:": "", ":80": "", "hub:65536": "", "http:/hub": "", "ann@hub:80": "", "a/b:80": "", "ftp://hub:21": "",
 	} {
 		from, err := serverType().Parse(text)
