@@ -71,9 +71,10 @@ func (l *counterLog) add(s *metric.Snapshot) (r rates) {
 	if base := samples.baseFor(s); base != nil {
 		r = rates{base.containers, s.Time.Sub(base.time)}
 	}
-	if *l = samples; s.Seq >= ticksPerReading(s) { // the agent has read each container in its turn
-		*l = append(samples, sample)
+	if s.Seq >= ticksPerReading(s) { // the agent has read each container in its turn
+		samples = append(samples, sample)
 	}
+	*l = samples
 	return r
 }
 
