@@ -61,8 +61,10 @@ func Find(s *metric.Snapshot, text string) (*metric.Container, error) {
 	for i := range s.Containers {
 		closest = max(closest, diagnose.Closeness(&s.Containers[i].Identity, text))
 	}
+	isClosest := func(c *metric.Container) bool { return diagnose.Closeness(&c.Identity, text) == closest }
 	for _, match := range []func(*metric.Container) bool{
-		func(c *metric.Container) bool { return diagnose.Closeness(&c.Identity, text) == closest },
+		func(c *metric.Container) bool { return isClosest(c) && c.Name == text }, // before a pod of that name
+		isClosest,
 		func(c *metric.Container) bool { return strings.HasPrefix(c.ID, text) },
 	} {
 		switch found := matching(match); {

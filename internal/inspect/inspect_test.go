@@ -183,12 +183,15 @@ func TestFind(t *testing.T) {
 
 func TestAPodsNameIsEnoughUnlessItIsAmbiguous(t *testing.T) {
 	s := &metric.Snapshot{}
-	for _, c := range [][4]string{{"1", "shop", "db-0", "main"}, {"2", "shop", "db-0", "backup"}, {"3", "test", "db-0", "main"}, {"4", "shop", "web-7d9c", "app"}} {
+	for _, c := range [][4]string{
+		{"1", "shop", "db-0", "main"}, {"2", "shop", "db-0", "backup"}, {"3", "test", "db-0", "main"}, {"4", "shop", "web-7d9c", "app"},
+		{"5", "shop", "redis", "proxy"}, {"6", "shop", "redis", "redis"},
+	} {
 		s.Containers = append(s.Containers, metric.Container{Identity: metric.Identity{ID: c[0], Runtime: metric.Kubernetes, Queue: c[1], App: c[2], Name: c[3]}})
 	}
 	const heading = "ID RUNTIME NAME\n"
 	for text, want := range map[string]string{
-		"web-7d9c": "4", "web-": "4", "test/db-0": "3", "db-0/backup": "2", "shop/db-0/main": "1",
+		"web-7d9c": "4", "web-": "4", "test/db-0": "3", "db-0/backup": "2", "shop/db-0/main": "1", "redis": "6",
 		"shop/db-0": heading + "1 kubernetes shop/db-0/main\n2 kubernetes shop/db-0/backup\n",
 		"db-0/main": heading + "1 kubernetes shop/db-0/main\n3 kubernetes test/db-0/main\n",
 	} {
