@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -152,7 +153,11 @@ func TestRingKeepsTheNewest(t *testing.T) {
 }
 
 // largeRecord is nearly as large as a record can be, and shares no text with another.
+// They are made faster than a busy machine collects those that were dropped, so it waits for that.
 func largeRecord(n int) metric.Record {
+	if n%32 == 0 {
+		runtime.GC()
+	}
 	rec := record(n)
 	rec.Name = strings.Repeat("x", maxLineBytes-4096)
 	return rec

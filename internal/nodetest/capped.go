@@ -41,8 +41,8 @@ func Capped(t *testing.T, mebibytes int64, test func(*testing.T)) {
 	self, err := os.Executable()
 	must(t, err)
 	cmd := exec.Command(self, "-test.v", "-test.timeout=8m", "-test.run="+strings.Join(levels, "/"))
-	// On a busy machine a concurrent collector falls behind, and garbage would count against the test.
-	cmd.Env = append(os.Environ(), cappedVariable+"="+t.Name(), "GODEBUG=gcstoptheworld=2")
+	// With more threads than a busy machine runs, the collector falls behind and garbage piles up.
+	cmd.Env = append(os.Environ(), cappedVariable+"="+t.Name(), "GOMAXPROCS=2")
 	output, err := cmd.CombinedOutput()
 	switch {
 	case err == nil && bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")):
@@ -61,7 +61,7 @@ func runCapped(t *testing.T, allowed int64, test func(*testing.T)) {
 	must(t, restrict(ownMemory(t, "VmData")+allowed+1<<30, cappedSeconds))
 	before := ownMemory(t, "VmRSS")
 	test(t)
-	if grown := ownMemory(t, "VmHWM") - before; grown > allowed {
+if grown := ownMemory(t, "VmHWM") - before; grown > allowed {
 		t.Errorf("resident memory grew by %d MiB", grown>>20)
 	}
 }
