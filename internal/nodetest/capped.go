@@ -61,7 +61,7 @@ func runCapped(t *testing.T, allowed int64, test func(*testing.T)) {
 	must(t, restrict(ownMemory(t, "VmData")+allowed+1<<30, cappedSeconds))
 	before := ownMemory(t, "VmRSS")
 	test(t)
-if grown := ownMemory(t, "VmHWM") - before; grown > allowed {
+	if grown := ownMemory(t, "VmHWM") - before; grown > allowed {
 		t.Errorf("resident memory grew by %d MiB", grown>>20)
 	}
 }
