@@ -61,7 +61,8 @@ func TestTheStatedRiskComesTrueAndIsPublished(t *testing.T) {
 			for _, later := range ticks[i : i+60] {
 				peak = max(peak, number(later.MemoryUsedBytes))
 			}
-			if predictions, sum = predictions+1, sum+predicted; peak > predicted {
+			// A prediction that the first minute exceeds is raised to that use at once, and so may equal the peak.
+			if predictions, sum = predictions+1, sum+predicted; peak >= predicted {
 				if exceeded++; i >= len(ticks)/2 {
 					lastWeek++
 				}
@@ -72,12 +73,29 @@ func TestTheStatedRiskComesTrueAndIsPublished(t *testing.T) {
 			t.Errorf("at %v: exceeded %.2f times that, with a mean of %.0f GiB", risk, times, sum/predictions/gib)
 		}
 		last := ticks[len(ticks)-1]
-		if got, want := number(last.MemoryPredictionExceededPercent), 100*lastWeek/(predictions/2); !(math.Abs(got-want) < 0.5) {
+		if got, want := number(last.MemoryPredictionExceededPercent), 100*lastWeek/(predictions/2); !(math.Abs(got-want) < 0.2) {
 			t.Errorf("it publishes %v%%, and it was %v%%", got, want)
 		}
 		if last.CPUReclaimableCores != metric.Of(32).Sub(last.CPUPredictedPeakCores) || last.MemoryReclaimableBytes != metric.Of(100.0*gib).Sub(last.MemoryPredictedPeakBytes) {
 			t.Errorf("got %+v", last)
 		}
+	}
+}
+
+func TestAWeeklyJobIsExpectedMostOnItsOwnDay(t *testing.T) {
+	var s series
+	var beforeNoon []float64 // by day
+	for i := range 15 * slotsPerDay {
+		use := 10.0
+		if i%slotsPerWeek == slotsPerDay/2 {
+			use = 30
+		}
+		if s.add(use, 100); i%slotsPerDay == slotsPerDay/2-1 {
+			beforeNoon = append(beforeNoon, s.predict(0.05))
+		}
+	}
+	if own, other := beforeNoon[14], beforeNoon[13]; !(own > other+5) {
+		t.Errorf("%v before the job, and %v a day earlier", own, other)
 	}
 }
 

@@ -73,6 +73,9 @@ func (s *series) highest(ago, slots int) float64 {
 // levelAt is midway between a slot's use and the peak of the hour up to it.
 func (s *series) levelAt(ago int) float64 { return (s.ago(ago).use + s.highest(ago, slotsPerHour)) / 2 }
 
+// riseAfter is how far the peak of the hour after a slot was above that slot's level.
+func (s *series) riseAfter(ago int) float64 { return s.ago(ago).peak - s.levelAt(ago) }
+
 // add ends a slot, and forecasts the hour after it. The weights were chosen on a month of the Bitbrains trace.
 func (s *series) add(use, reserved float64) {
 	if len(s.slots) > keptSlots {
@@ -87,7 +90,7 @@ func (s *series) add(use, reserved float64) {
 	for i := range slotsPerHour {
 		hourAgo.peak = max(hourAgo.peak, s.ago(i).use) // NaN if any is
 	}
-	excess := max(0, hourAgo.peak-s.levelAt(slotsPerHour))
+	excess := max(0, s.riseAfter(slotsPerHour))
 	s.excess.add(excess, 2*slotsPerHour)
 	s.longExcess.add(excess, slotsPerDay)
 	s.change.add(math.Abs(use-s.ago(1).use), slotsPerHour/2)
@@ -96,14 +99,17 @@ func (s *series) add(use, reserved float64) {
 	// How use rose in this hour on each day of the last week.
 	rises := make([]float64, 0, 7)
 	for ago := slotsPerDay; ago <= slotsPerWeek; ago += slotsPerDay {
-		if rise := s.ago(ago).peak - s.levelAt(ago); !math.IsNaN(rise) {
+		if rise := s.riseAfter(ago); !math.IsNaN(rise) {
 			rises = append(rises, rise)
 		}
 	}
 	if now.base = s.levelAt(0); len(rises) > 0 {
 		slices.Sort(rises)
 		median := (rises[(len(rises)-1)/2] + rises[len(rises)/2]) / 2
-		now.base += 0.5*median + 0.6*max(0, rises[len(rises)-1])
+		now.base += 0.5*median + 0.4*max(0, rises[len(rises)-1])
+	}
+	if weekly := s.riseAfter(slotsPerWeek); weekly > 0 { // some jobs run once a week
+		now.base += 0.3 * weekly
 	}
 	level := max(s.level.mean(), 1e-9)
 	unrest := s.change.mean() + 0.7*s.excess.mean() + 0.4*s.longExcess.mean() + 0.1*(s.highest(0, slotsPerDay)-use)
