@@ -2,8 +2,9 @@ package top
 
 import (
 	"fmt"
+	"maps"
+	"path"
 	"slices"
-	"strings"
 
 	"jiffymon/internal/view/table"
 	"jiffymon/metric"
@@ -180,19 +181,29 @@ func sumOf(rows []row, field int) cell {
 // leaves out one that lies within another's.
 func sumOfLimits(rows []row, field int, owner func(metric.LimitCgroups) string) cell {
 	var sum metric.Total
-	counted := map[string]bool{}
+	limits := map[string]metric.Value{} // by the cgroup that has each
 	for _, r := range rows {
-		cgroup := owner(r.container.LimitCgroups)
-		encloses := func(other row) bool {
-			outer := owner(other.container.LimitCgroups)
-			return outer != "" && outer != cgroup && strings.HasPrefix(cgroup, strings.TrimSuffix(outer, "/")+"/")
-		}
-		if cgroup == "" || !counted[cgroup] && !slices.ContainsFunc(rows, encloses) {
-			counted[cgroup] = true
+		if cgroup := owner(r.container.LimitCgroups); cgroup == "" {
 			sum.Add(r.cells[field].value)
+		} else if _, known := limits[cgroup]; !known {
+			limits[cgroup] = r.cells[field].value
+		}
+	}
+	for _, cgroup := range slices.Sorted(maps.Keys(limits)) {
+		if !hasAncestor(limits, cgroup) {
+			sum.Add(limits[cgroup])
 		}
 	}
 	return cell{value: sum.Whole()}
+}
+
+func hasAncestor(cgroups map[string]metric.Value, cgroup string) bool {
+	for parent := path.Dir(cgroup); parent != cgroup; cgroup, parent = parent, path.Dir(parent) {
+		if _, found := cgroups[parent]; found {
+			return true
+		}
+	}
+	return false
 }
 
 // sumOfNamespaces does not miss the containers whose network namespace another one reports.
