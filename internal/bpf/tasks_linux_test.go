@@ -123,6 +123,7 @@ func TestAFullRingIsCounted(t *testing.T) {
 	source.stream.mu.Lock() // as if the agent were not being scheduled
 	w.Resume()
 	w.Wait()
+	source.stream.drain() // the kernel frees the last processes later, and losing those would spoil a second batch
 	source.stream.mu.Unlock()
 	if events, whole := source.Take(nil); whole || len(events) > 0 || source.Lost() == 0 {
 		t.Errorf("got %d events, whole: %v, lost: %d", len(events), whole, source.Lost())
