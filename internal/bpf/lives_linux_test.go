@@ -335,19 +335,17 @@ func TestACgroupThatIsRemovedBeforeItEmptiesIsRecordedAndForgotten(t *testing.T)
 	live := nodetest.NewCgroups(t)
 	a := pausedAgent(t, live, "/jobs/*")
 	table := load(t, live.Root).Lives.(*lives).table
-	countLives := func() (count int) {
-		for entries := table.Iterate(); entries.Next(bytesAt(new(lifeKey)), bytesAt(new(life))); {
-			count++
-		}
-		return count
-	}
-	run(live, "/jobs/first", "true") // which gives its ancestors their lives
-	before := countLives()
+	own := map[lifeKey]bool{} // the table has the cgroups of other tests too
 
 	const count = 50
 	for i := range count {
 		path := fmt.Sprint("/jobs/", i)
 		w := live.Shell(path, "exit 3")
+		for h, controller := range map[hierarchy]string{cpuacct: "cpuacct", unified: "unified", memory: "memory", pids: "pids"} {
+			if info, err := os.Stat(live.Dir(controller, path)); err == nil {
+				own[lifeKey{info.Sys().(*syscall.Stat_t).Ino, 1 << h}] = true
+			}
+		}
 		w.Resume()
 		// The moment lasts microseconds, so there is no pause between the tries.
 		for busy := true; busy; {
@@ -358,12 +356,15 @@ func TestACgroupThatIsRemovedBeforeItEmptiesIsRecordedAndForgotten(t *testing.T)
 	}
 
 	a.start(t)
-	for _, rec := range a.await(t, 1+count) {
+	for _, rec := range a.await(t, count) {
 		if !rec.Complete || rec.End.Before(rec.Start) {
 			t.Errorf("got %+v", rec)
 		}
 	}
-	if after := countLives(); after > before {
-		t.Errorf("the kernel keeps %d lives, from %d", after, before)
+	var key lifeKey
+	for entries := table.Iterate(); entries.Next(bytesAt(&key), bytesAt(new(life))); {
+		if first := key.Hierarchies & -key.Hierarchies; own[lifeKey{key.Inode, first}] {
+			t.Errorf("the kernel keeps the life of %+v", key)
+		}
 	}
 }
